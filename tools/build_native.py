@@ -1,0 +1,64 @@
+"""Compiles the C libraries that ship inside our packages: a hatch build hook, and `make native`.
+
+A `native.toml` describes the libraries of its folder, with paths relative to that folder:
+
+    ["libexample.so"]          # the file's name, and its SONAME
+    sources = ["*.c"]
+    include = ["../include"]   # optional
+    flags = ["-O3"]            # optional
+"""
+
+import os
+import shlex
+import subprocess
+import sys
+import sysconfig
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+FLAGS = ["-std=gnu11", "-O2", "-Wall", "-Wextra", "-fPIC", "-shared", "-pthread"]
+
+
+def build_library(output: Path, recipe: dict[str, list[str]]) -> None:
+    folder = output.parent
+    sources = [path for pattern in recipe["sources"] for path in sorted(folder.glob(pattern))]
+    includes = [folder / path for path in (".", *recipe.get("include", ()))]
+    inputs = [folder / "native.toml", *sources, *(h for d in includes for h in d.rglob("*.h"))]
+    if output.exists() and output.stat().st_mtime > max(path.stat().st_mtime for path in inputs):
+        return
+    # A running program may have the old file mapped, so replace it and never write into it.
+    draft = output.with_name(f"{output.name}.{os.getpid()}")
+    compiler = shlex.split(os.environ.get("CC", "cc"))
+    flags = [*FLAGS, *recipe.get("flags", ()), *shlex.split(os.environ.get("CFLAGS", ""))]
+    flags += [f"-Wl,-soname,{output.name}", *(f"-I{path}" for path in includes)]
+    try:
+        subprocess.run([*compiler, "-o", draft, *sources, *flags], check=True)
+    except FileNotFoundError:
+        sys.exit(f"xsched needs a C compiler, and {compiler[0]} is missing: install gcc or set CC")
+    except subprocess.CalledProcessError:
+        sys.exit(f"cannot compile {output.name}")
+    draft.replace(output)
+
+
+def build_all(root: Path) -> Iterator[Path]:
+    for top in ("xsched", "platforms", "backends"):
+        for manifest in sorted((root / top).rglob("native.toml")):
+            for name, recipe in tomllib.loads(manifest.read_text()).items():
+                build_library(manifest.with_name(name), recipe)
+                yield manifest.with_name(name)
+
+
+class NativeHook(BuildHookInterface[Any]):
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        root = Path(self.root)
+        build_data["artifacts"] += [f"/{path.relative_to(root)}" for path in build_all(root)]
+        build_data["pure_python"] = False
+        build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_")
+
+
+if __name__ == "__main__":
+    list(build_all(Path(__file__).resolve().parents[1]))

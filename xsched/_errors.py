@@ -1,0 +1,2 @@
+class XschedError(Exception):
+    """A failure that the user can mend. The message is one line, with the cause and the cure."""

@@ -1,0 +1,29 @@
+"""Where one user's socket, log and cache live."""
+
+import os
+from pathlib import Path
+
+from xsched._errors import XschedError
+
+
+def private_folder(path: Path) -> Path:
+    """Make the folder if need be, and refuse one that somebody else could fill."""
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if {path.lstat().st_uid, path.stat().st_uid} != {os.geteuid()}:
+        raise XschedError(f"{path} belongs to another user: remove it, or choose another place")
+    return path
+
+
+def cache_folder() -> Path:
+    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return private_folder(Path(os.environ.get("XSCHED_CACHE_DIR") or f"{base}/xsched").absolute())
+
+
+def socket_path() -> Path:
+    """Agrees with native/connection.c.
+
+    XDG_RUNTIME_DIR plays no part: a user's cron jobs lack it, and must meet the same server.
+    """
+    if chosen := os.environ.get("XSCHED_SOCKET"):
+        return Path(chosen).absolute()
+    return private_folder(Path(f"/tmp/xsched-{os.geteuid()}")) / "socket"

@@ -1,0 +1,40 @@
+"""What a plugin tells xsched about one accelerator API."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Shim(NamedTuple):
+    """A file or folder, and the colon-separated variable that makes a program load it."""
+
+    variable: str
+    path: Path
+
+
+class Platform(ABC):
+    """One accelerator API. Return an instance from the `xsched_platforms` hook.
+
+    Every `xsched` command imports every plugin, so import what is heavy inside the methods.
+    """
+
+    name: str
+    max_level: int = 1
+    simulated: bool = False
+
+    @abstractmethod
+    def why_unavailable(self) -> str | None:
+        """One line with the cause and the cure, or None when programs can use it here.
+
+        `xsched run` asks each time, so look for files and do not load the driver.
+        """
+
+    def shims(self) -> Sequence[Shim]:
+        """What schedules unmodified programs, built with `xsched.build` when first asked for.
+
+        Raises XschedError if that fails. A platform written in Python alone has none.
+        """
+        return ()
