@@ -1,0 +1,2 @@
+class AutogenError(Exception):
+    """A failure that the user can mend. The message is one line, and names the cause."""
