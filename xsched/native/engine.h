@@ -84,16 +84,23 @@ void xs_engine_rouse(XsEngine *engine);
 
 /* Whether `command` may follow the last one submitted without overfilling its window. */
 bool xs_engine_fits(XsEngine *engine, XsCommand command);
+/* Submits `command` as a follower if it fits, and otherwise returns 0. */
+uint64_t xs_engine_follow(XsEngine *engine, XsCommand command);
 /* Whether `command`, submitted now, would be launched at once. */
 bool xs_engine_would_launch(XsEngine *engine, XsCommand command);
 /* 0 when the key has not been timed yet. */
 uint64_t xs_engine_estimate_ns(XsEngine *engine, XsCommand command);
+uint64_t xs_engine_in_flight_ns(XsEngine *engine);
 uint64_t xs_engine_window_ns(XsEngine *engine);
 /* Whether a registered queue could outrank this one. Windows are short then. */
 bool xs_engine_contested(XsEngine *engine);
 /* This queue's next command waits for `other`, of the same process, which borrows its rank until
  * the next call. NULL ends the loan. Submit a command only once it could run. */
 void xs_engine_waits_for(XsEngine *engine, XsEngine *other);
+/* What was launched is stuck behind something outside the queue: it is neither ready nor busy. */
+void xs_engine_set_blocked(XsEngine *engine, bool blocked);
+/* Though deactivated, the piece that had begun is still running, and is timed and charged. */
+void xs_engine_set_draining(XsEngine *engine, bool draining);
 
 /* ---- Control ---- */
 
@@ -113,7 +120,8 @@ void xs_engine_set_limits(XsEngine *engine, uint32_t threshold, uint32_t batch_s
 bool xs_engine_hint(XsEngine *engine, XsHint hint, int64_t value);
 /* The server's id for the queue; 0 while it runs unscheduled. */
 uint64_t xs_engine_id(XsEngine *engine);
-/* For `xsched list`: a launch was cut into slices (NULL), or ran whole for this reason. */
+/* For `xsched list`: a launch was cut into slices (NULL), or ran whole for this reason,
+ * which replaces the one shown unless it is empty. */
 void xs_engine_count_launch(XsEngine *engine, const char *why_whole);
 
 /* ---- Process-wide ---- */
@@ -121,6 +129,8 @@ void xs_engine_count_launch(XsEngine *engine, const char *why_whole);
 /* Commands that this thread submits carry the priority until they end. Returns the previous one. */
 enum { XS_NO_PRIORITY = -32768 };
 int xs_set_thread_priority(int priority);
+/* Whether any queue of this process has a server now. */
+bool xs_is_scheduling(void);
 /* Mixes `value` into a command's key. Start from 0. */
 uint64_t xs_key(uint64_t key, uint64_t value);
 uint64_t xs_now_ns(void);

@@ -1,0 +1,82 @@
+import contextlib
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT, XSCHED, Server
+from xsched._client import NoServerError, request
+
+
+@pytest.fixture(scope="session")
+def reference_dir():
+    folder = os.environ.get("XSCHED_REFERENCE_DIR")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("XSCHED_REFERENCE_DIR names no folder of reference data")
+    return Path(folder)
+
+
+@contextlib.contextmanager
+def private_socket(patch):
+    """Whatever server a test leaves at the socket is stopped."""
+    # Not under pytest's own folder, whose paths can be too long for a socket.
+    with tempfile.TemporaryDirectory(prefix="xs-") as folder:
+        socket = Path(folder, "socket")
+        patch.setenv("XSCHED_SOCKET", str(socket))
+        try:
+            yield socket
+        finally:
+            with contextlib.suppress(NoServerError):
+                request("stop", socket)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolation():
+    """Keeps tests away from the user's own server, cache and devices."""
+    from xsched_sim_transport import stop_devices
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in set(os.environ) - {"XSCHED_REFERENCE_DIR", "XSCHED_CFLAGS"}:
+            if name.startswith("XSCHED_"):
+                patch.delenv(name)
+        patch.setenv("PATH", f"{Path(XSCHED).parent}:{os.environ['PATH']}")
+        patch.setenv("XSCHED_CACHE_DIR", str(ROOT / "build" / "test-cache"))
+        with private_socket(patch) as socket:
+            devices = socket.with_name("devices")
+            devices.mkdir(mode=0o700)
+            patch.setenv("XSCHED_SIM_DIR", str(devices))
+            yield
+            stop_devices(devices)
+
+
+@pytest.fixture
+def socket_path(monkeypatch):
+    """A socket with no server yet."""
+    with private_socket(monkeypatch) as socket:
+        yield socket
+
+
+@pytest.fixture
+def server(socket_path):
+    server = Server(socket_path)
+    server.start()
+    yield server
+    server.kill()
+
+
+@pytest.fixture
+def spawn():
+    """Starts a process with piped text streams, and ends it with the test."""
+    processes = []
+
+    def start(*command, **options):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        processes.append(subprocess.Popen(list(map(str, command)), **pipes | options))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        with contextlib.suppress(BrokenPipeError), process:
+            process.kill()

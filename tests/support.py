@@ -1,0 +1,67 @@
+"""What tests of every part share."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+XSCHED = str(Path(sys.executable).with_name("xsched"))
+
+
+def run(*command, check=True, timeout=200, **options):
+    result = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, timeout=timeout, **options
+    )
+    assert not check or result.returncode == 0, f"{command}:\n{result.stdout}\n{result.stderr}"
+    return result
+
+
+def xsched(*arguments, **options):
+    return run(XSCHED, *arguments, **options)
+
+
+def wait_until(condition, what="the condition", timeout=60):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"waited {timeout} s for {what}"
+        time.sleep(0.005)
+    return value
+
+
+class Server:
+    """A real server process on a socket of its own."""
+
+    def __init__(self, socket):
+        self.socket = socket
+        self.process = None
+
+    def start(self, *options):
+        from xsched._client import is_listening
+
+        self.process = subprocess.Popen([XSCHED, "server", *options])
+        wait_until(lambda: is_listening(self.socket), "the server to listen")
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def request(self, op, **fields):
+        from xsched._client import request
+
+        return request(op, self.socket, **fields)
+
+    def queues(self, pid=None):
+        return [queue for queue in self.request("list")["queues"] if pid in (None, queue["pid"])]
+
+    def queue_of(self, process, **expected):
+        """Waits until the process has a queue whose fields are as expected."""
+
+        def find():
+            return next(
+                (q for q in self.queues(process.pid) if expected.items() <= q.items()), None
+            )
+
+        return wait_until(find, f"a queue of {process.args} with {json.dumps(expected)}")

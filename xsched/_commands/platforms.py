@@ -1,0 +1,57 @@
+"""Show the accelerator APIs that have a plugin, and whether each can be scheduled here.
+
+example:
+  xsched platforms --json
+"""
+
+import argparse
+import json
+
+from xsched import _plugins
+from xsched._errors import XschedError
+from xsched._platform import Platform
+from xsched._terminal import print_table
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print an array of objects")
+
+
+def _why_not(platform: Platform) -> str | None:
+    """Builds the shims too, since a missing compiler shows only then."""
+    try:
+        if not (why := _plugins.why_unavailable(platform)):
+            platform.shims()
+    except Exception as error:
+        return str(error) if isinstance(error, XschedError | OSError) else repr(error)
+    return why
+
+
+def run(options: argparse.Namespace) -> int:
+    reasons = {platform: _why_not(platform) for platform in _plugins.platforms().values()}
+    rows = [
+        {
+            "name": platform.name,
+            "max_level": platform.max_level,
+            "simulated": platform.simulated,
+            "available": why is None,
+            "reason": why,
+        }
+        for platform, why in reasons.items()
+    ]
+    if options.json:
+        print(json.dumps(rows, indent=2))
+        return 0
+    print_table(
+        ["PLATFORM", "MAX LEVEL", "DEVICE", "AVAILABLE"],
+        (
+            [
+                p.name,
+                p.max_level,
+                "simulated" if p.simulated else "real",
+                f"no: {w}" if w else "yes",
+            ]
+            for p, w in reasons.items()
+        ),
+    )
+    return 0

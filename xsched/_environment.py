@@ -1,0 +1,46 @@
+"""The variables that put a program under the scheduler."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+
+from xsched import _plugins
+from xsched._errors import XschedError
+from xsched._platform import Shim
+from xsched._terminal import warn
+
+
+def find_shims(platform_names: Sequence[str]) -> list[Shim]:
+    """The shims of the platforms named, or else of all that are available. Warns of the rest."""
+    known = _plugins.platforms()
+    chosen = [_plugins.choose("platform", name, known) for name in platform_names]
+    shims: list[Shim] = []
+    reasons = {
+        platform: _plugins.why_unavailable(platform) for platform in chosen or known.values()
+    }
+    # With no real device at all, the user is missing a driver and would want to know.
+    has_device = any(not platform.simulated and not why for platform, why in reasons.items())
+    missing = [f"{platform.name}: {why}" for platform, why in reasons.items() if why]
+    if missing and (chosen or not has_device):
+        warn(f"not scheduling {'; '.join(missing)}")
+    failures: dict[str, list[str]] = {}
+    for platform, why in reasons.items():
+        try:
+            shims += () if why else platform.shims()
+        except Exception as error:
+            expected = isinstance(error, XschedError | OSError)
+            failures.setdefault(str(error) if expected else repr(error), []).append(platform.name)
+    for cause, names in failures.items():
+        warn(f"not scheduling {', '.join(names)}: {cause}")
+    return shims
+
+
+def shim_variables(shims: Sequence[Shim], environment: Mapping[str, str]) -> dict[str, str]:
+    """Each shim goes in front of what its variable holds, once, even if `xsched run` is nested."""
+    variables = {"XSCHED_PYTHON": sys.executable}  # with which a shim can start a server
+    for variable, path in shims:
+        present = variables.get(variable) or environment.get(variable)
+        others = [item for item in present.split(":") if item != str(path)] if present else []
+        variables[variable] = ":".join([str(path), *others])
+    return variables

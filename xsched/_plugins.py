@@ -1,0 +1,84 @@
+"""Finds plugins. One that fails is named, and the others go on."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from importlib.metadata import entry_points
+from typing import Any, TypeVar
+
+import pluggy
+
+from xsched import _hooks
+from xsched._command import Command
+from xsched._errors import XschedError
+from xsched._platform import Platform
+from xsched._policy import Policy
+from xsched._terminal import warn
+
+_Item = TypeVar("_Item")
+failures: list[str] = []
+
+
+def _report(plugin: str, problem: str) -> None:
+    message = f"skipping the plugin {plugin}: {problem}"
+    if message not in failures:
+        failures.append(message)
+        warn(message)
+
+
+@functools.cache
+def plugin_manager() -> pluggy.PluginManager:
+    """This process's plugins. Call `register` on it to add one that has no entry point."""
+    manager = pluggy.PluginManager("xsched")
+    manager.add_hookspecs(_hooks)
+    # Ours come first, so that a clash of names is the stranger's.
+    points = entry_points(group="xsched")
+    for point in sorted(points, key=lambda point: not point.value.startswith("xsched.")):
+        name = point.name if not manager.has_plugin(point.name) else point.value
+        try:
+            manager.register(point.load(), name)
+            manager.check_pending()
+        except Exception as error:
+            manager.set_blocked(name)
+            _report(name, f"{type(error).__name__}: {error}")
+    return manager
+
+
+def _collect(hook: str) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for implementation in getattr(plugin_manager().hook, hook).get_hookimpls():
+        try:
+            offered = {item.name: item for item in implementation.function()}
+            if taken := offered.keys() & found.keys():
+                raise XschedError(f"the name {min(taken)} is taken")
+            found |= offered
+        except Exception as error:
+            _report(implementation.plugin_name, f"{type(error).__name__}: {error}")
+    return found
+
+
+def platforms() -> dict[str, Platform]:
+    return _collect("xsched_platforms")
+
+
+def policies() -> dict[str, type[Policy]]:
+    return _collect("xsched_policies")
+
+
+def commands() -> dict[str, Command]:
+    return _collect("xsched_commands")
+
+
+def choose(what: str, name: str, choices: Mapping[str, _Item]) -> _Item:
+    for known, item in choices.items():
+        if known.casefold() == name.casefold():
+            return item
+    raise XschedError(f"no {what} is called {name!r}: choose from {', '.join(choices)}")
+
+
+def why_unavailable(platform: Platform) -> str | None:
+    try:
+        return platform.why_unavailable()
+    except Exception as error:
+        return f"its plugin failed: {type(error).__name__}: {error}"

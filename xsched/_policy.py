@@ -1,0 +1,61 @@
+"""The policy interface: queues and the time go in, ranks and the next wake-up come out."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, NamedTuple
+
+from xsched._hints import Hints
+
+
+class QueueView(NamedTuple):
+    """What a policy knows of one queue."""
+
+    id: int
+    pid: int = 0
+    hints: Hints = Hints()
+    ready: bool = False
+    """It has a command that could run now, and is not suspended."""
+    ready_since_us: int = 0
+    busy_us: int = 0
+    """The device time that it has used so far."""
+
+    @property
+    def priority(self) -> int:
+        return self.hints.priority or 0
+
+
+class Decision(NamedTuple):
+    """A queue launches while fewer than `width` ready queues have a lower rank than its own.
+
+    Queues of equal rank run together. Clients apply that rule by themselves, so a policy need
+    not hear of every launch.
+    """
+
+    ranks: Mapping[int, int | None]
+    """A rank for each queue's id. None holds the queue even on an idle device."""
+    wake_at_us: int | None = None
+    """When to decide again. The ranks lapse soon after, in case the server has stopped."""
+    wake_on_ready: bool = False
+    """Decide again when an idle queue becomes ready."""
+    width: int = 1
+    from_ready: frozenset[int] = frozenset()
+    """The queues whose rank is in microseconds, counted from whenever they become ready."""
+
+
+class Policy(ABC):
+    """Ranks the queues of one domain. Each domain has an instance of its own.
+
+    `decide` runs when a queue arrives or leaves, when a hint changes, and when the last Decision
+    asked for it. It reads no clock and does no I/O, so tests can drive it in virtual time.
+    """
+
+    name: ClassVar[str]
+    hints: ClassVar[frozenset[str]] = frozenset({"priority"})
+    """The fields of Hints that it heeds."""
+    spans_devices: ClassVar[bool] = False
+    """All devices make one domain, where otherwise each is its own."""
+
+    @abstractmethod
+    def decide(self, queues: Sequence[QueueView], now_us: int) -> Decision: ...

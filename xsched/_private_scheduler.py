@@ -1,0 +1,47 @@
+from __future__ import annotations
+
+import contextlib
+import tempfile
+import threading
+from pathlib import Path
+from typing import Any, Self
+
+from xsched import _client, _plugins
+from xsched._policy import Policy
+
+
+class Scheduler:
+    """Runs a policy in a thread of this process, over the XQueues that are given it.
+
+    They compete with one another and with nobody else, and no server is needed.
+    """
+
+    def __init__(self, policy: str | type[Policy] = "HPF") -> None:
+        from xsched._server.listener import listen
+        from xsched._server.loop import Server
+
+        if isinstance(policy, str):
+            policy = _plugins.choose("policy", policy, _plugins.policies())
+        with contextlib.ExitStack() as stack:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="xsched-"))
+            self._socket = Path(folder, "socket")
+            server = Server(stack.enter_context(listen(self._socket)), policy)
+            thread = threading.Thread(target=server.serve, name="xsched-scheduler", daemon=True)
+            thread.start()
+            stack.callback(thread.join)
+            stack.callback(server.stop)
+            self._cleanup = stack.pop_all()
+
+    def queues(self) -> list[dict[str, Any]]:
+        """What `xsched list --json` would show."""
+        return list(_client.request("list", self._socket)["queues"])
+
+    def close(self) -> None:
+        """Queues that are still open go on unscheduled."""
+        self._cleanup.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,1 @@
+"""The server: a socket loop (loop, requests) around a scheduler (scheduler, table)."""

@@ -1,0 +1,64 @@
+"""The server's side of the rank table. Clients can write all of it, so nothing read is trusted."""
+
+from __future__ import annotations
+
+import fcntl
+import heapq
+import mmap
+import os
+from typing import Any
+
+from xsched._errors import XschedError
+from xsched._native import ffi, lib
+
+
+def stopwatch_us(watch: int, now_ns: int) -> int:
+    return max(0, (watch >> 1) + (now_ns if watch & 1 else 0)) // 1000
+
+
+def is_ready(slot: Any, now_ns: int) -> bool:
+    return bool(0 < slot.ready_until_ns - now_ns < 2_000_000 * lib.XS_LEASE_MS)
+
+
+class RankTable:
+    def __init__(self) -> None:
+        size = ffi.sizeof("XsTable")
+        self.fd = os.memfd_create("xsched-ranks", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        os.ftruncate(self.fd, size)
+        seals = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL
+        fcntl.fcntl(self.fd, fcntl.F_ADD_SEALS, seals)
+        self._memory = ffi.from_buffer(mmap.mmap(self.fd, size))
+        self.shared: Any = ffi.cast("XsTable *", self._memory)
+        # Lowest first, since clients scan up to the highest slot in use.
+        self._free = list(range(lib.XS_MAX_QUEUES))
+        self._used: set[int] = set()
+        self._slots_used = 0
+
+    def allocate(self) -> int:
+        if not self._free:
+            raise XschedError(f"the server is at its limit of {lib.XS_MAX_QUEUES} queues")
+        index = heapq.heappop(self._free)
+        self._used.add(index)
+        self._clear(index)
+        self.shared.slots[index].report.thread_priority = lib.XS_NO_PRIORITY
+        self._slots_used = max(self._slots_used, index + 1)
+        return index
+
+    def release(self, index: int) -> None:
+        self._clear(index)
+        self._used.remove(index)
+        heapq.heappush(self._free, index)
+        while self._slots_used and self._slots_used - 1 not in self._used:
+            self._slots_used -= 1
+
+    def _clear(self, index: int) -> None:
+        size = ffi.sizeof("XsSlot")
+        ffi.memmove(self.shared.slots + index, bytes(size), size)
+
+    def announce(self, domain: int) -> None:
+        """Wake the queues that a change of ranks concerns."""
+        self.shared.slots_used = self._slots_used
+        lib.xs_table_wake(self.shared, domain, 0)
+
+    def close(self) -> None:
+        os.close(self.fd)

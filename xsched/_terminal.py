@@ -1,0 +1,22 @@
+"""Output for people. Other programs' names pass through here, so nothing in them takes effect."""
+
+import contextlib
+import sys
+from collections.abc import Iterable, Sequence
+
+
+def printable(text: object) -> str:
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def warn(message: object) -> None:
+    if sys.stderr is not None:
+        with contextlib.suppress(OSError):
+            print(f"xsched: {printable(message)}", file=sys.stderr, flush=True)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [[printable(cell) for cell in row] for row in (headings, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())

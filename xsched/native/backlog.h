@@ -1,0 +1,40 @@
+/* A queue's unfinished commands, and how many of them may be in flight.
+ * A window is a command, its head, and those that follow it. */
+#ifndef XSCHED_BACKLOG_H
+#define XSCHED_BACKLOG_H
+#include "engine.h"
+#include "estimates.h"
+
+/* Short while some queue could outrank this one. */
+#define XS_SHORT_WINDOW_NS 400000ull
+#define XS_LONG_WINDOW_NS 5000000ull
+
+typedef struct {
+    uint64_t completed, launched, submitted; /* the number of the last command that is so */
+    bool contested, whole_windows;
+    uint32_t depth, threshold, batch_size;
+
+    struct XsEntry *ring; /* by number modulo capacity */
+    uint64_t capacity;
+    uint64_t last_head, last_window_ns;
+    uint64_t in_flight_ns, windows_in_flight;
+    XsEstimates estimates;
+} XsBacklog;
+
+float xs_backlog_estimate_ns(XsBacklog *backlog, XsCommand command);
+/* Whether the command may follow the last one added. */
+bool xs_backlog_fits(XsBacklog *backlog, XsCommand command);
+/* Whether nothing is held, and the command has room in flight. */
+bool xs_backlog_has_room(XsBacklog *backlog, XsCommand command);
+/* Returns its number, or 0 when memory runs out. */
+uint64_t xs_backlog_add(XsBacklog *backlog, XsCommand command, int priority);
+
+bool xs_backlog_can_launch(XsBacklog *backlog);
+/* Counts as launched the next window, and those after it that have room. */
+void xs_backlog_launch(XsBacklog *backlog);
+void xs_backlog_complete(XsBacklog *backlog, uint64_t through, float elapsed_ns);
+uint64_t xs_backlog_drop(XsBacklog *backlog);
+/* The highest priority among the unfinished commands, and the last one that has it. */
+int xs_backlog_top_priority(XsBacklog *backlog, uint64_t *through);
+
+#endif

@@ -1,0 +1,419 @@
+#include "engine.h"
+
+#include "backlog.h"
+#include "host.h"
+#include "session.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef enum { RUNNING = 1, DEACTIVATED, INTERRUPTED } Stop; /* numbered like the levels */
+
+struct XsEngine {
+    XsMember member;
+    int level, next_level, preempts_from;
+    uint8_t wanted_level_seen;
+    bool fixed_level;
+    Stop stop;
+    bool blocked, draining, preempted, roused;
+    uint64_t recheck_ns, sleeps_until_ns;
+    uint64_t timed_to_ns;      /* the busy time already put down to completed commands */
+    uint64_t priority_through; /* the last command that carries the published thread priority */
+    XsBacklog backlog;
+};
+
+static _Thread_local int thread_priority = XS_NO_PRIORITY;
+
+int xs_set_thread_priority(int priority) {
+    int previous = thread_priority;
+    thread_priority = priority;
+    return previous;
+}
+
+static void lock(XsEngine *engine) { pthread_mutex_lock(&engine->member.lock); }
+static void unlock(XsEngine *engine) { pthread_mutex_unlock(&engine->member.lock); }
+
+static bool has_unfinished(XsEngine *engine) {
+    return engine->backlog.completed < engine->backlog.submitted;
+}
+
+static bool has_in_flight(XsEngine *engine) {
+    return engine->backlog.completed < engine->backlog.launched;
+}
+
+/* ---- What the table is told ---- */
+
+static void publish(XsEngine *engine, uint64_t now) {
+    XsMember *member = &engine->member;
+    XsReport *report = &member->own.report;
+    bool ready = has_unfinished(engine) && !report->self_suspended && !engine->blocked;
+    bool busy =
+        has_in_flight(engine) && !engine->blocked && (engine->stop == RUNNING || engine->draining);
+    /* Others were held during a short pause, so it is charged; but no command took that time. */
+    uint64_t pause = xs_member_set_ready(member, ready, now);
+    engine->timed_to_ns += pause;
+    XS_REPORT(member, busy, xs_stopwatch_set(report->busy + 2 * pause, busy, now));
+    XS_REPORT(member, waited, xs_stopwatch_set(report->waited, ready && !busy, now));
+}
+
+static void carry_priority(XsEngine *engine, int priority, uint64_t through) {
+    engine->priority_through = through;
+    xs_member_set_thread_priority(&engine->member, priority);
+}
+
+/* An idle queue keeps its last thread priority: a service whose requests all carry the same one
+ * then never troubles the server. */
+static void review_priority(XsEngine *engine) {
+    if (engine->member.own.report.thread_priority == XS_NO_PRIORITY ||
+        engine->backlog.completed < engine->priority_through || !has_unfinished(engine))
+        return;
+    uint64_t through;
+    int priority = xs_backlog_top_priority(&engine->backlog, &through);
+    carry_priority(engine, priority, through);
+}
+
+static int choose_level(XsEngine *engine, int level) {
+    return engine->next_level = XS_MAX(1, XS_MIN(level, engine->member.max_level));
+}
+
+static void review_level(XsEngine *engine) {
+    uint8_t wanted = XS_LOAD(engine->member.slot->wanted_level);
+    if (wanted && wanted != engine->wanted_level_seen) choose_level(engine, wanted);
+    engine->wanted_level_seen = wanted;
+    if (engine->level == engine->next_level) return;
+    if (engine->fixed_level && has_in_flight(engine)) return;
+    engine->level = engine->next_level;
+    XS_REPORT(&engine->member, level, engine->level);
+}
+
+/* ---- Decisions ---- */
+
+static bool may_launch(XsEngine *engine, uint64_t now) {
+    XsVerdict verdict = xs_member_judge(&engine->member, now);
+    engine->backlog.contested = verdict.contested;
+    engine->recheck_ns = verdict.recheck_ns;
+    return verdict.may_launch;
+}
+
+static XsActionKind decide(XsEngine *engine, uint64_t now, uint8_t *awaits) {
+    bool stoppable = has_in_flight(engine) && engine->level >= engine->preempts_from;
+    engine->recheck_ns = XS_FOREVER;
+    bool allowed =
+        !(stoppable || xs_backlog_can_launch(&engine->backlog)) || may_launch(engine, now);
+    *awaits = !allowed ? XS_AWAITS_TURN : stoppable ? XS_AWAITS_RIVAL : XS_AWAITS_NOTHING;
+
+    Stop wanted = stoppable && !allowed ? (Stop)engine->level : RUNNING;
+    if (engine->stop < wanted) return engine->stop == RUNNING ? XS_DEACTIVATE : XS_INTERRUPT;
+    if (engine->stop > wanted) return engine->stop == INTERRUPTED ? XS_RESTORE : XS_REACTIVATE;
+    /* Asked again, since judging may have shortened the window. */
+    return allowed && xs_backlog_can_launch(&engine->backlog) ? XS_LAUNCH : XS_NOTHING;
+}
+
+/* A rival may move between our scan and our saying what we await, so say it and scan again. */
+static XsActionKind plan(XsEngine *engine, uint64_t now) {
+    review_level(engine);
+    for (;;) {
+        uint8_t awaits;
+        XsActionKind kind = decide(engine, now, &awaits);
+        if (awaits == engine->member.own.awaits) return kind;
+        xs_member_set_awaits(&engine->member, awaits);
+    }
+}
+
+static void count_preemption(XsEngine *engine) {
+    XsMember *member = &engine->member;
+    bool held = member->own.awaits == XS_AWAITS_TURN;
+    if (held && !engine->preempted)
+        XS_REPORT(member, preemptions, member->own.report.preemptions + 1);
+    engine->preempted = held;
+}
+
+XsAction xs_engine_next_action(XsEngine *engine) {
+    lock(engine);
+    uint64_t now = xs_now_ns();
+    XsActionKind kind = plan(engine, now);
+    count_preemption(engine);
+    switch (kind) {
+    case XS_LAUNCH: xs_backlog_launch(&engine->backlog); break;
+    case XS_DEACTIVATE:
+    case XS_INTERRUPT: engine->stop++; break;
+    case XS_RESTORE:
+    case XS_REACTIVATE: engine->stop--; break;
+    case XS_NOTHING:
+        if (engine->recheck_ns >= engine->sleeps_until_ns) break;
+        engine->sleeps_until_ns = 0;
+        xs_futex_bump(&engine->member.slot->wake);
+    }
+    if (kind != XS_NOTHING) publish(engine, now);
+    XsAction action = {kind, engine->backlog.launched};
+    unlock(engine);
+    return action;
+}
+
+static uint64_t submit(XsEngine *engine, XsCommand command) {
+    bool first = !has_unfinished(engine);
+    int priority = thread_priority;
+    uint64_t number = xs_backlog_add(&engine->backlog, command, priority);
+    if (number && (first || priority >= engine->member.own.report.thread_priority))
+        carry_priority(engine, priority, number);
+    if (first) publish(engine, xs_now_ns());
+    return number;
+}
+
+uint64_t xs_engine_submit(XsEngine *engine, XsCommand command) {
+    lock(engine);
+    uint64_t number = submit(engine, command);
+    unlock(engine);
+    return number;
+}
+
+uint64_t xs_engine_follow(XsEngine *engine, XsCommand command) {
+    command.follows = true;
+    lock(engine);
+    uint64_t number = xs_backlog_fits(&engine->backlog, command) ? submit(engine, command) : 0;
+    unlock(engine);
+    return number;
+}
+
+void xs_engine_completed(XsEngine *engine, uint64_t through) {
+    lock(engine);
+    through = XS_MIN(through, engine->backlog.launched);
+    if (through > engine->backlog.completed) {
+        uint64_t now = xs_now_ns(), busy = xs_stopwatch_ns(engine->member.own.report.busy, now);
+        xs_backlog_complete(&engine->backlog, through, busy - engine->timed_to_ns);
+        engine->timed_to_ns = busy;
+        XS_REPORT(&engine->member, commands_completed, through);
+        review_priority(engine);
+        publish(engine, now);
+    }
+    unlock(engine);
+}
+
+void xs_engine_wait(XsEngine *engine, uint64_t timeout_us) {
+    lock(engine);
+    uint32_t *word = &engine->member.slot->wake, seen = __atomic_load_n(word, __ATOMIC_SEQ_CST);
+    uint64_t now = xs_now_ns();
+    if (!engine->roused && plan(engine, now) == XS_NOTHING) {
+        uint64_t until = now + XS_MIN(timeout_us, UINT32_MAX) * XS_US;
+        until = engine->sleeps_until_ns = XS_MIN(until, engine->recheck_ns);
+        XS_STORE(engine->member.slot->wakes_at_ns, until);
+        unlock(engine);
+        xs_futex_wait(word, seen, until);
+        lock(engine);
+        engine->sleeps_until_ns = 0;
+        __atomic_store_n(&engine->member.slot->wakes_at_ns, 0, __ATOMIC_SEQ_CST);
+    }
+    engine->roused = false;
+    unlock(engine);
+}
+
+static void rouse(XsEngine *engine) {
+    engine->roused = true;
+    if (engine->sleeps_until_ns) xs_futex_bump(&engine->member.slot->wake);
+    engine->sleeps_until_ns = 0;
+}
+
+void xs_engine_rouse(XsEngine *engine) {
+    lock(engine);
+    rouse(engine);
+    unlock(engine);
+}
+
+/* ---- Questions ---- */
+
+bool xs_engine_fits(XsEngine *engine, XsCommand command) {
+    lock(engine);
+    bool fits = xs_backlog_fits(&engine->backlog, command);
+    unlock(engine);
+    return fits;
+}
+
+bool xs_engine_would_launch(XsEngine *engine, XsCommand command) {
+    lock(engine);
+    bool would = engine->stop == RUNNING && xs_backlog_has_room(&engine->backlog, command) &&
+                 may_launch(engine, xs_now_ns());
+    unlock(engine);
+    return would;
+}
+
+uint64_t xs_engine_estimate_ns(XsEngine *engine, XsCommand command) {
+    lock(engine);
+    float estimate = xs_backlog_estimate_ns(&engine->backlog, command);
+    unlock(engine);
+    return XS_MIN(estimate, 1e18f);
+}
+
+uint64_t xs_engine_in_flight_ns(XsEngine *engine) {
+    lock(engine);
+    uint64_t ns = engine->backlog.in_flight_ns;
+    unlock(engine);
+    return ns;
+}
+
+bool xs_engine_contested(XsEngine *engine) {
+    lock(engine);
+    bool contested = engine->backlog.contested =
+        xs_member_judge(&engine->member, xs_now_ns()).contested;
+    unlock(engine);
+    return contested;
+}
+
+uint64_t xs_engine_window_ns(XsEngine *engine) {
+    return xs_engine_contested(engine) ? XS_SHORT_WINDOW_NS : XS_LONG_WINDOW_NS;
+}
+
+int xs_engine_level(XsEngine *engine) {
+    lock(engine);
+    review_level(engine);
+    int level = engine->level;
+    unlock(engine);
+    return level;
+}
+
+uint64_t xs_engine_id(XsEngine *engine) {
+    lock(engine);
+    uint64_t id = engine->member.id;
+    unlock(engine);
+    return id;
+}
+
+/* ---- Control ---- */
+
+void xs_engine_waits_for(XsEngine *engine, XsEngine *other) {
+    XsTable *table = NULL;
+    uint16_t borrower = 0;
+    if (other && other != engine) {
+        lock(other);
+        table = other->member.table;
+        if (table) borrower = 1 + (other->member.slot - table->slots);
+        unlock(other);
+    }
+    lock(engine);
+    xs_member_set_waits_for(&engine->member, table == engine->member.table ? borrower : 0);
+    unlock(engine);
+}
+
+static void set_flag(XsEngine *engine, bool *flag, bool value) {
+    lock(engine);
+    if (*flag != value) {
+        *flag = value;
+        publish(engine, xs_now_ns());
+    }
+    unlock(engine);
+}
+
+void xs_engine_set_blocked(XsEngine *engine, bool blocked) {
+    set_flag(engine, &engine->blocked, blocked);
+}
+
+void xs_engine_set_draining(XsEngine *engine, bool draining) {
+    set_flag(engine, &engine->draining, draining);
+}
+
+void xs_engine_suspend(XsEngine *engine, bool suspended) {
+    lock(engine);
+    XS_REPORT(&engine->member, self_suspended, suspended);
+    publish(engine, xs_now_ns());
+    rouse(engine);
+    unlock(engine);
+}
+
+uint64_t xs_engine_drop(XsEngine *engine) {
+    lock(engine);
+    uint64_t last = xs_backlog_drop(&engine->backlog);
+    engine->priority_through = 0;
+    review_priority(engine);
+    publish(engine, xs_now_ns());
+    unlock(engine);
+    return last;
+}
+
+int xs_engine_set_level(XsEngine *engine, int level) {
+    lock(engine);
+    level = choose_level(engine, level);
+    review_level(engine);
+    rouse(engine);
+    unlock(engine);
+    return level;
+}
+
+void xs_engine_set_depth(XsEngine *engine, int depth) {
+    lock(engine);
+    engine->backlog.depth = XS_MAX(depth, 1);
+    unlock(engine);
+}
+
+void xs_engine_set_limits(XsEngine *engine, uint32_t threshold, uint32_t batch_size) {
+    lock(engine);
+    engine->backlog.threshold = threshold;
+    engine->backlog.batch_size = threshold ? XS_MIN(batch_size, threshold) : batch_size;
+    rouse(engine);
+    unlock(engine);
+}
+
+bool xs_engine_hint(XsEngine *engine, XsHint hint, int64_t value) {
+    int saved = errno;
+    bool taken = (unsigned)hint < XS_HINT_COUNT && xs_session_hint(&engine->member, hint, value);
+    errno = saved;
+    return taken;
+}
+
+void xs_engine_count_launch(XsEngine *engine, const char *why_whole) {
+    XsMember *member = &engine->member;
+    XsReport *report = &member->own.report;
+    lock(engine);
+    XS_REPORT(member, sliced, report->sliced + !why_whole);
+    XS_REPORT(member, whole, report->whole + !!why_whole);
+    if (why_whole && *why_whole && strcmp(why_whole, report->why_whole) != 0) {
+        snprintf(report->why_whole, sizeof report->why_whole, "%s", why_whole);
+        memmove(member->slot->report.why_whole, report->why_whole, sizeof report->why_whole);
+    }
+    unlock(engine);
+}
+
+/* ---- Life ---- */
+
+XsEngine *xs_engine_create(const XsEngineConfig *config) {
+    int saved = errno;
+    XsEngine *engine = calloc(1, sizeof *engine);
+    if (engine) {
+        XsMember *member = &engine->member;
+        xs_member_init(member, config);
+        engine->stop = RUNNING;
+        engine->preempts_from = XS_MAX(config->preempts_from, 2);
+        engine->fixed_level = config->fixed_level;
+        engine->backlog.whole_windows = config->whole_windows;
+        xs_engine_set_depth(engine, config->depth);
+        xs_engine_set_limits(engine, xs_setting("XSCHED_AUTO_XQUEUE_THRESHOLD", 1, 1 << 20, 0),
+                             xs_setting("XSCHED_AUTO_XQUEUE_BATCH_SIZE", 1, 1 << 20, 0));
+
+        static bool warned_of_level;
+        int usual = config->default_level ? config->default_level : member->max_level;
+        int asked = xs_setting("XSCHED_AUTO_XQUEUE_LEVEL", 1, 3, usual);
+        int level = xs_engine_set_level(engine, asked);
+        if (level < asked && !__atomic_exchange_n(&warned_of_level, true, __ATOMIC_RELAXED))
+            xs_warn("%s has no Level %d on %s: using Level %d", member->platform, asked,
+                    member->device, level);
+
+        xs_session_join(member, config->socket);
+        xs_engine_contested(engine);
+        uint64_t id = xs_engine_id(engine);
+        if (id && xs_setting("XSCHED_VERBOSE", 0, 1, 0))
+            xs_warn("scheduling %s queue %llu on %s at Level %d", member->platform,
+                    (unsigned long long)id, member->device, level);
+    }
+    errno = saved;
+    return engine;
+}
+
+void xs_engine_destroy(XsEngine *engine) {
+    if (!engine) return;
+    int saved = errno;
+    xs_session_leave(&engine->member);
+    pthread_mutex_destroy(&engine->member.lock);
+    free(engine->backlog.ring);
+    free(engine);
+    errno = saved;
+}

@@ -1,0 +1,128 @@
+#include "host.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+uint64_t xs_now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 * XS_MS + now.tv_nsec;
+}
+
+void xs_futex_wait(uint32_t *word, uint32_t seen, uint64_t until_ns) {
+    int saved = errno;
+    struct timespec until = {until_ns / (1000 * XS_MS), until_ns % (1000 * XS_MS)};
+    syscall(SYS_futex, word, FUTEX_WAIT_BITSET, seen, until_ns == XS_FOREVER ? NULL : &until, NULL,
+            FUTEX_BITSET_MATCH_ANY);
+    errno = saved;
+}
+
+void xs_futex_bump(uint32_t *word) {
+    int saved = errno;
+    __atomic_add_fetch(word, 1, __ATOMIC_SEQ_CST);
+    syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+    errno = saved;
+}
+
+void xs_wake_promptly(void) {
+    int saved = errno;
+    prctl(PR_SET_TIMERSLACK, 1);
+    /* Since Linux 6.12 a thread may ask for a short time slice. Its share of the CPU is the same.
+     */
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } attributes = {0};
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) == 0 &&
+        attributes.policy == SCHED_OTHER) {
+        attributes.runtime = 100 * XS_US;
+        syscall(SYS_sched_setattr, 0, &attributes, 0);
+    }
+    errno = saved;
+}
+
+void xs_warn(const char *format, ...) {
+    int saved = errno;
+    char line[600] = "xsched: ";
+    size_t length = strlen(line);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line + length, sizeof line - length - 1, format, arguments);
+    va_end(arguments);
+    for (; line[length]; length++)
+        if ((unsigned char)line[length] < ' ') line[length] = '?';
+    line[length++] = '\n';
+
+    /* If nobody reads stderr any more, our line must not kill the program with SIGPIPE. */
+    sigset_t sigpipe, before;
+    sigemptyset(&sigpipe);
+    sigaddset(&sigpipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &sigpipe, &before);
+    if (write(STDERR_FILENO, line, length) < 0 && errno == EPIPE)
+        sigtimedwait(&sigpipe, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = saved;
+}
+
+long xs_setting(const char *name, long lowest, long highest, long fallback) {
+    const char *text = getenv(name);
+    if (!text || !*text) return fallback;
+    int saved = errno;
+    char *end;
+    long value = strtol(text, &end, 10);
+    errno = saved;
+    if (!*end && lowest <= value && value <= highest) return value;
+    xs_warn("ignoring %s=%s: give a whole number from %ld to %ld", name, text, lowest, highest);
+    return fallback;
+}
+
+typedef struct {
+    char name[16];
+    void *(*run)(void *);
+    void *argument;
+} Start;
+
+static void *begin_thread(void *pointer) {
+    Start start = *(Start *)pointer;
+    free(pointer);
+    prctl(PR_SET_NAME, start.name);
+    xs_wake_promptly();
+    return start.run(start.argument);
+}
+
+bool xs_start_thread(const char *name, void *(*run)(void *), void *argument) {
+    int saved = errno;
+    Start *start = malloc(sizeof *start);
+    bool started = false;
+    if (start) {
+        *start = (Start){.run = run, .argument = argument};
+        snprintf(start->name, sizeof start->name, "%s", name);
+        sigset_t all, before;
+        sigfillset(&all);
+        pthread_sigmask(SIG_SETMASK, &all, &before);
+        pthread_t thread;
+        started = pthread_create(&thread, NULL, begin_thread, start) == 0;
+        pthread_sigmask(SIG_SETMASK, &before, NULL);
+        if (started)
+            pthread_detach(thread);
+        else
+            free(start);
+    }
+    errno = saved;
+    return started;
+}

@@ -1,0 +1,106 @@
+#include "member.h"
+
+#include "host.h"
+
+#include <stdio.h>
+
+/* Long enough for a program that waits after every kernel to wake up and launch the next. */
+enum { DEFAULT_LINGER_US = 80 };
+
+void xs_member_init(XsMember *member, const XsEngineConfig *config) {
+    pthread_mutex_init(&member->lock, NULL);
+    member->slot = &member->own;
+    member->own.report.thread_priority = XS_NO_PRIORITY;
+    for (int hint = 0; hint < XS_HINT_COUNT; hint++) member->own.hints[hint] = XS_NO_HINT;
+    member->linger_ns = (config->linger_us ? config->linger_us : DEFAULT_LINGER_US) * XS_US;
+    member->max_level = XS_MAX(config->max_level, 1);
+    snprintf(member->platform, sizeof member->platform, "%s", config->platform);
+    snprintf(member->device, sizeof member->device, "%s", config->device);
+}
+
+static void wake_others(XsMember *member, uint64_t effective_ns) {
+    if (member->table) xs_table_wake(member->table, XS_LOAD(member->slot->domain), effective_ns);
+}
+
+static void move_to(XsMember *member, XsTable *table, XsSlot *slot, uint64_t id) {
+    XsSlot *old = member->slot;
+    member->table = table;
+    member->slot = slot;
+    member->id = id;
+    member->own.waits_for = 0;
+    xs_futex_bump(&old->wake);
+}
+
+void xs_member_attach(XsMember *member, XsTable *table, uint32_t slot, uint64_t id) {
+    move_to(member, table, &table->slots[slot], id);
+    xs_member_renew(member, xs_now_ns());
+    wake_others(member, 0);
+    if (member->ready) xs_table_ring(table);
+}
+
+void xs_member_detach(XsMember *member) { move_to(member, NULL, &member->own, 0); }
+
+bool xs_member_renew(XsMember *member, uint64_t now) {
+    XsSlot *slot = member->slot;
+    if (!member->table) return true;
+    if (XS_LOAD(slot->id) != member->id) return false;
+    for (int hint = 0; hint < XS_HINT_COUNT; hint++)
+        member->own.hints[hint] = XS_LOAD(slot->hints[hint]);
+    slot->report = member->own.report;
+    XS_STORE(slot->awaits, member->own.awaits);
+    XS_STORE(slot->waits_for, member->own.waits_for);
+    XS_STORE(slot->ready_since_ns, member->own.ready_since_ns);
+    XS_STORE(slot->lingering, !member->ready);
+    if (member->ready) XS_STORE(slot->ready_until_ns, now + XS_LEASE_MS * XS_MS);
+    return true;
+}
+
+uint64_t xs_member_set_ready(XsMember *member, bool ready, uint64_t now) {
+    XsSlot *slot = member->slot;
+    if (ready == member->ready) return 0;
+    member->ready = ready;
+    XS_STORE(slot->lingering, !ready);
+    if (!ready) {
+        member->idle_since_ns = now;
+        XS_STORE(slot->ready_until_ns, now + member->linger_ns);
+        wake_others(member, now + member->linger_ns);
+        return 0;
+    }
+    uint64_t pause = now - member->idle_since_ns;
+    bool lingered = pause < member->linger_ns;
+    if (!lingered) member->own.ready_since_ns = now;
+    XS_STORE(slot->ready_since_ns, member->own.ready_since_ns);
+    XS_STORE(slot->ready_until_ns, now + XS_LEASE_MS * XS_MS);
+    wake_others(member, 0);
+    if (member->table && XS_LOAD(slot->flags) & XS_RING_WHEN_READY &&
+        __atomic_fetch_and(&slot->flags, ~XS_RING_WHEN_READY, __ATOMIC_RELAXED))
+        xs_table_ring(member->table);
+    return lingered ? pause : 0;
+}
+
+void xs_member_set_awaits(XsMember *member, uint8_t awaits) {
+    member->own.awaits = awaits;
+    XS_STORE(member->slot->awaits, awaits);
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+}
+
+void xs_member_set_thread_priority(XsMember *member, int priority) {
+    if (priority == member->own.report.thread_priority) return;
+    XS_REPORT(member, thread_priority, priority);
+    if (member->table) xs_table_ring(member->table);
+}
+
+void xs_member_set_waits_for(XsMember *member, uint16_t slot_plus_one) {
+    uint16_t borrower = slot_plus_one ? slot_plus_one : member->own.waits_for;
+    if (!member->table || slot_plus_one == member->own.waits_for) return;
+    member->own.waits_for = slot_plus_one;
+    XS_STORE(member->slot->waits_for, slot_plus_one);
+    xs_table_wake(member->table, XS_LOAD(member->table->slots[borrower - 1].domain), 0);
+}
+
+XsVerdict xs_member_judge(XsMember *member, uint64_t now) {
+    if (member->own.report.self_suspended)
+        return (XsVerdict){.may_launch = false, .contested = true, .recheck_ns = XS_FOREVER};
+    if (!member->table) return (XsVerdict){.may_launch = true, .recheck_ns = XS_FOREVER};
+    return xs_table_judge(member->table, member->slot, now);
+}

@@ -1,0 +1,59 @@
+/* One queue's place in a rank table, and all that the queue publishes there.
+ *
+ * The truth is kept here, in private memory, so that it survives a change of server or a scribble.
+ * Call everything but init with `lock` held.
+ */
+#ifndef XSCHED_MEMBER_H
+#define XSCHED_MEMBER_H
+#include "table.h"
+
+#include <pthread.h>
+
+typedef struct XsSession XsSession;
+
+typedef struct XsMember {
+    pthread_mutex_t lock;
+    XsTable *table; /* NULL while unscheduled */
+    XsSlot *slot;   /* then &own */
+    XsSlot own;     /* its report and hints are always current */
+    uint64_t id;
+    bool ready;
+    uint64_t idle_since_ns, linger_ns;
+
+    /* The session's, under its lock. */
+    char platform[32], device[160];
+    int max_level;
+    XsSession *session;
+    struct XsMember *next, **link;
+} XsMember;
+
+void xs_member_init(XsMember *member, const XsEngineConfig *config);
+void xs_member_attach(XsMember *member, XsTable *table, uint32_t slot, uint64_t id);
+void xs_member_detach(XsMember *member);
+/* Renews the lease, and mends what a neighbour overwrote. False if the slot is no longer ours. */
+bool xs_member_renew(XsMember *member, uint64_t now);
+
+/* Returns the length of the pause if the queue became ready again while lingering, else 0. */
+uint64_t xs_member_set_ready(XsMember *member, bool ready, uint64_t now);
+void xs_member_set_awaits(XsMember *member, uint8_t awaits);
+void xs_member_set_thread_priority(XsMember *member, int priority);
+void xs_member_set_waits_for(XsMember *member, uint16_t slot_plus_one);
+XsVerdict xs_member_judge(XsMember *member, uint64_t now);
+
+/* Sets a field of the report, here and in the table. */
+#define XS_REPORT(member, field, value)                                                            \
+    do {                                                                                           \
+        XS_STORE((member)->own.report.field, (value));                                             \
+        XS_STORE((member)->slot->report.field, (member)->own.report.field);                        \
+    } while (0)
+
+static inline uint64_t xs_stopwatch_ns(XsStopwatch watch, uint64_t now) {
+    return (watch >> 1) + (watch & 1 ? now : 0);
+}
+
+static inline XsStopwatch xs_stopwatch_set(XsStopwatch watch, bool running, uint64_t now) {
+    int64_t total = xs_stopwatch_ns(watch, now);
+    return running ? (total - (int64_t)now) * 2 + 1 : total * 2;
+}
+
+#endif

@@ -1,0 +1,129 @@
+#include "table.h"
+
+#include "host.h"
+
+#include <stddef.h>
+
+_Static_assert(offsetof(XsSlot, report) == 64 && sizeof(XsSlot) == 256, "slots fill cache lines");
+
+enum { MAX_LOAN_CHAIN = 8 };
+#define BARRED (XS_RANK_NEVER | XS_SUSPENDED)
+
+static XsSlot *end_of(XsTable *table) {
+    uint32_t used = XS_LOAD(table->slots_used);
+    return table->slots + XS_MIN(used, XS_MAX_QUEUES);
+}
+
+static bool has_expired(XsSlot *slot, uint64_t now) {
+    uint64_t expires = XS_LOAD(slot->expires_ns);
+    return expires && expires <= now;
+}
+
+static bool is_barred(XsSlot *slot, uint64_t now) {
+    uint8_t flags = XS_LOAD(slot->flags);
+    return flags & XS_SUSPENDED || (flags & XS_RANK_NEVER && !has_expired(slot, now));
+}
+
+static bool competes(XsSlot *slot, uint64_t now) {
+    return !(XS_LOAD(slot->flags) & BARRED) && !has_expired(slot, now);
+}
+
+static bool is_ready(XsSlot *slot, uint64_t now) {
+    uint64_t until = XS_LOAD(slot->ready_until_ns);
+    return now < until && until - now < 2 * XS_LEASE_MS * XS_MS;
+}
+
+static int64_t rank_of(XsSlot *slot) {
+    bool from_ready = XS_LOAD(slot->flags) & XS_RANK_FROM_READY;
+    return (uint64_t)XS_LOAD(slot->rank) + (from_ready ? XS_LOAD(slot->ready_since_ns) : 0);
+}
+
+/* The queue whose readiness backs this slot's rank: itself, or the one that it is waiting for. */
+static XsSlot *runner_for(XsTable *table, XsSlot *slot, uint64_t now) {
+    for (int hops = 0; hops < MAX_LOAN_CHAIN; hops++) {
+        if (is_ready(slot, now)) return slot;
+        uint16_t next = XS_LOAD(slot->waits_for);
+        if (next == 0 || next > XS_MAX_QUEUES) break;
+        slot = &table->slots[next - 1];
+    }
+    return NULL;
+}
+
+static int64_t rank_with_loans(XsTable *table, XsSlot *me, uint64_t now) {
+    int64_t rank = rank_of(me);
+    for (XsSlot *other = table->slots, *end = end_of(table); other < end; other++)
+        if (XS_LOAD(other->waits_for) && competes(other, now) && rank_of(other) < rank &&
+            runner_for(table, other, now) == me)
+            rank = rank_of(other);
+    return rank;
+}
+
+static void recheck_by(XsVerdict *verdict, uint64_t time_ns) {
+    if (time_ns && time_ns < verdict->recheck_ns) verdict->recheck_ns = time_ns;
+}
+
+XsVerdict xs_table_judge(XsTable *table, XsSlot *me, uint64_t now) {
+    const uint8_t unsteady = XS_RANK_FROM_READY | XS_RANK_VARIES;
+    XsVerdict verdict = {.may_launch = !is_barred(me, now), .recheck_ns = XS_FOREVER};
+    if (!has_expired(me, now)) recheck_by(&verdict, XS_LOAD(me->expires_ns));
+    if (!competes(me, now)) {
+        verdict.contested = !verdict.may_launch;
+        return verdict;
+    }
+
+    uint32_t domain = XS_LOAD(me->domain), better = 0;
+    uint8_t my_flags = XS_LOAD(me->flags);
+    int64_t rank = rank_with_loans(table, me, now);
+    /* A rank that expires with nobody else about is a cap, which will soon hold this queue. */
+    verdict.contested = XS_LOAD(me->expires_ns) != 0;
+    for (XsSlot *other = table->slots, *end = end_of(table); other < end; other++) {
+        if (other == me) continue;
+        bool is_better = rank_of(other) < rank && competes(other, now);
+        if (XS_LOAD(other->domain) == domain)
+            verdict.contested |= is_better || (my_flags | XS_LOAD(other->flags)) & unsteady;
+        XsSlot *runner = is_better ? runner_for(table, other, now) : NULL;
+        if (!runner || runner == me || XS_LOAD(runner->domain) != domain || is_barred(runner, now))
+            continue;
+        better++;
+        recheck_by(&verdict, XS_LOAD(runner->ready_until_ns));
+        recheck_by(&verdict, XS_LOAD(other->expires_ns));
+    }
+    uint16_t width = XS_LOAD(me->width);
+    verdict.may_launch = better < XS_MAX(width, 1u);
+    if (verdict.may_launch) verdict.recheck_ns = XS_FOREVER;
+    return verdict;
+}
+
+/* Waking every held queue at each change would cost as much as the work of a crowded device, so
+ * the waker picks. It may wake too many, never too few. */
+void xs_table_wake(XsTable *table, uint32_t domain, uint64_t effective_ns) {
+    __atomic_thread_fence(__ATOMIC_SEQ_CST); /* pairs with the one after a write to `awaits` */
+    uint64_t now = xs_now_ns();
+    XsSlot *end = end_of(table);
+    int64_t best = INT64_MAX;
+    bool loans = false;
+    for (XsSlot *slot = table->slots; slot < end; slot++) {
+        loans |= XS_LOAD(slot->waits_for) != 0;
+        /* Nobody announces the end of a linger, so those behind one must wake and set a timer. */
+        if (XS_LOAD(slot->domain) == domain && is_ready(slot, now) && competes(slot, now) &&
+            !XS_LOAD(slot->lingering) && rank_of(slot) < best)
+            best = rank_of(slot);
+    }
+    for (XsSlot *slot = table->slots; slot < end; slot++) {
+        uint8_t awaits = XS_LOAD(slot->awaits);
+        if (awaits == XS_AWAITS_NOTHING || XS_LOAD(slot->domain) != domain) continue;
+        bool barred = is_barred(slot, now), behind = rank_of(slot) > best && competes(slot, now);
+        bool changed = awaits == XS_AWAITS_TURN ? !barred && (!behind || XS_LOAD(slot->width) > 1)
+                                                : barred || behind;
+        uint64_t wakes_at = XS_LOAD(slot->wakes_at_ns);
+        if ((changed || loans) && (wakes_at == 0 || wakes_at > effective_ns))
+            xs_futex_bump(&slot->wake);
+    }
+}
+
+void xs_table_ring(XsTable *table) { xs_futex_bump(&table->bell); }
+
+uint32_t xs_table_await_bell(XsTable *table, uint32_t seen) {
+    xs_futex_wait(&table->bell, seen, XS_FOREVER);
+    return XS_LOAD(table->bell);
+}

@@ -1,0 +1,82 @@
+/* The rank table: memory shared by a server and its clients, with a slot for each queue.
+ *
+ * Any client can write anywhere in it, so no reader trusts it: indices are checked, and a claim to
+ * be ready lasts only as long as a lease. Python reads this file as a cffi cdef.
+ */
+#ifndef XSCHED_TABLE_H
+#define XSCHED_TABLE_H
+#include "engine.h"
+
+enum {
+    XS_PROTOCOL = 1, /* changes with this layout, or with the messages that a shim sends */
+    XS_MAX_QUEUES = 4096,
+    XS_LEASE_MS = 200,
+    XS_NO_HINT = -2147483647
+};
+
+enum {
+    XS_RANK_NEVER = 1,
+    XS_RANK_FROM_READY = 2, /* add ready_since_ns to the rank */
+    XS_RANK_VARIES = 4,     /* it may soon outrank others, even if it does not now */
+    XS_SUSPENDED = 8,       /* by an operator */
+    XS_RING_WHEN_READY = 16
+};
+
+enum { XS_AWAITS_NOTHING, XS_AWAITS_TURN, XS_AWAITS_RIVAL };
+
+/* A stopwatch is one word, so that it can't be read torn. Stopped, it is twice the total. Running,
+ * it is odd, and half of it plus the present time is the total. */
+typedef int64_t XsStopwatch;
+
+typedef struct {
+    XsStopwatch busy, waited;
+    uint64_t commands_completed, preemptions, sliced, whole;
+    int32_t thread_priority; /* the highest that an unfinished command carries */
+    uint8_t level, self_suspended;
+    char why_whole[74];
+} XsReport;
+
+typedef struct {
+    /* Scans read only these 64 bytes. The server writes the first group. */
+    int64_t rank; /* lower is better */
+    uint64_t expires_ns;
+    uint32_t domain; /* 0 in a free slot */
+    uint16_t width;
+    uint8_t flags, wanted_level;
+
+    uint64_t ready_since_ns, ready_until_ns;
+    uint64_t wakes_at_ns; /* when its sleeper wakes by itself; 0 if unknown */
+    uint32_t wake;        /* the futex that it sleeps on */
+    uint16_t waits_for;   /* 1 + the slot that borrows this one's rank */
+    uint8_t awaits, lingering;
+
+    uint64_t id; /* the server's */
+
+    XsReport report;
+    int64_t hints[XS_HINT_COUNT]; /* the server's, for the client to take to its successor */
+} XsSlot;
+
+typedef struct {
+    uint32_t slots_used; /* none past this is in use */
+    uint32_t bell;       /* a futex that clients ring for the server */
+    uint8_t padding[56];
+    XsSlot slots[XS_MAX_QUEUES];
+} XsTable;
+
+typedef struct {
+    bool may_launch;
+    bool contested;
+    uint64_t recheck_ns; /* when the answer may change without a wake */
+} XsVerdict;
+
+/* The one rule: launch if fewer than `width` ready, unsuspended queues in my domain rank better,
+ * and my rank is not "never". */
+XsVerdict xs_table_judge(XsTable *table, XsSlot *slot, uint64_t now_ns);
+/* Call after changing ranks or readiness. Wakes the domain's queues whose verdict may have
+ * changed, or will have by `effective_ns`. */
+void xs_table_wake(XsTable *table, uint32_t domain, uint64_t effective_ns);
+void xs_table_ring(XsTable *table);
+/* Sleeps until the bell differs from `seen`, and returns its value. */
+uint32_t xs_table_await_bell(XsTable *table, uint32_t seen);
+
+#endif

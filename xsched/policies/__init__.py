@@ -1,0 +1,1 @@
+"""The built-in policies, one to a file. They use nothing that a stranger's policy cannot."""
