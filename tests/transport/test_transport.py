@@ -147,6 +147,19 @@ def test_contexts_run_side_by_side_where_they_fit(xsim):
     assert spans == [(0, 500), (0, 90_000), (90_000, 90_040)]
 
 
+@pytest.mark.parametrize(("name", "end"), [("toy-2", 200), ("toy-3", 100)])
+def test_the_model_says_whether_one_contexts_queues_overlap(xsim, name, end):
+    client = Client(xsim, name)
+    client.step(0)
+    client.submit(100)
+    second = ffi.new("uint32_t *")
+    assert xsim.xsim_queue_create(client.context, second) == OK
+    client.queue = second[0]
+    client.submit(100)
+    client.step(1000)
+    assert client.stats.last_end == end
+
+
 @pytest.mark.parametrize(
     ("hold", "release", "delay", "switches"),
     [(DEACTIVATE, REACTIVATE, 70, 0), (INTERRUPT, RESTORE, 7, 7 + 5)],

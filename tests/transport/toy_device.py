@@ -44,6 +44,7 @@ class Toy(Model):
         if not name.removeprefix("toy-").isdigit():
             raise DeviceError(f"there is no toy called {name}")
         self.capacity = int(name.removeprefix("toy-"))
+        self.queues_share_state = self.capacity % 2 == 0
 
     def start(self, command):
         if not command.payload:

@@ -66,7 +66,7 @@ class Job(ABC):
     """A command that has begun. If its queue is destroyed, it is dropped without notice."""
 
     width: int = 1
-    """How much of `Model.capacity` it takes. Jobs of different contexts run side by side."""
+    """How much of `Model.capacity` it takes. Jobs that fit run side by side."""
 
     @abstractmethod
     def run(self, cycles: int, until: Until) -> Progress:
@@ -88,12 +88,14 @@ class Model(ABC):
     """One configuration of a device. Its maker may raise DeviceError to refuse the name."""
 
     capacity: int = 1
+    queues_share_state: bool = True
+    """If so, a context runs one job at a time. If not, its queues too can run side by side."""
     counter_names: tuple[str, ...] = ()
     """At most 8, in the order of `xsim_stats.counters`."""
 
     @abstractmethod
     def start(self, command: Command) -> Job:
-        """Called when the command's turn has come, and no other job of its context is running.
+        """Called when the command's turn has come.
 
         Other jobs may still fill the device, so touch no shared hardware before `Job.run`.
         """

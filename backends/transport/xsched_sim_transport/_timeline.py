@@ -111,8 +111,7 @@ class Timeline:
         if room <= 0 or self.clock == self.stop_at:
             return
         for queue in [queue for queue in self._turns if queue.commands]:
-            context = queue.commands[0].context
-            if queue.until or any(other.commands[0].context is context for other in self._tenants):
+            if queue.until or queue in self._tenants or self._context_is_busy(queue):
                 continue
             job = self._next_job(queue)
             if job is None:
@@ -123,6 +122,11 @@ class Timeline:
             room -= job.width
             if not room:
                 return
+
+    def _context_is_busy(self, queue: Queue) -> bool:
+        context = queue.commands[0].context
+        running = (other.commands[0].context for other in self._tenants)
+        return self._model.queues_share_state and context in running
 
     def _next_job(self, queue: Queue) -> Job | None:
         while queue.job is None and queue.commands:
