@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from xsched._hw import HwCommand, HwQueue
+
 
 class Shim(NamedTuple):
     """A file or folder, and the colon-separated variable that makes a program load it."""
@@ -37,4 +39,16 @@ class Platform(ABC):
 
         Raises XschedError if that fails. A platform written in Python alone has none.
         """
+        return ()
+
+    def hw_classes(self) -> tuple[type[HwQueue], type[HwCommand]] | None:
+        """The classes with which a Python program puts this API's queues under an XQueue."""
+        return None
+
+    def compile_flags(self) -> Sequence[str]:
+        """What `xsched config --platform NAME --cflags` adds, to find the driver's header."""
+        return ()
+
+    def link_flags(self) -> Sequence[str]:
+        """What `xsched config --platform NAME --libs` adds, to link the driver itself."""
         return ()

@@ -9,21 +9,30 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from xsched_autogen._errors import AutogenError
-from xsched_autogen._model import Function, Header, Library, Parameter, Type
+from xsched_autogen._model import Function, Generated, Header, Library, Parameter, Recipe, Type
 
 __all__ = [
+    "RECORD",
+    "RECORD_VERSION",
     "AutogenError",
     "Function",
+    "Generated",
     "Header",
     "Library",
     "Parameter",
+    "Recipe",
     "Type",
+    "generate",
     "generator_files",
     "merge_headers",
     "parse_header",
     "read_library",
     "render",
 ]
+
+RECORD = "generated.json"
+"""The file, beside the wrappers, in which `gen` tells the plugin how to build them."""
+RECORD_VERSION = 1
 
 
 def merge_headers(
@@ -60,6 +69,16 @@ def render(template: Path, **values: object) -> str:
     from xsched_autogen import _render
 
     return _render.render(template, values)
+
+
+def generate(recipe: Recipe, driver: Path, intercept: Path, root: Path | None = None) -> Generated:
+    """The text of a shim's two generated files, which are to be saved at these paths.
+
+    Files under `root` include each other by relative paths, so that it can be moved.
+    """
+    from xsched_autogen import _shim
+
+    return _shim.generate(recipe, driver, intercept, (root or driver.parent).absolute())
 
 
 def generator_files() -> list[Path]:

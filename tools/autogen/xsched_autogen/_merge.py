@@ -11,6 +11,7 @@ from typing import NamedTuple
 from xsched_autogen._errors import AutogenError
 from xsched_autogen._tools import compiler, run_tool
 
+BANNER = "/* Merged by xsched autogen. Each part keeps its own licence notice. */\n"
 MAX_BYTES = 32 << 20
 MAX_NESTING = 200
 
@@ -190,10 +191,7 @@ class _Merger:
         for path in self._roots:
             self._include(path)
         guard = f"XSCHED_MERGED_{_identifier(self._sources.name(self._roots[0]))}"
-        return (
-            "/* Merged by xsched autogen. Each part keeps its own licence notice. */\n"
-            f"#ifndef {guard}\n#define {guard}\n{''.join(self._pieces)}\n#endif\n"
-        )
+        return f"{BANNER}#ifndef {guard}\n#define {guard}\n{''.join(self._pieces)}\n#endif\n"
 
     def _include(self, path: Path) -> None:
         if any(path in branch for branch in self._branches):

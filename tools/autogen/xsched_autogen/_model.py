@@ -30,6 +30,15 @@ class Type(NamedTuple):
     def __str__(self) -> str:
         return self.declare("")
 
+    @property
+    def stored(self) -> Type:
+        """The type of a variable that can hold a parameter of this type."""
+        if not self.is_array:
+            return self
+        return self._replace(
+            pattern=f"__typeof__(**({self.declare('*')})0) *{NAME}", is_array=False
+        )
+
 
 class Parameter(NamedTuple):
     """A function's parameter, or a struct's member. An unnamed parameter is `arg1`, `arg2`..."""
@@ -57,7 +66,7 @@ class Function(NamedTuple):
         """This signature under another name, which may be `(*pointer)`."""
         parameters = [parameter.declaration for parameter in self.parameters]
         listed = ", ".join([*parameters, "..."] if self.variadic else parameters)
-        return self.returns.declare(f"{name}({listed or 'void'})")
+        return self.returns.declare(f"{name}({listed or 'void' if self.prototyped else ''})")
 
     @property
     def names(self) -> list[str]:
@@ -87,3 +96,28 @@ class Library(NamedTuple):
     functions: dict[str, str | None]
     """The exported functions, each with its default symbol version if it has one."""
     versions: tuple[str, ...]
+
+
+class Recipe(NamedTuple):
+    """What a shim is generated from."""
+
+    platform: str
+    header: Path
+    library: Path
+    prefix: str
+    port: Path | None = None
+    """A port description. Without one, every call passes through."""
+    include_dirs: tuple[Path, ...] = ()
+    defines: tuple[str, ...] = ()
+
+
+class Generated(NamedTuple):
+    driver: str
+    """The text of driver.h."""
+    intercept: str
+    """The text of the wrappers, which is both C and C++."""
+    wrapped: list[str]
+    left_out: dict[str, str]
+    """Functions with the prefix that get no exported wrapper, and why."""
+    schedules: bool
+    max_level: int

@@ -1,0 +1,102 @@
+"""A port description, once checked: for each described function, what its wrapper does."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple
+
+from xsched_autogen._copies import Copy
+from xsched_autogen._model import Function, Type
+
+# C for an XsNative that matches every queue.
+EVERY_QUEUE = "xs_native(XS_ANY, XS_ANY)"
+
+
+class Piece(NamedTuple):
+    """Part of a device's key, or of a command's: a C expression for a string or a number."""
+
+    code: str
+    is_text: bool
+
+
+class Create(NamedTuple):
+    handle: str
+    made: str
+    """The condition under which there is a handle."""
+    context: str | None
+    """Of the new queue. None when the handle is itself a context."""
+    device: list[Piece]
+    template: str = "create"
+
+
+class Destroy(NamedTuple):
+    native: str
+    template: str = "destroy"
+
+
+class Launch(NamedTuple):
+    native: str
+    hold: str | None
+    """The condition under which it may be held; None if it always blocks until its turn."""
+    copies: list[Copy]
+    kind: list[Piece]
+    units: str
+    ticket: str | None
+    """The parameter that points to where the ticket goes, or "result"."""
+    ticket_type: Type | None
+    template: str = "launch"
+
+
+class Wait(NamedTuple):
+    native: str
+    others: list[str]
+    """Further queues that it names, which are drained."""
+    ticket: str | None
+    timeout_us: str | None
+    timed_out: str | None
+    template: str = "wait"
+
+
+class Drain(NamedTuple):
+    natives: list[str]
+    reports: bool
+    template: str = "drain"
+
+
+class Around(NamedTuple):
+    before: str | None
+    after: str | None
+    keeps_call: bool
+    template: str = "around"
+
+
+Role = Create | Destroy | Launch | Wait | Drain | Around
+
+
+class Queues(NamedTuple):
+    """The calls that the shim makes of its own accord, over `queue`, `context` and `ticket`."""
+
+    handle: Type
+    context: Type | None
+    wait: str
+    wait_gives_status: bool
+    waits_by_ticket: bool
+    wait_clears_error: bool
+    has_tickets: bool
+    controls: dict[str, str]
+    default_level: int
+
+    @property
+    def max_level(self) -> int:
+        return 1 + len(self.controls) // 2
+
+
+class Port(NamedTuple):
+    ok: str
+    includes: list[Path]
+    queues: Queues | None
+    roles: dict[str, Role]
+
+
+def gives_status(function: Function) -> bool:
+    return function.returns.kind == "integer"

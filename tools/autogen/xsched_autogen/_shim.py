@@ -1,0 +1,152 @@
+"""Generates a shim: driver.h for its hand-written part, and the file of wrappers."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from xsched_autogen._description import read_port
+from xsched_autogen._errors import AutogenError
+from xsched_autogen._header import parse_header
+from xsched_autogen._library import read_library
+from xsched_autogen._model import Function, Generated, Header, Library, Recipe
+from xsched_autogen._port import Port
+from xsched_autogen._render import TEMPLATES, render
+from xsched_autogen._table import nearest
+
+_LOOKUP = re.compile(r"proc_?addr|function_?addr|get_?proc$|get_?function$|get_?symbol$", re.I)
+# cuMemAlloc_v2 and cuLaunchKernel_ptsz are variants of the names that programs ask for.
+_VARIANT = re.compile(r"(\w+?)(?:_v\d+|_pt[a-z]{2})+")
+
+
+class Lookup(NamedTuple):
+    """How a get-proc-address function is told the name, and where it leaves the address."""
+
+    name: str
+    out: str | None
+
+
+class Wrapper(NamedTuple):
+    function: Function
+    handler: str
+    exported: bool
+    """If not, programs can reach it only through a get-proc-address function."""
+    lookup: Lookup | None
+    has_variants: bool
+    """Asked for this name, the driver may return a function with another signature."""
+
+
+def generate(recipe: Recipe, driver: Path, intercept: Path, root: Path) -> Generated:
+    flags = [f"-I{folder}" for folder in recipe.include_dirs]
+    header = parse_header([recipe.header], flags + [f"-D{item}" for item in recipe.defines])
+    library = read_library(recipe.library)
+    wrappers, left_out = _choose(recipe, header, library)
+    symbols = dict.fromkeys(wrapper.function.name for wrapper in wrappers)
+    port = read_port(recipe.port, header, symbols) if recipe.port else Port("0", [], None, {})
+    values: dict[str, object] = {
+        "platform": recipe.platform,
+        "library": library,
+        "wrappers": wrappers,
+        "port": port,
+        "defines": [(*item.split("=", 1), "1")[:2] for item in recipe.defines],
+        "header": _include(recipe.header, driver, root),
+        "driver": _include(driver, intercept, Path("/")),
+        "includes": [_include(path, intercept, root) for path in port.includes],
+        "aliases": {
+            _handler(name, recipe.prefix): _handler(symbol, recipe.prefix)
+            for name, symbol in sorted(header.renames.items())
+            if symbol in symbols and name not in symbols and name.startswith(recipe.prefix)
+        },
+        "renames": {
+            name: symbol
+            for name, symbol in sorted(header.renames.items())
+            if symbol in symbols and name not in symbols
+        },
+    }
+    return Generated(
+        driver=render(TEMPLATES / "driver.h.j2", values),
+        intercept=render(TEMPLATES / "intercept.j2", values),
+        wrapped=[wrapper.function.name for wrapper in wrappers if wrapper.exported],
+        left_out=left_out,
+        schedules=port.queues is not None,
+        max_level=port.queues.max_level if port.queues else 1,
+    )
+
+
+def _include(path: Path, includer: Path, root: Path) -> str:
+    """Relative within `root`, which moves as a whole when a plugin is installed."""
+    path, folder = Path(os.path.abspath(path)), Path(os.path.abspath(includer.parent))
+    together = path.is_relative_to(root) and folder.is_relative_to(root)
+    text = os.path.relpath(path, folder) if together else str(path)
+    if re.search(r'["\n\r]', text):
+        raise AutogenError(f"C cannot include a path with a quote or a line break: {text!r}")
+    return text
+
+
+def _handler(name: str, prefix: str) -> str:
+    return "X" + name.removeprefix(prefix)
+
+
+def _lookup(function: Function) -> Lookup | None:
+    names = [p.name for p in function.parameters if str(p.type.target) == "const char"]
+    if not _LOOKUP.search(function.name) or len(names) != 1 or function.variadic:
+        return None
+    if function.returns.target and function.returns.target.kind in ("void", "function"):
+        return Lookup(names[0], None)
+    for parameter in function.parameters:
+        address = parameter.type.target
+        if address and address.target and address.target.kind in ("void", "function"):
+            return Lookup(names[0], parameter.name)
+    return None
+
+
+def _why_left_out(function: Function, *, exported: bool, has_lookup: bool) -> str | None:
+    if function.inline and not exported:
+        return "the header defines it, so calls never reach the library"
+    if not exported:
+        found = ", so it is caught only through get-proc-address" if has_lookup else ""
+        return f"the library does not export it{found}"
+    if function.variadic and platform.machine() != "x86_64":
+        return "it is variadic, and those are wrapped only on x86-64"
+    return None
+
+
+def _choose(
+    recipe: Recipe, header: Header, library: Library
+) -> tuple[list[Wrapper], dict[str, str]]:
+    prefix = recipe.prefix
+    declared = [item for name, item in sorted(header.functions.items()) if name.startswith(prefix)]
+    # In C before C23, `f()` may take anything. Like `...`, that is passed on without a look.
+    declared = [f if f.prototyped else f._replace(variadic=True) for f in declared]
+    if not any(function.name in library.functions for function in declared):
+        raise AutogenError(_nothing_to_wrap(recipe, declared, header, library))
+    has_lookup = any(_lookup(item) for item in declared if item.name in library.functions)
+    stems = {found[1] for found in map(_VARIANT.fullmatch, library.functions) if found}
+    wrappers, left_out = [], {}
+    for function in declared:
+        name = function.name
+        exported = name in library.functions
+        if why := _why_left_out(function, exported=exported, has_lookup=has_lookup):
+            left_out[name] = why
+        if not why or (has_lookup and not function.inline and not function.variadic):
+            has_variants = name in header.renames or name in stems
+            handler = _handler(name, prefix)
+            wrappers.append(Wrapper(function, handler, exported, _lookup(function), has_variants))
+    for name in library.functions:
+        if name.startswith(prefix) and name not in header.functions:
+            left_out[name] = "the header does not declare it"
+    return wrappers, left_out
+
+
+def _nothing_to_wrap(
+    recipe: Recipe, declared: Sequence[Function], header: Header, library: Library
+) -> str:
+    if declared:
+        return f"{recipe.library} exports none of the {recipe.prefix} functions of {recipe.header}"
+    shared = [name for name in library.functions if name in header.functions]
+    hint = nearest(recipe.prefix, {name[: len(recipe.prefix)] for name in shared})
+    return f"{recipe.header} declares no function with the prefix {recipe.prefix}{hint}"

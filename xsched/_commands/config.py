@@ -1,0 +1,33 @@
+"""Print the compiler flags for the C API, or for a platform's driver as well.
+
+example:
+  cc app.c $(xsched config --cflags --libs)
+"""
+
+import argparse
+
+from xsched import _plugins
+from xsched._errors import XschedError
+from xsched.build import INCLUDE_FOLDER, LIBRARY
+from xsched.ports import link_flags
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--platform", metavar="NAME", help="also build against this platform's driver")
+    add("--cflags", action="store_true", help="print the flags for compiling")
+    add("--libs", action="store_true", help="print the flags for linking")
+
+
+def run(options: argparse.Namespace) -> int:
+    if not options.cflags and not options.libs:
+        raise XschedError("say which flags to print: --cflags, --libs or both")
+    cflags, libs = [f"-I{INCLUDE_FOLDER / 'include'}"], link_flags(LIBRARY)
+    if options.platform:
+        platform = _plugins.choose("platform", options.platform, _plugins.platforms())
+        if why := _plugins.why_unavailable(platform):
+            raise XschedError(f"{platform.name} is unavailable: {why}")
+        cflags += platform.compile_flags()
+        libs = [*platform.link_flags(), *libs]
+    print(*(cflags if options.cflags else ()), *(libs if options.libs else ()))
+    return 0

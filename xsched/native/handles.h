@@ -1,0 +1,39 @@
+/* What the C API finds by number: its own objects, and the queues that shims have announced. */
+#ifndef XSCHED_HANDLES_H
+#define XSCHED_HANDLES_H
+#include "engine.h"
+
+#include <stddef.h>
+
+/* The start of a counted object. A handle is never used again, so a stale one finds nothing. */
+typedef struct XsObject {
+    uint64_t handle;
+    unsigned references;
+    int kind;
+    void (*finish)(struct XsObject *object);
+} XsObject;
+
+/* Zeroed, with one reference. NULL when memory runs out. */
+void *xs_object_create(size_t size, void (*finish)(XsObject *object));
+/* Takes over that reference. Returns the handle, or 0 when memory runs out. */
+uint64_t xs_object_publish(XsObject *object, int kind);
+/* False if another thread was first. */
+bool xs_object_withdraw(XsObject *object);
+XsObject *xs_object_get(uint64_t handle, int kind);
+void xs_object_retain(XsObject *object);
+/* Accepts a pointer to NULL, and so suits __attribute__((cleanup)). */
+void xs_object_put(XsObject **object);
+
+typedef struct XsAnnounced {
+    struct XsAnnounced *next;
+    uint64_t native;
+    XsEngine *engine;
+    bool (*is_busy)(uint64_t native);
+    int users;
+} XsAnnounced;
+
+/* xs_withdraw_queue waits for the matching put. */
+XsAnnounced *xs_announced_get(uint64_t native);
+void xs_announced_put(XsAnnounced **announced);
+
+#endif

@@ -1,0 +1,269 @@
+#include "replay.h"
+
+#include "host.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { BUCKETS = 256 };
+/* How long an exit waits for our threads to leave the driver. */
+#define EXIT_PATIENCE_NS (1000 * XS_MS)
+
+typedef struct Entry {
+    struct Entry *next;
+    const XsPort *port;
+    XsNative native;
+    uint64_t serial; /* grows, so that a walk can go on after the lock was dropped */
+    XsQueue *queue;
+    XsDeviceKey device;
+} Entry;
+
+static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
+static Entry *queues[BUCKETS], *contexts;
+static uint64_t last_serial;
+static bool exiting;
+
+void xs_device_text(XsDeviceKey *key, const char *text) {
+    size_t length = strlen(key->text);
+    snprintf(key->text + length, sizeof key->text - length, "%s", text ? text : "");
+}
+
+void xs_device_number(XsDeviceKey *key, long long number) {
+    size_t length = strlen(key->text);
+    snprintf(key->text + length, sizeof key->text - length, "%lld", number);
+}
+
+uint64_t xs_key_text(uint64_t key, const char *text) {
+    while (text && *text) key = xs_key(key, (unsigned char)*text++);
+    return key;
+}
+
+/* ---- The registry ---- */
+
+static size_t bucket_of(uint64_t queue) { return (queue * 0x9E3779B97F4A7C15u) >> 56; }
+
+static bool matches(const Entry *entry, const XsPort *port, XsNative native) {
+    return (!port || entry->port == port) &&
+           (native.queue == XS_ANY || native.queue == entry->native.queue) &&
+           (native.context == XS_ANY || native.context == entry->native.context);
+}
+
+/* Visits each matching queue once. No lock is held between steps, so a step may block. */
+typedef struct {
+    const XsPort *port;
+    XsNative native;
+    bool removes;
+    size_t bucket, last_bucket;
+    uint64_t before;
+    XsQueue *queue;
+} Walk;
+
+static Walk walk_over(const XsPort *port, XsNative native) {
+    Walk walk = {port, native, .last_bucket = BUCKETS - 1, .before = UINT64_MAX};
+    if (native.queue != XS_ANY) walk.bucket = walk.last_bucket = bucket_of(native.queue);
+    if (xs_inside_driver()) walk.bucket = BUCKETS;
+    return walk;
+}
+
+static XsQueue *step(Walk *walk) {
+    if (walk->queue) xs_queue_release(walk->queue);
+    walk->queue = NULL;
+    pthread_mutex_lock(&registry_lock);
+    for (; walk->bucket <= walk->last_bucket; walk->bucket++, walk->before = UINT64_MAX) {
+        Entry **link = &queues[walk->bucket], *entry;
+        while ((entry = *link) &&
+               !(entry->serial < walk->before && matches(entry, walk->port, walk->native)))
+            link = &entry->next;
+        if (!entry) continue;
+        walk->before = entry->serial;
+        walk->queue = entry->queue;
+        if (walk->removes) {
+            *link = entry->next;
+            free(entry);
+        } else {
+            xs_queue_retain(walk->queue);
+        }
+        break;
+    }
+    pthread_mutex_unlock(&registry_lock);
+    return walk->queue;
+}
+
+XsQueue *xs_port_find(const XsPort *port, XsNative native) {
+    if (native.queue == XS_ANY) return NULL;
+    Walk walk = walk_over(port, native);
+    return step(&walk);
+}
+
+/* The driver would have had these calls by now, and its own exit handlers have yet to run. */
+static void hand_over_at_exit(void) {
+    XS_STORE(exiting, true);
+    uint64_t until_ns = xs_now_ns() + EXIT_PATIENCE_NS;
+    for (Walk walk = walk_over(NULL, (XsNative){XS_ANY, XS_ANY}); step(&walk);)
+        xs_queue_abandon(walk.queue, until_ns);
+}
+
+static void before_fork(void) { pthread_mutex_lock(&registry_lock); }
+static void in_parent(void) { pthread_mutex_unlock(&registry_lock); }
+
+/* The held calls are the parent's, and the child has none of our threads. */
+static void in_child(void) {
+    memset(queues, 0, sizeof queues);
+    pthread_mutex_unlock(&registry_lock);
+}
+
+static void watch_forks(void) { pthread_atfork(before_fork, in_parent, in_child); }
+static void watch_exit(void) { atexit(hand_over_at_exit); }
+
+static bool add(Entry **list, Entry values) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    Entry *entry = malloc(sizeof *entry);
+    if (!entry) return false;
+    *entry = values;
+    pthread_mutex_lock(&registry_lock);
+    entry->serial = ++last_serial;
+    entry->next = *list;
+    *list = entry;
+    pthread_mutex_unlock(&registry_lock);
+    return true;
+}
+
+/* ---- Creating and destroying ---- */
+
+static void forget_context(const XsPort *port, uint64_t context) {
+    pthread_mutex_lock(&registry_lock);
+    for (Entry **link = &contexts, *entry; (entry = *link); link = &entry->next) {
+        if (!matches(entry, port, (XsNative){context, XS_ANY})) continue;
+        *link = entry->next;
+        free(entry);
+        break;
+    }
+    pthread_mutex_unlock(&registry_lock);
+}
+
+void xs_port_add_context(const XsPort *port, uint64_t context, const XsDeviceKey *device) {
+    int saved = errno;
+    forget_context(port, context);
+    add(&contexts, (Entry){.port = port, .native = {context, XS_ANY}, .device = *device});
+    errno = saved;
+}
+
+static XsDeviceKey device_of_context(const XsPort *port, uint64_t context) {
+    XsDeviceKey device = {""};
+    pthread_mutex_lock(&registry_lock);
+    for (Entry *entry = contexts; entry; entry = entry->next)
+        if (matches(entry, port, (XsNative){context, XS_ANY})) device = entry->device;
+    pthread_mutex_unlock(&registry_lock);
+    return device;
+}
+
+static bool is_busy(uint64_t native) {
+    bool busy = false;
+    for (Walk walk = walk_over(NULL, (XsNative){XS_ANY, native}); step(&walk);)
+        busy |= !xs_queue_wait_completed(walk.queue, XS_ALL, 0);
+    return busy;
+}
+
+void xs_port_add_queue(const XsPort *port, XsNative native, const XsDeviceKey *device) {
+    XsQueue *queue = xs_port_find(port, native);
+    if (queue) xs_queue_release(queue); /* some drivers hand out the same queue again */
+    if (queue || XS_LOAD(exiting)) return;
+    int saved = errno;
+    /* Registered after the driver has started, so that it runs before the driver's own. */
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_exit);
+    XsDeviceKey key = device ? *device : device_of_context(port, native.context);
+    XsEngineConfig config = {
+        .platform = port->platform,
+        .device = *key.text ? key.text : port->platform,
+        .max_level = port->max_level,
+        .default_level = port->default_level,
+        .depth = port->driver.waits_by_ticket ? 2 : 1,
+    };
+    queue = xs_queue_create(&config, &port->driver, native);
+    Entry entry = {.port = port, .native = native, .queue = queue};
+    if (queue && add(&queues[bucket_of(native.queue)], entry)) {
+        xs_announce_queue(native.queue, xs_queue_engine(queue), is_busy);
+    } else {
+        if (queue) xs_queue_release(queue);
+        xs_warn("out of memory, so a queue runs unscheduled");
+    }
+    errno = saved;
+}
+
+static int64_t first_error(const XsPort *port, int64_t earlier, int64_t later) {
+    return earlier == port->driver.ok ? later : earlier;
+}
+
+int64_t xs_port_remove(const XsPort *port, XsNative native) {
+    int64_t status = port->driver.ok;
+    Walk walk = walk_over(port, native);
+    walk.removes = true;
+    while (step(&walk)) {
+        xs_queue_close(walk.queue);
+        xs_withdraw_queue(xs_queue_engine(walk.queue));
+        status = first_error(port, status, xs_queue_take_refusal(walk.queue, XS_ALL));
+    }
+    if (native.queue == XS_ANY) forget_context(port, native.context);
+    return status;
+}
+
+/* ---- Waiting ---- */
+
+void xs_port_drain(const XsPort *port, XsNative native, int64_t *late) {
+    for (Walk walk = walk_over(port, native); step(&walk);) {
+        xs_queue_wait_launched(walk.queue, XS_ALL, XS_NO_TIMEOUT);
+        if (late && *late == port->driver.ok) *late = xs_queue_take_refusal(walk.queue, XS_ALL);
+    }
+}
+
+static uint64_t deadline_ns(uint64_t timeout_us) {
+    return timeout_us > XS_NO_TIMEOUT / 2 / XS_US ? XS_NO_TIMEOUT
+                                                  : xs_now_ns() + timeout_us * XS_US;
+}
+
+XsWaitStep xs_wait_begin(XsWait *wait) {
+    const XsDriver *driver = &wait->port->driver;
+    uint64_t until_ns = deadline_ns(wait->timeout_us), number = wait->number;
+    XsWaitStep next = XS_ASK_DRIVER;
+    wait->ticket = number;
+    wait->late = driver->ok;
+    wait->number = 0;
+    for (Walk walk = walk_over(wait->port, wait->native); step(&walk);) {
+        uint64_t through = xs_queue_submitted(walk.queue);
+        through = XS_MIN(number, through);
+        /* If a wait clears the error, ours and the program's must not overlap. */
+        bool reached = driver->wait_clears_error
+                           ? xs_queue_wait_completed(walk.queue, through, until_ns)
+                           : xs_queue_wait_launched(walk.queue, through, until_ns);
+        if (!reached) next = XS_TIMED_OUT;
+        if (next != XS_ASK_DRIVER) continue;
+        if (wait->native.queue != XS_ANY) wait->number = through;
+        if (number == XS_ALL) continue;
+        XsOutcome outcome = xs_queue_outcome(walk.queue, number);
+        wait->ticket = outcome.ticket;
+        wait->late = outcome.status;
+        if (outcome.status != driver->ok) next = XS_REFUSED;
+    }
+    return next;
+}
+
+int64_t xs_wait_end(XsWait *wait, int64_t status) {
+    const XsPort *port = wait->port;
+    bool one_queue = wait->native.queue != XS_ANY;
+    bool ended = status == port->driver.ok && wait->timeout_us == XS_NO_TIMEOUT;
+    int64_t late = wait->late;
+    for (Walk walk = walk_over(port, wait->native); step(&walk);) {
+        if (ended && one_queue && late == port->driver.ok)
+            xs_queue_completed(walk.queue, wait->number);
+        late = first_error(port, late, xs_queue_take_failure(walk.queue));
+        /* One status cannot carry two errors, so a refusal stays for the next wait. */
+        if (wait->late != port->driver.ok || first_error(port, late, status) == port->driver.ok)
+            late = first_error(
+                port, late, xs_queue_take_refusal(walk.queue, one_queue ? wait->number : XS_ALL));
+    }
+    return first_error(port, late, status);
+}

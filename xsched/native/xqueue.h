@@ -1,0 +1,95 @@
+/* A queue of calls that the engine lets through to a driver. Generated shims (replay.h) and the
+ * public C API (xsched.h) are both built on it.
+ *
+ * A call that may go at once is made on the caller's thread. Others are held, and made by the
+ * queue's worker thread, which also waits in the driver to learn of completions. A second thread
+ * waits in the engine, to deactivate and reactivate while the worker is blocked.
+ *
+ * Commands are numbered from 1. No function here changes errno.
+ */
+#ifndef XSCHED_XQUEUE_H
+#define XSCHED_XQUEUE_H
+#include "engine.h"
+
+#include <stddef.h>
+
+typedef struct XsQueue XsQueue;
+typedef struct XsCall XsCall;
+
+/* What the driver said to a launch. */
+typedef struct {
+    int64_t status;
+    uint64_t ticket; /* its name for the command, if it gives one */
+} XsOutcome;
+
+typedef struct {
+    uint64_t context, queue;
+} XsNative;
+
+typedef struct {
+    int64_t ok;
+    /* Waits for everything launched, or with `waits_by_ticket` for that command. */
+    int64_t (*wait)(XsNative native, uint64_t ticket);
+    void (*control)(XsNative native, XsActionKind action);
+    bool has_tickets, waits_by_ticket;
+    bool wait_clears_error; /* then what our own waits learn is kept for the program's next one */
+} XsDriver;
+
+/* NULL when memory runs out. The caller has one reference. */
+XsQueue *xs_queue_create(const XsEngineConfig *config, const XsDriver *driver, XsNative native);
+/* Waits for what was submitted, then stops using the driver. */
+void xs_queue_close(XsQueue *queue);
+void xs_queue_retain(XsQueue *queue);
+void xs_queue_release(XsQueue *queue);
+XsEngine *xs_queue_engine(XsQueue *queue);
+/* True on a thread that is calling a driver for a queue. What that calls is already scheduled. */
+bool xs_inside_driver(void);
+
+/* ---- Launching on the caller's thread ---- */
+
+/* Returns the command's number if it may be launched now, or else 0. */
+uint64_t xs_queue_try_turn(XsQueue *queue, XsCommand command);
+/* Blocks until the command may be launched, and returns its number. */
+uint64_t xs_queue_await_turn(XsQueue *queue, XsCommand command);
+/* Follows the launch that either of those allowed. */
+void xs_queue_end_turn(XsQueue *queue, XsOutcome outcome);
+
+/* ---- Holding ---- */
+
+/* A call to `run`, with room for its arguments. NULL when memory runs out, which the other
+ * xs_call functions and xs_queue_hold accept. */
+XsCall *xs_call_create(XsOutcome (*run)(void *arguments), size_t size);
+/* Redirects the pointer at `where` to a copy of `count` elements that lives as long as the
+ * command. Returns false if there is nothing to copy, or no room: the call is then refused. */
+bool xs_call_copy(XsCall *call, const void *where, uint64_t count, size_t size);
+/* Once the call is held, `finish` gets its arguments when it has ended or been dropped. */
+void xs_call_on_free(XsCall *call, void (*finish)(void *arguments));
+/* Takes over the call, and returns its number. Returns 0 if it cannot be held: await a turn. */
+uint64_t xs_queue_hold(XsQueue *queue, XsCommand command, XsCall *call, const void *arguments);
+/* Forgets the held calls that the engine has not let through. Their numbers are used again. */
+void xs_queue_drop(XsQueue *queue);
+/* Carries out what the engine now wants, and returns the last command that it has let through. */
+uint64_t xs_queue_review(XsQueue *queue);
+
+/* ---- Waiting. A number past the last command stands for the last. ---- */
+
+#define XS_ALL UINT64_MAX
+#define XS_NO_TIMEOUT UINT64_MAX
+
+uint64_t xs_queue_submitted(XsQueue *queue);
+/* Until the driver has been given the command. False if the monotonic clock reaches `until_ns`. */
+bool xs_queue_wait_launched(XsQueue *queue, uint64_t number, uint64_t until_ns);
+bool xs_queue_wait_completed(XsQueue *queue, uint64_t number, uint64_t until_ns);
+/* The caller has learnt from the driver that this command has ended. */
+void xs_queue_completed(XsQueue *queue, uint64_t number);
+/* The driver's ticket for a launched command, or the status with which it was refused. */
+XsOutcome xs_queue_outcome(XsQueue *queue, uint64_t number);
+/* The first refusal of a held command up to `number`, once; otherwise `ok`. */
+int64_t xs_queue_take_refusal(XsQueue *queue, uint64_t number);
+/* The first error that a wait of ours took from the driver, once; otherwise `ok`. */
+int64_t xs_queue_take_failure(XsQueue *queue);
+
+/* For a process that is exiting: gives the driver what is held, and schedules no more. */
+void xs_queue_abandon(XsQueue *queue, uint64_t until_ns);
+
+#endif

@@ -1,0 +1,178 @@
+"""Builds generated shims, which stand in for a driver's library under its own SONAME.
+
+A shim arrives by LD_LIBRARY_PATH, so only programs that load the driver ever see it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import xsched_autogen as autogen
+
+from xsched._errors import XschedError
+from xsched._platform import Platform, Shim
+from xsched.build import cached, compile_library
+
+__all__ = ["GeneratedPlatform", "build_shim", "link_flags"]
+
+_SOURCE_SUFFIXES = (".c", ".cpp")
+
+
+def build_shim(
+    *,
+    name: str,
+    header: Path,
+    library: Path,
+    prefix: str,
+    port: Path | None = None,
+    sources: Iterable[Path] = (),
+    defines: Iterable[str] = (),
+    include_dirs: Iterable[Path] = (),
+    flags: Iterable[str] = (),
+) -> Shim:
+    """Generate a shim on first use, and compile it with the hand-written `sources`.
+
+    They include "driver.h". It is built again when any of these files changes, or a header
+    beside one of them.
+    """
+    sources, flags = list(sources), list(flags)
+    recipe = autogen.Recipe(
+        name, header, library, prefix, port, tuple(include_dirs), tuple(defines)
+    )
+
+    def make(folder: Path) -> None:
+        driver, intercept = folder / "driver.h", folder / "intercept.c"
+        generated = autogen.generate(recipe, driver, intercept)
+        driver.write_bytes(os.fsencode(generated.driver))
+        intercept.write_bytes(os.fsencode(generated.intercept))
+        includes = [f"-I{item}" for item in (folder, *recipe.include_dirs)]
+        _link(folder, library, [intercept, *sources], [*includes, *flags], driver)
+
+    own = [*sources, *([port] if port else [])]
+    beside = sorted({path for item in own for path in item.parent.glob("*.h")})
+    # The vendor's files can be large, and are not edited in place.
+    vendors = [library, header, *sorted(header.parent.glob(f"{header.stem}*.h"))]
+    inputs = [repr(recipe), *flags, *map(_identity, vendors), *own, *beside]
+    with _as_xsched_errors():
+        folder = cached(name, [*inputs, Path(__file__), *autogen.generator_files()], make)
+    return Shim("LD_LIBRARY_PATH", folder)
+
+
+def link_flags(library: Path) -> list[str]:
+    """Flags that link a program to a driver in such a way that a shim can take its place."""
+    # The older DT_RPATH would win over LD_LIBRARY_PATH.
+    folder = library.parent
+    return [f"-L{folder}", f"-l:{library.name}", f"-Wl,--enable-new-dtags,-rpath,{folder}"]
+
+
+class GeneratedPlatform(Platform):
+    """The platform of a plugin made by `xsched autogen template`, whose files are in `folder`."""
+
+    def __init__(self, name: str, folder: Path) -> None:
+        self.name = name
+        self._folder = folder
+        self._record_path = next(iter(sorted(folder.glob(f"shim/**/{autogen.RECORD}"))), None)
+        self._record: dict[str, Any] = {}
+        if self._record_path:
+            self._record = json.loads(self._record_path.read_bytes())
+            self.max_level = self._record.get("max_level", 1)
+
+    def _path(self, recorded: str) -> Path:
+        return (self._record_path or self._folder).parent / recorded
+
+    def why_unavailable(self) -> str | None:
+        record, again = self._record, "run `xsched autogen gen`, and install the plugin again"
+        if record.get("version") != autogen.RECORD_VERSION:
+            return f"its shim has not been generated for this xsched: {again}"
+        if not Path(record["library"]).exists():
+            return f"{record['library']} is missing: install the driver"
+        port = self._folder / "port.toml"
+        if record["port"] and port.exists():
+            digest = hashlib.sha256(port.read_bytes()).hexdigest()
+            if digest != record["port"]:
+                return f"port.toml has changed since its shim was generated: {again}"
+        return None
+
+    def shims(self) -> Sequence[Shim]:
+        library, driver = Path(self._record["library"]), self._path(self._record["driver"])
+        files = [*self._folder.glob("shim/**/*"), *self._folder.glob("hal/**/*"), driver]
+        files = sorted(path for path in files if path.is_file())
+        sources = [path for path in files if path.suffix in _SOURCE_SUFFIXES]
+        folders = [self._folder / "hal" / "include", driver.parent]
+        flags = [f"-I{item}" for item in (*folders, *map(self._path, self._record["include"]))]
+
+        def make(folder: Path) -> None:
+            _link(folder, library, sources, flags, driver)
+
+        with _as_xsched_errors():
+            folder = cached(self.name, [_identity(library), Path(__file__), *files], make)
+        return [Shim("LD_LIBRARY_PATH", folder)]
+
+    def link_flags(self) -> Sequence[str]:
+        return link_flags(Path(self._record["library"]))
+
+
+@contextlib.contextmanager
+def _as_xsched_errors() -> Iterator[None]:
+    try:
+        yield
+    except autogen.AutogenError as error:
+        raise XschedError(str(error)) from None
+
+
+def _identity(path: Path) -> str:
+    status = path.stat()
+    return f"{path.resolve()} {status.st_size} {status.st_mtime_ns}"
+
+
+def _version_script(library: autogen.Library) -> str:
+    """Exports what the driver does, at the same versions, and nothing else."""
+    nodes: dict[str, list[str]] = {version: [] for version in library.versions or [""]}
+    for name, version in library.functions.items():
+        nodes[version or next(iter(nodes))].append(f"{name};")
+    lines = []
+    for position, (version, entries) in enumerate(nodes.items()):
+        names = " ".join(entries)
+        rest = "local: *;" if position == 0 else ""
+        lines.append(f"{version} {{ {f'global: {names}' if names else ''} {rest} }};\n")
+    return "".join(lines)
+
+
+def _link(folder: Path, real: Path, sources: list[Path], flags: list[str], driver: Path) -> None:
+    library = autogen.read_library(real)
+    if "/" in library.soname:
+        raise XschedError(f"{real} has a path as its SONAME, so no shim can take its place")
+    target = str(real.resolve())
+    script, empty, stub = folder / "exports.map", folder / "stub.c", folder / "stub"
+    script.write_text(_version_script(library))
+    # Linked to the driver itself, the shim would depend on that SONAME, which is its own. So it
+    # is linked to an empty library whose SONAME is the driver's full path.
+    empty.write_text("")
+    compile_library(stub, [empty], ["-Xlinker", f"-soname={target}"])
+    quoted = "".join(f"\\{byte:03o}" for byte in os.fsencode(target))
+    flags = [*flags, "-fvisibility=hidden", f'-DXS_LIBRARY="{quoted}"']
+    flags += ["-Xlinker", f"-soname={library.soname}", "-Xlinker", f"--version-script={script}"]
+    flags += ["-Wl,--no-as-needed", str(stub), "-Wl,--as-needed", "-ldl"]
+    shim = folder / library.soname
+    compile_library(shim, sources, flags)
+    empty.unlink()
+    stub.unlink()
+    _refuse_overloads(shim, driver)
+    # Programs also dlopen the name that the linker uses.
+    for alias in {real.name, re.sub(r"\.so\..*", ".so", shim.name)} - {shim.name}:
+        (folder / alias).symlink_to(shim.name)
+
+
+def _refuse_overloads(shim: Path, driver: Path) -> None:
+    """In C++, a handler with the wrong parameters is just another function, and is never called."""
+    declared = set(re.findall(rb"\bX\w+", driver.read_bytes()))
+    for length, rest in re.findall(rb"\0_Z(\d+)(X\w+)", shim.read_bytes()):
+        if (name := rest[: int(length)]) in declared:
+            raise XschedError(f"the handler {name.decode()} does not match its line in {driver}")
