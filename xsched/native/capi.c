@@ -372,7 +372,9 @@ XResult XQueueResume(XQueueHandle xq, int64_t flags) {
     return kXSchedSuccess;
 }
 
-/* ---- Hints ---- */
+/* ---- Hints, with the ranges of _hints.py ---- */
+
+#define HOUR_US 3600000000
 
 static XResult hint(XQueueHandle xq, XsHint name, int64_t value, int64_t lowest, int64_t highest) {
     USE_ENGINE(xq);
@@ -382,4 +384,28 @@ static XResult hint(XQueueHandle xq, XsHint name, int64_t value, int64_t lowest,
 
 XResult XHintPriority(XQueueHandle xq, int32_t priority) {
     return hint(xq, XS_HINT_PRIORITY, priority, -256, 255);
+}
+
+XResult XHintUtilization(XQueueHandle xq, int32_t utilization) {
+    return hint(xq, XS_HINT_UTILIZATION, utilization, 0, 100);
+}
+
+XResult XHintTimeslice(XQueueHandle xq, int64_t timeslice_us) {
+    return hint(xq, XS_HINT_TIMESLICE_US, timeslice_us, 100, 10000000);
+}
+
+XResult XHintDeadline(XQueueHandle xq, int64_t deadline_us) {
+    return hint(xq, XS_HINT_DEADLINE_US, deadline_us, 0, HOUR_US);
+}
+
+XResult XHintKDeadline(XQueueHandle xq, int64_t k) { return hint(xq, XS_HINT_K, k, 1, 4096); }
+
+XResult XHintLaxity(XQueueHandle xq, int64_t laxity_us, int32_t lax_priority,
+                    int32_t critical_priority) {
+    if (laxity_us < 0 || laxity_us > HOUR_US || lax_priority < -255 || lax_priority > 255 ||
+        critical_priority < -255 || critical_priority > 255)
+        return kXSchedErrorInvalidValue;
+    hint(xq, XS_HINT_LAX_PRIORITY, lax_priority, -255, 255);
+    hint(xq, XS_HINT_CRITICAL_PRIORITY, critical_priority, -255, 255);
+    return hint(xq, XS_HINT_LAXITY_US, laxity_us, 0, HOUR_US);
 }

@@ -194,18 +194,15 @@ void xs_port_add_queue(const XsPort *port, XsNative native, const XsDeviceKey *d
     errno = saved;
 }
 
-static int64_t first_error(const XsPort *port, int64_t earlier, int64_t later) {
-    return earlier == port->driver.ok ? later : earlier;
-}
-
 int64_t xs_port_remove(const XsPort *port, XsNative native) {
     int64_t status = port->driver.ok;
     Walk walk = walk_over(port, native);
     walk.removes = true;
     while (step(&walk)) {
+        if (port->destroy_drops) xs_queue_drop(walk.queue);
         xs_queue_close(walk.queue);
         xs_withdraw_queue(xs_queue_engine(walk.queue));
-        status = first_error(port, status, xs_queue_take_refusal(walk.queue, XS_ALL));
+        if (status == port->driver.ok) status = xs_queue_take_refusal(walk.queue, XS_ALL);
     }
     if (native.queue == XS_ANY) forget_context(port, native.context);
     return status;
@@ -242,28 +239,30 @@ XsWaitStep xs_wait_begin(XsWait *wait) {
         if (!reached) next = XS_TIMED_OUT;
         if (next != XS_ASK_DRIVER) continue;
         if (wait->native.queue != XS_ANY) wait->number = through;
-        if (number == XS_ALL) continue;
-        XsOutcome outcome = xs_queue_outcome(walk.queue, number);
-        wait->ticket = outcome.ticket;
-        wait->late = outcome.status;
-        if (outcome.status != driver->ok) next = XS_REFUSED;
+        if (number != XS_ALL) {
+            XsOutcome outcome = xs_queue_outcome(walk.queue, number);
+            wait->ticket = outcome.ticket;
+            wait->late = outcome.status;
+            if (wait->late != driver->ok) xs_queue_take_refusal(walk.queue, number);
+        }
+        /* The driver's own wait would have ended with this error, and done no more. */
+        if (wait->late == driver->ok && wait->native.queue != XS_ANY)
+            wait->late = xs_queue_take_failure(walk.queue);
+        if (wait->late != driver->ok) next = XS_FAILED;
     }
     return next;
 }
 
 int64_t xs_wait_end(XsWait *wait, int64_t status) {
-    const XsPort *port = wait->port;
+    int64_t ok = wait->port->driver.ok;
     bool one_queue = wait->native.queue != XS_ANY;
-    bool ended = status == port->driver.ok && wait->timeout_us == XS_NO_TIMEOUT;
-    int64_t late = wait->late;
-    for (Walk walk = walk_over(port, wait->native); step(&walk);) {
-        if (ended && one_queue && late == port->driver.ok)
-            xs_queue_completed(walk.queue, wait->number);
-        late = first_error(port, late, xs_queue_take_failure(walk.queue));
-        /* One status cannot carry two errors, so a refusal stays for the next wait. */
-        if (wait->late != port->driver.ok || first_error(port, late, status) == port->driver.ok)
-            late = first_error(
-                port, late, xs_queue_take_refusal(walk.queue, one_queue ? wait->number : XS_ALL));
+    bool ended = one_queue && status == ok && wait->timeout_us == XS_NO_TIMEOUT;
+    for (Walk walk = walk_over(wait->port, wait->native); step(&walk);) {
+        if (ended) xs_queue_completed(walk.queue, wait->number);
+        /* One status cannot carry two errors, so a second stays for the next wait. */
+        if (status == ok && !one_queue) status = xs_queue_take_failure(walk.queue);
+        if (status == ok)
+            status = xs_queue_take_refusal(walk.queue, one_queue ? wait->number : XS_ALL);
     }
-    return first_error(port, late, status);
+    return status;
 }

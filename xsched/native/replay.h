@@ -15,6 +15,7 @@ extern "C" {
 typedef struct {
     const char *platform;
     int max_level, default_level;
+    bool destroy_drops; /* destroying a queue cancels its unfinished commands */
     XsDriver driver;
 } XsPort;
 
@@ -55,8 +56,8 @@ int64_t xs_port_remove(const XsPort *port, XsNative native);
 /* Waits until the driver has what they hold. A refusal replaces an `ok` in `late`, if given. */
 void xs_port_drain(const XsPort *port, XsNative native, int64_t *late);
 
-/* Brackets a wait of the program's. Unless `begin` says that the time is up, or the ticket is that
- * of a refused launch, the caller makes the driver's call, with `ticket`, and passes its status to
+/* Brackets a wait of the program's. Unless `begin` says that the time is up, or already has the
+ * error in `late`, the caller makes the driver's call, with `ticket`, and passes its status to
  * `end`, which returns the status for the program. */
 typedef struct {
     const XsPort *port;
@@ -66,7 +67,7 @@ typedef struct {
     uint64_t ticket;
     int64_t late;
 } XsWait;
-typedef enum { XS_ASK_DRIVER, XS_TIMED_OUT, XS_REFUSED } XsWaitStep;
+typedef enum { XS_ASK_DRIVER, XS_TIMED_OUT, XS_FAILED } XsWaitStep;
 XsWaitStep xs_wait_begin(XsWait *wait);
 int64_t xs_wait_end(XsWait *wait, int64_t status);
 

@@ -6,12 +6,19 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
 enum { MAX_HELD_CALLS = 1 << 16 };
 #define IDLE_US (3600 * 1000000ull)
+
+/* An error that the program has yet to be told of. */
+typedef struct {
+    int64_t status;
+    char text[256];
+} Error;
 
 struct XsQueue {
     XsEngine *engine;
@@ -25,7 +32,7 @@ struct XsQueue {
     XsCallList held, in_flight; /* a driver may read the copies until the command ends */
     size_t bytes;
     XsTickets tickets;
-    int64_t refusal, failure;
+    Error refusal, failure;
     uint64_t refused;
 
     /* Each of these is done by one thread at a time. */
@@ -36,6 +43,7 @@ struct XsQueue {
 };
 
 static _Thread_local int driver_depth;
+static _Thread_local Error taken;
 
 bool xs_inside_driver(void) { return driver_depth; }
 
@@ -53,6 +61,23 @@ static void leave_driver(XsQueue *queue, int saved_errno) {
     driver_depth--;
     lock(queue);
 }
+
+/* Called on the thread that got the status. The driver's function only returns a pointer. */
+static void keep_error(XsQueue *queue, Error *error, int64_t status) {
+    const char *text = queue->driver.last_error ? queue->driver.last_error() : NULL;
+    error->status = status;
+    snprintf(error->text, sizeof error->text, "%s", text ? text : "");
+}
+
+static int64_t take_error(XsQueue *queue, Error *error) {
+    int64_t status = error->status;
+    if (status != queue->driver.ok) taken = *error;
+    error->status = queue->driver.ok;
+    return status;
+}
+
+const char *xs_late_error(void) { return *taken.text ? taken.text : NULL; }
+void xs_forget_late_error(void) { *taken.text = '\0'; }
 
 /* False once the time is up. */
 static bool await_progress(XsQueue *queue, uint64_t until_ns) {
@@ -129,8 +154,8 @@ static void replay_next(XsQueue *queue) {
     leave_driver(queue, saved);
     finish_launch(queue, outcome);
     xs_calls_append(&queue->in_flight, call);
-    if (outcome.status != queue->driver.ok && !queue->refused) {
-        queue->refusal = outcome.status;
+    if (outcome.status != queue->driver.ok && queue->refusal.status == queue->driver.ok) {
+        keep_error(queue, &queue->refusal, outcome.status);
         queue->refused = call->number;
     }
     announce_progress(queue);
@@ -163,7 +188,9 @@ static void wait_in_driver(XsQueue *queue, uint64_t through) {
         int64_t status = driver->wait(queue->native, run.outcome.ticket);
         leave_driver(queue, saved);
         queue->waiting = false;
-        if (driver->wait_clears_error && queue->failure == driver->ok) queue->failure = status;
+        if (driver->wait_clears_error && status != driver->ok &&
+            queue->failure.status == driver->ok)
+            keep_error(queue, &queue->failure, status);
     }
     complete(queue, through);
 }
@@ -395,17 +422,15 @@ XsOutcome xs_queue_outcome(XsQueue *queue, uint64_t number) {
 
 int64_t xs_queue_take_refusal(XsQueue *queue, uint64_t number) {
     lock(queue);
-    bool due = queue->refused && queue->refused <= number;
-    int64_t status = due ? queue->refusal : queue->driver.ok;
-    if (due) queue->refused = 0;
+    bool due = queue->refused <= number;
+    int64_t status = due ? take_error(queue, &queue->refusal) : queue->driver.ok;
     unlock(queue);
     return status;
 }
 
 int64_t xs_queue_take_failure(XsQueue *queue) {
     lock(queue);
-    int64_t status = queue->failure;
-    queue->failure = queue->driver.ok;
+    int64_t status = take_error(queue, &queue->failure);
     unlock(queue);
     return status;
 }
@@ -419,7 +444,7 @@ XsQueue *xs_queue_create(const XsEngineConfig *config, const XsDriver *driver, X
         queue->driver = *driver;
         queue->native = native;
         queue->references = 1;
-        queue->failure = driver->ok;
+        queue->refusal.status = queue->failure.status = driver->ok;
         pthread_condattr_t monotonic;
         pthread_condattr_init(&monotonic);
         pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);

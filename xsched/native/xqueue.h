@@ -31,6 +31,7 @@ typedef struct {
     /* Waits for everything launched, or with `waits_by_ticket` for that command. */
     int64_t (*wait)(XsNative native, uint64_t ticket);
     void (*control)(XsNative native, XsActionKind action);
+    const char *(*last_error)(void); /* the calling thread's, if the driver keeps such a text */
     bool has_tickets, waits_by_ticket;
     bool wait_clears_error; /* then what our own waits learn is kept for the program's next one */
 } XsDriver;
@@ -88,6 +89,10 @@ XsOutcome xs_queue_outcome(XsQueue *queue, uint64_t number);
 int64_t xs_queue_take_refusal(XsQueue *queue, uint64_t number);
 /* The first error that a wait of ours took from the driver, once; otherwise `ok`. */
 int64_t xs_queue_take_failure(XsQueue *queue);
+
+/* The driver's text for the error that this thread took last, or NULL. */
+const char *xs_late_error(void);
+void xs_forget_late_error(void);
 
 /* For a process that is exiting: gives the driver what is held, and schedules no more. */
 void xs_queue_abandon(XsQueue *queue, uint64_t until_ns);

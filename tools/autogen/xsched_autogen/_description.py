@@ -16,6 +16,7 @@ from xsched_autogen._port import (
     Create,
     Destroy,
     Drain,
+    LastError,
     Launch,
     Piece,
     Port,
@@ -29,6 +30,7 @@ from xsched_autogen._table import Table
 VERSION = "1"
 _CONTROLS = ("deactivate", "reactivate", "interrupt", "restore")
 _CREATION = ("create", "destroy", "handle", "device")
+_HABITS = ("wait_clears_error", "destroy_drops", "default_level", "last_error")
 _WORD = Type("uint64_t @", "integer")
 
 
@@ -89,9 +91,7 @@ class _QueueReader:
         self._names = names
         self._ok = ok
         self._roles: dict[str, Role] = {}
-        self._table = top.table("queue").allow(
-            *_CREATION, *_CONTROLS, "context", "wait", "wait_clears_error", "default_level"
-        )
+        self._table = top.table("queue").allow(*_CREATION, *_CONTROLS, "context", "wait", *_HABITS)
         self._context: Handle | None = None
         self._queue = Handle(_WORD, "")
 
@@ -346,4 +346,15 @@ class _QueueReader:
             has_tickets=any(tickets),
             controls=controls,
             default_level=int(level),
+            destroy_drops=table.flag("destroy_drops", default=False),
+            last_error=self._last_error(),
         )
+
+    def _last_error(self) -> str | None:
+        if "last_error" not in self._table:
+            return None
+        function = self._called(self._table, "last_error")
+        if function.parameters or str(function.returns.target) not in ("char", "const char"):
+            raise self._table.error("last_error", "name a function like `const char *f(void)`")
+        self._assign(self._table, "last_error", function, LastError())
+        return function.name

@@ -70,7 +70,11 @@ class Around(NamedTuple):
     template: str = "around"
 
 
-Role = Create | Destroy | Launch | Wait | Drain | Around
+class LastError(NamedTuple):
+    template: str = "last_error"
+
+
+Role = LastError | Create | Destroy | Launch | Wait | Drain | Around
 
 
 class Queues(NamedTuple):
@@ -85,6 +89,8 @@ class Queues(NamedTuple):
     has_tickets: bool
     controls: dict[str, str]
     default_level: int
+    destroy_drops: bool
+    last_error: str | None
 
     @property
     def max_level(self) -> int:

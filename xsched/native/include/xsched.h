@@ -106,6 +106,17 @@ XResult XQueueResume(XQueueHandle xq, int64_t flags);
 
 /* From -255 to 255, and larger wins; -256 never runs. */
 XResult XHintPriority(XQueueHandle xq, int32_t priority);
+/* The queue's share of its device, from 0 to 100. */
+XResult XHintUtilization(XQueueHandle xq, int32_t utilization);
+/* From 100 us to 10 s. */
+XResult XHintTimeslice(XQueueHandle xq, int64_t timeslice_us);
+/* Counted from when the queue becomes ready; up to an hour. */
+XResult XHintDeadline(XQueueHandle xq, int64_t deadline_us);
+/* How many of the earliest deadlines run together. */
+XResult XHintKDeadline(XQueueHandle xq, int64_t k);
+/* The queue has `lax_priority` until it has waited that long, and then `critical_priority`. */
+XResult XHintLaxity(XQueueHandle xq, int64_t laxity_us, int32_t lax_priority,
+                    int32_t critical_priority);
 
 #ifdef __cplusplus
 }
