@@ -16,9 +16,9 @@ _COMMANDS = {
 
 @hookimpl
 def xsched_policies() -> Iterable[type[Policy]]:
-    from xsched.policies.hpf import HighestPriorityFirst
+    from xsched.policies import BUILT_IN
 
-    return [HighestPriorityFirst]
+    return BUILT_IN
 
 
 @hookimpl

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
 from xsched._hints import Hints
@@ -20,6 +20,12 @@ class QueueView(NamedTuple):
     ready_since_us: int = 0
     busy_us: int = 0
     """The device time that it has used so far."""
+    waited_us: int = 0
+    """How long it has been ready, so far, with nothing on the device."""
+    cpu_priority: int = 0
+    """Its process's: minus the nice value, 20 plus a real-time priority, or -20 for SCHED_IDLE."""
+    focused: bool = False
+    """Its process owns the active window."""
 
     @property
     def priority(self) -> int:
@@ -37,10 +43,10 @@ class Decision(NamedTuple):
     """A rank for each queue's id. None holds the queue even on an idle device."""
     wake_at_us: int | None = None
     """When to decide again. The ranks lapse soon after, in case the server has stopped."""
-    wake_on_ready: bool = False
-    """Decide again when an idle queue becomes ready."""
+    wake_on_ready: Collection[int] = ()
+    """Decide again when one of these queues next becomes ready."""
     width: int = 1
-    from_ready: frozenset[int] = frozenset()
+    from_ready: Collection[int] = ()
     """The queues whose rank is in microseconds, counted from whenever they become ready."""
 
 
@@ -53,7 +59,7 @@ class Policy(ABC):
 
     name: ClassVar[str]
     hints: ClassVar[frozenset[str]] = frozenset({"priority"})
-    """The fields of Hints that it heeds."""
+    """The fields of Hints that it heeds, and "focus" if it heeds the active window."""
     spans_devices: ClassVar[bool] = False
     """All devices make one domain, where otherwise each is its own."""
 

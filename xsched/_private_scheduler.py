@@ -16,7 +16,7 @@ class Scheduler:
     They compete with one another and with nobody else, and no server is needed.
     """
 
-    def __init__(self, policy: str | type[Policy] = "HPF") -> None:
+    def __init__(self, policy: str | type[Policy] = "default") -> None:
         from xsched._server.listener import listen
         from xsched._server.loop import Server
 

@@ -40,6 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="-255 to 255, default 0; larger wins, and -256 never runs",
     )
+    add("--utilization", type=_hint("utilization"), metavar="PERCENT", help="its share, 0 to 100")
     add("--level", type=int, choices=(1, 2, 3), help="how deeply the program may be preempted")
     add("--platform", action="append", default=[], metavar="NAME", help="only this API; repeatable")
     add("--verbose", action="store_true", help="say on stderr which queues are taken over")
@@ -60,6 +61,7 @@ def run(options: argparse.Namespace) -> int:
         return 2
     settings = {
         VARIABLES["priority"]: options.priority,
+        VARIABLES["utilization"]: options.utilization,
         "XSCHED_AUTO_XQUEUE_LEVEL": options.level,
         "XSCHED_VERBOSE": 1 if options.verbose else None,
         "XSCHED_TRACE_CALLS": 1 if options.trace_calls else None,

@@ -85,7 +85,7 @@ def _serve(path: Path, options: argparse.Namespace) -> None:
     # Loaded before we listen, so that no client waits for it.
     from xsched._server.loop import Server
 
-    policy = _plugins.choose("policy", "HPF", _plugins.policies())
+    policy = _plugins.choose("policy", "default", _plugins.policies())
     idle_exit_s = options.idle_exit or (_IDLE_EXIT_S if options.detach else None)
     with listen(path) as listener:
         if options.detach:

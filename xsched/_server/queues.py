@@ -68,6 +68,7 @@ class Queue:
             is_ready(slot, now_ns) and not self.barred,
             min(slot.ready_since_ns, now_ns) // 1000,
             stopwatch_us(slot.report.busy, now_ns),
+            stopwatch_us(slot.report.waited, now_ns),
         )
 
     def state(self, now_ns: int) -> str:

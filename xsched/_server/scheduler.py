@@ -102,7 +102,7 @@ class Scheduler:
         decision = domain.policy.decide(views, now_ns // 1000)
         domain.wake_at_ns = None if decision.wake_at_us is None else decision.wake_at_us * 1000
         idle = (domain.queues[view.id] for view in views if not view.ready)
-        domain.awaited = [queue for queue in idle if decision.wake_on_ready and not queue.barred]
+        domain.awaited = [q for q in idle if q.id in decision.wake_on_ready and not q.barred]
         self._publish(domain, decision)
         # One that became ready while we were deciding did not know to ring.
         now_ns = time.monotonic_ns()
@@ -111,7 +111,7 @@ class Scheduler:
 
     def _publish(self, domain: Domain, decision: Decision) -> None:
         expires_ns = 0 if domain.wake_at_ns is None else domain.wake_at_ns + _GRACE_NS
-        varies = bool(expires_ns) or decision.wake_on_ready
+        varies = bool(expires_ns or decision.wake_on_ready)
         awaited = set(domain.awaited)
         for queue in domain.queues.values():
             rank, slot = decision.ranks[queue.id], queue.slot

@@ -1,0 +1,161 @@
+"""What the share policies have in common: tenants take turns, the least indebted first."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+
+from xsched import Decision, Policy, QueueView
+from xsched.policies._usage import Meter, Usage
+
+ROUND_US = 20_000  # in which each tenant has a turn, unless a timeslice hint says otherwise
+_SHORTEST_TURN_US = 1_000
+_RANKS_IN_TIER = 10_000  # twice the most queues there can be, and more
+
+
+@dataclass(eq=False, slots=True)
+class Tenant:
+    """The queues that have one share between them."""
+
+    queues: list[QueueView] = field(default_factory=list)
+    utilization: int | None = None
+    ready: bool = False
+    used_us: float = 0
+    """Since the last decision."""
+    hungry: bool = False
+    """It has wanted the device nearly all the time since then."""
+    share: float = 1
+    debt_us: float = 0
+    """How much device time it has had beyond its share."""
+
+    @property
+    def active(self) -> bool:
+        return self.ready or self.used_us > 0
+
+
+class SharePolicy(Policy):
+    """Subclasses say what a tenant is, and may add tiers or weights of their own."""
+
+    hints = frozenset({"utilization", "timeslice_us"})
+
+    def __init__(self) -> None:
+        self._meter = Meter()
+        self.tenants: dict[tuple[int, Hashable], Tenant] = {}
+        self.elapsed_us = 0
+
+    def tenant_of(self, queue: QueueView) -> Hashable:
+        return queue.pid
+
+    def tier_of(self, queue: QueueView) -> int:
+        """Only tenants of one tier share. A lower tier goes first."""
+        return 0
+
+    def takes_turns(self, tenants: Sequence[Tenant]) -> bool:
+        return len(tenants) > 1
+
+    def weigh(self, tenants: Sequence[Tenant]) -> list[float]:
+        """Tenants with no hint split what the others leave of 100, and never starve."""
+        asked = [tenant.utilization for tenant in tenants if tenant.active]
+        remainder = max(100 - sum(filter(None, asked)), 1) / max(asked.count(None), 1)
+        return [remainder if t.utilization is None else t.utilization for t in tenants]
+
+    def decide(self, queues: Sequence[QueueView], now_us: int) -> Decision:
+        self._group(queues)
+        self._charge(self._meter.read(queues, now_us))
+        tiers = defaultdict(list)
+        for (tier, _), tenant in self.tenants.items():
+            tiers[tier].append(tenant)
+
+        ranks: dict[int, int | None] = {}
+        turns_us, awaited = [], set()
+        for tier, tenants in tiers.items():
+            first_rank = tier * _RANKS_IN_TIER
+            if not self.takes_turns(tenants):
+                ranks |= {queue.id: first_rank for tenant in tenants for queue in tenant.queues}
+                continue
+            round_us = round_of(tenants)
+            order = self._settle(tenants, round_us)
+            # Work once launched can't be taken back, so one that is deep in debt must not slip a
+            # long kernel into a moment's pause of those that it owes.
+            owed = False
+            for rank, tenant in enumerate(order, first_rank):
+                held = owed and tenant.debt_us > max(round_us, ROUND_US)
+                owed |= tenant.hungry and tenant.debt_us < 1
+                for queue in tenant.queues:
+                    ranks[queue.id] = None if held else rank
+            if sum(tenant.active for tenant in tenants) > 1:
+                turns_us.append(_turn_us(order, round_us))
+            else:
+                awaited |= {q.id for tenant in tenants if not tenant.ready for q in tenant.queues}
+        return Decision(ranks, now_us + min(turns_us) if turns_us else None, awaited)
+
+    def _group(self, queues: Sequence[QueueView]) -> None:
+        known, self.tenants = self.tenants, {}
+        for queue in queues:
+            key = self.tier_of(queue), self.tenant_of(queue)
+            if not (tenant := self.tenants.get(key)):
+                tenant = self.tenants[key] = known.get(key) or Tenant()
+                tenant.queues, tenant.utilization, tenant.ready = [], None, False
+            tenant.queues.append(queue)
+            tenant.ready |= queue.ready
+            if queue.hints.utilization is not None:
+                tenant.utilization = max(queue.hints.utilization, tenant.utilization or 0)
+
+    def _charge(self, usage: Usage) -> None:
+        elapsed_us = self.elapsed_us = usage.elapsed_us
+        for tenant in self.tenants.values():
+            busy_us = waited_us = 0
+            for queue in tenant.queues:
+                busy_us += usage.busy_us[queue.id]
+                waited_us += usage.waited_us[queue.id]
+            tenant.used_us = min(busy_us, elapsed_us)
+            if elapsed_us:
+                tenant.hungry = busy_us + waited_us > 0.9 * elapsed_us
+        # At each switch two tenants have work in flight. Charging both in full for that time
+        # would cost the one with the shorter turns more of its share.
+        users = [tenant for tenant in self.tenants.values() if tenant.used_us]
+        overlap_us = sum(tenant.used_us for tenant in users) - elapsed_us
+        for tenant in users if overlap_us > 0 else ():
+            count = len(users)
+            tenant.used_us = max(tenant.used_us - overlap_us / count, tenant.used_us / count)
+
+    def _settle(self, tenants: Sequence[Tenant], round_us: int) -> list[Tenant]:
+        """Brings the debts up to date, and returns the tenants in the order of their claims."""
+        weights = dict(zip(tenants, self.weigh(tenants), strict=True))
+        total = sum(weight for tenant, weight in weights.items() if tenant.active)
+        sharers = [tenant for tenant in tenants if weights[tenant]]
+        # Those with a share of 0 take what is left over, in equal parts.
+        scavengers = [tenant for tenant in tenants if not weights[tenant]]
+        for tenant, weight in weights.items():
+            tenant.share = weight / max(total, weight) if weight else 1 / len(scavengers)
+            tenant.debt_us += tenant.used_us
+        for peers in filter(None, (sharers, scavengers)):
+            # Debts count from the hungry tenant that has had least. Nobody else is owed more than
+            # half a turn, so a sleeper cannot hoard.
+            hungry = [_lead_us(tenant) for tenant in peers if tenant.hungry]
+            par_us = min(hungry) if hungry else max(map(_lead_us, peers))
+            for tenant in peers:
+                tenant.debt_us = max(_lead_us(tenant) - par_us, -round_us / 2) * tenant.share
+            peers.sort(key=_lead_us)
+        return sharers + scavengers
+
+
+def round_of(tenants: Sequence[Tenant]) -> int:
+    asked = (queue.hints.timeslice_us for tenant in tenants for queue in tenant.queues)
+    return min(filter(None, asked), default=ROUND_US)
+
+
+def _lead_us(tenant: Tenant) -> float:
+    """How long the device must serve everyone before this tenant's debt is paid."""
+    return tenant.debt_us / tenant.share
+
+
+def _turn_us(order: Sequence[Tenant], round_us: int) -> int:
+    """The runner goes on until it is half a round ahead of the next in line."""
+    ready = [tenant for tenant in order if tenant.ready]
+    if len(ready) < 2:
+        return max(round_us // 2, _SHORTEST_TURN_US)
+    runner, following = ready[:2]
+    turn_us = (abs(_lead_us(following) - _lead_us(runner)) + round_us / 2) * runner.share
+    return int(max(min(turn_us, round_us), _SHORTEST_TURN_US))
