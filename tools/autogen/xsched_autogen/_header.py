@@ -57,8 +57,8 @@ def _parse(source: Preprocessed, paths: Sequence[Path], flags: Sequence[str]) ->
     except (c_parser.ParseError, AssertionError) as error:
         # The compiler explains a real mistake better, and always with its line.
         check = [*compiler(), "-fsyntax-only", "-w", "-x", "c", "-std=gnu11", *flags]
-        includes = [part for path in paths for part in ("-include", str(path.absolute()))]
-        run_tool([*check, *includes, "-"], "gcc")
+        includes = [part for path in paths[:-1] for part in ("-include", str(path.absolute()))]
+        run_tool([*check, *includes, str(paths[-1].absolute())], "gcc")
         raise AutogenError(f"{error}: this is an extension of C that cannot be read") from None
 
 

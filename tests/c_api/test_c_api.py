@@ -1,0 +1,64 @@
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.autogen.support import DRIVERS, STRICT, build_program
+from tests.support import ROOT, run, xsched
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    flags = [f"-I{DRIVERS}", *xsched("config", "--cflags", "--libs").stdout.split()]
+    output = tmp_path_factory.mktemp("c_api") / "scenarios"
+    return build_program(output, Path(__file__).with_name("scenarios.c"), None, *flags)
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        "suspension_holds_commands_in_order",
+        "dropped_commands_never_run",
+        "each_level_stops_work_in_its_own_way",
+        "the_threshold_bounds_commands_in_flight",
+        "errors_are_returned_once",
+        "a_callback_may_submit_but_not_wait",
+        "misuse_is_an_error",
+        "many_threads_lose_nothing",
+    ],
+)
+def test_scenario(program, server, scenario):
+    assert run(program, scenario, timeout=60).stderr == ""
+
+
+def test_commands_run_without_a_server(program, socket_path):
+    run(program, "works_without_a_server", timeout=60)
+
+
+def test_hints_reach_the_server(program, server, spawn):
+    process = spawn(program, "gives_hints")
+    server.queue_of(process, platform="test", device="text", priority=7, commands_completed=1)
+
+
+def test_the_example_runs_as_the_docs_say(tmp_path, server):
+    script = re.search(r"```sh\n(.*?)```", (ROOT / "docs/c-api.md").read_text(), re.DOTALL)[1]
+    script = script.replace("xsched run --", "")  # which would build every platform's shim
+    output = run("bash", "-ec", script, cwd=tmp_path, env=os.environ | {"XSCHED": str(ROOT)}).stdout
+    assert re.fullmatch(r"urgent ran 3 commands while batch ran \d+\n.* all 20\n", output)
+
+
+@pytest.mark.parametrize("language", [["c", "-std=c99"], ["c++", "-std=c++11"]])
+def test_the_header_stands_alone(language):
+    flags = [*STRICT, "-pedantic", *xsched("config", "--cflags").stdout.split()]
+    run("cc", *flags, "-fsyntax-only", "-x", *language, "-", input="#include <xsched.h>\n")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [([], "--cflags, --libs or both"), (["--libs", "--platform", "nope"], "no platform is called")],
+)
+def test_config_names_a_mistake(arguments, message):
+    result = xsched("config", *arguments, check=False)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert message in result.stderr

@@ -1,0 +1,37 @@
+import os
+import re
+import shlex
+import sys
+
+from tests.autogen.support import PIP_OPTIONS
+from tests.support import ROOT, run
+
+GUIDE = (ROOT / "docs" / "porting.md").read_text()
+
+
+def test_the_guides_commands_port_the_toy_driver(tmp_path, server):
+    site = tmp_path / "site"
+    pip = shlex.join([sys.executable, "-m", "pip", "install", *PIP_OPTIONS, "--target", str(site)])
+    script = f'set -e\npip() {{ shift; {pip} "$@"; }}\n'
+    script += "".join(re.findall(r"```sh\n(.*?)```", GUIDE, re.DOTALL))
+    variables = {
+        "XSCHED": str(ROOT),
+        "PYTHONPATH": str(site),
+        "XSCHED_CACHE_DIR": str(tmp_path / "cache"),
+        "XSCHED_CFLAGS": os.environ.get("XSCHED_CFLAGS", "") + " -Werror",
+    }
+    (tmp_path / "work").mkdir()
+    result = run("bash", "-c", script, cwd=tmp_path / "work", env=os.environ | variables)
+
+    assert "scheduled up to Level 3" in result.stdout
+    calls = ["toyQueueCreate", "toySum", "toyQueueWait", "toyQueueDestroy"]
+    assert result.stderr.splitlines() == [f"xsched: {name}" for name in calls]
+    assert "urgent: 20 right sums" in result.stdout
+    assert "batch: 150 right sums" in result.stdout
+    # Fourteen checks and the template's own test. The template's unfilled rig is skipped.
+    assert "15 passed" in result.stdout
+
+
+def test_level_1_takes_under_30_lines():
+    description = re.search(r"<<'END'\n(.*?)END", GUIDE, re.DOTALL)[1]
+    assert len(description.splitlines()) <= 30
