@@ -1,0 +1,47 @@
+"""A simulated output-stationary systolic array, with its driver, compiler and Verilog.
+
+PyTorch support is in `xsched_systolic_sim.pytorch`, which alone needs torch.
+"""
+
+from xsched_systolic_sim._accelerator import Accelerator
+from xsched_systolic_sim._array import Array, Counters, Peaks
+from xsched_systolic_sim._case import Case, Layer, Result
+from xsched_systolic_sim._compiler import OverflowWarning, compile_conv2d, compile_layers
+from xsched_systolic_sim._driver import Context, Memory, Program, Queue, Stats
+from xsched_systolic_sim._errors import SystolicError
+from xsched_systolic_sim._files import compile_folder, read_case, read_dump, write_case, write_dump
+from xsched_systolic_sim._native import NATIVE_FOLDER
+from xsched_systolic_sim._rtl import RTL_FOLDER, run_rtl
+from xsched_systolic_sim._scalesim import Product, read_config, read_topology
+from xsched_systolic_sim._simulator import simulate
+
+__all__ = [
+    "NATIVE_FOLDER",
+    "RTL_FOLDER",
+    "Accelerator",
+    "Array",
+    "Case",
+    "Context",
+    "Counters",
+    "Layer",
+    "Memory",
+    "OverflowWarning",
+    "Peaks",
+    "Product",
+    "Program",
+    "Queue",
+    "Result",
+    "Stats",
+    "SystolicError",
+    "compile_conv2d",
+    "compile_folder",
+    "compile_layers",
+    "read_case",
+    "read_config",
+    "read_dump",
+    "read_topology",
+    "run_rtl",
+    "simulate",
+    "write_case",
+    "write_dump",
+]

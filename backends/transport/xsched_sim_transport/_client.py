@@ -26,7 +26,7 @@ MAX_QUEUES = 1024
 MAX_UNFINISHED = 4096
 
 _SUMS = ("busy_cycles", "switch_cycles", "submitted", "completed", "failed", "preemptions")
-_LATEST = ("preemption_delay", "last_start", "last_end")
+_LATEST = ("preemption_delay", "last_start", "last_end", "held_level")
 # One series for the whole device, so that another context's handle is never valid here.
 _handles = itertools.count(1)
 

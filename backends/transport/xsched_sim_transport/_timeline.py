@@ -76,6 +76,7 @@ class Timeline:
             queue.deactivated = action is Preemption.DEACTIVATE
         else:
             queue.interrupted = action is Preemption.INTERRUPT
+        queue.stats["held_level"] = 3 if queue.interrupted else 2 if queue.deactivated else 0
         if queue.until is Until.END:
             queue.asked_at = None
         elif not was_held:

@@ -56,6 +56,7 @@ typedef struct {
     uint64_t preemption_delay; /* from the latest deactivate or interrupt until it was off */
     uint64_t last_start;       /* when the latest command first got the device */
     uint64_t last_end;
+    uint64_t held_level;              /* 3 while interrupted, else 2 while deactivated, else 0 */
     uint64_t counters[XSIM_COUNTERS]; /* the model's own, in the order of its counter_names */
 } xsim_stats;
 

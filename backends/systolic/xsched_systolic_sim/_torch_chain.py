@@ -1,0 +1,141 @@
+"""Compiles a model that is nothing but products into one program, which needs no host."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch.overrides import TorchFunctionMode
+
+from xsched_systolic_sim._accelerator import Floats
+from xsched_systolic_sim._array import Array, Words
+from xsched_systolic_sim._case import Case
+from xsched_systolic_sim._compiler import OverflowWarning, compile_conv2d, compile_layers
+from xsched_systolic_sim._errors import SystolicError
+
+Tensor = Any
+_FEWEST_LEVELS = 16
+_CONV_ARGUMENTS = ("input", "weight", "bias", "stride", "padding", "dilation", "groups")
+
+
+class CompiledModel(NamedTuple):
+    case: Case
+    output_shape: tuple[int, ...]
+    scale: float
+    """The worth of 1 in the result. It is 1 if the model and its input hold only whole numbers."""
+    is_convolution: bool
+
+    def output(self, dram: Words) -> Tensor:
+        """The model's result, as float64, from the DRAM after a run."""
+        if self.is_convolution:
+            pixels = np.hstack([layer.output(dram) for layer in self.case.layers])
+            height, width = self.output_shape[-2:]
+            words = pixels.reshape(-1, height, width, pixels.shape[1]).transpose(0, 3, 1, 2)
+        else:
+            words = self.case.layers[-1].output(dram)
+        return torch.from_numpy(words.reshape(self.output_shape) * self.scale)
+
+
+def _refuse(what: str) -> SystolicError:
+    return SystolicError(
+        f"one program cannot hold {what}, which needs the host. Use torch.compile(model, "
+        'backend="systolic", options={"save_to": FOLDER}) to get a program for each product'
+    )
+
+
+class _Recorder(TorchFunctionMode):  # type: ignore[misc]
+    """Notes a chain of products, each of which takes the result of the one before."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.operands: list[Tensor] = []  # the first product's input, then each one's weights
+        self.convolution: dict[str, Any] | None = None
+        self.latest: Tensor = None
+
+    def __torch_function__(
+        self, function: Any, types: object, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        result = function(*args, **(kwargs or {}))
+        name = function.__name__.strip("_")
+        if name in ("linear", "conv2d", "matmul", "mm"):
+            self._note(name, {**dict(zip(_CONV_ARGUMENTS, args, strict=False)), **(kwargs or {})})
+            self.latest = result
+        elif self.operands and any(arg is self.latest for arg in args):
+            unchanged = result is self.latest and not result._version
+            if isinstance(result, torch.Tensor) and not unchanged:
+                raise _refuse(name)
+        return result
+
+    def _note(self, name: str, arguments: dict[str, Any]) -> None:
+        x, weight = arguments.pop("input"), arguments.pop("weight")
+        if arguments.pop("bias", None) is not None:
+            raise _refuse("a bias")
+        if not self.operands:
+            self.operands.append(x)
+        elif name == "conv2d" or self.convolution is not None:
+            raise _refuse("a convolution together with another layer")
+        elif x is not self.latest:
+            raise _refuse("a product that does not take the result of the one before")
+        if name == "conv2d":
+            self.convolution = arguments
+        elif weight.ndim != 2:
+            raise _refuse("a product with a vector or a batch of matrices on the right")
+        self.operands.append(weight.T if name in ("matmul", "mm") else weight)
+
+
+def _compile(array: Array, operands: list[Floats], convolution: dict[str, Any] | None) -> Case:
+    x, *weights = operands
+    if convolution is None:
+        return compile_layers(array, x.reshape(-1, x.shape[-1]), weights)
+    images, options = x.reshape(-1, *x.shape[-3:]), dict(convolution)
+    if isinstance(options.get("padding"), str):
+        spans = (np.array(weights[0].shape[2:]) - 1) * options.get("dilation", 1)
+        spans *= options.pop("padding") == "same"
+        images = np.pad(
+            images, [(0, 0), (0, 0), *((span // 2, span - span // 2) for span in spans)]
+        )
+    return compile_conv2d(array, images, weights[0], **options)
+
+
+def compile_model(model: Callable[[Tensor], Tensor], x: Tensor, array: Array) -> CompiledModel:
+    """Compile `model(x)`: a chain of Linear layers and matmuls, or one Conv2d, with no bias.
+
+    Whole numbers are used as they are. Otherwise every matrix is quantized, as finely as the word
+    allows. A result that would overflow is an error.
+    """
+    with torch.inference_mode(False), torch.no_grad(), _Recorder() as recorder:
+        output = model(x)
+    if not recorder.operands or output is not recorder.latest:
+        raise _refuse("a result that is not that of the last product")
+    operands = [tensor.double().numpy(force=True) for tensor in recorder.operands]
+    if not all(np.isfinite(operand).all() for operand in operands):
+        raise SystolicError("cannot quantize a matrix that holds infinity or NaN")
+
+    def attempt(matrices: list[Floats], scale: float) -> CompiledModel:
+        with warnings.catch_warnings(action="error", category=OverflowWarning):
+            case = _compile(array, matrices, recorder.convolution)
+        return CompiledModel(case, tuple(output.shape), scale, recorder.convolution is not None)
+
+    largest = 2 ** (array.data_bits - 1) - 1
+    if all(
+        (operand % 1 == 0).all() and abs(operand).max(initial=0) <= largest for operand in operands
+    ):
+        try:
+            return attempt(operands, 1.0)
+        except OverflowWarning as overflow:
+            raise SystolicError(f"{overflow}: use wider words or smaller values") from None
+
+    # The array cannot rescale between layers, so the matrices share the word's bits.
+    levels = largest ** (1 / len(operands))
+    while levels >= _FEWEST_LEVELS:
+        steps = [float(abs(operand).max(initial=0)) / levels or 1.0 for operand in operands]
+        try:
+            quantized = [np.rint(one / step) for one, step in zip(operands, steps, strict=True)]
+            return attempt(quantized, math.prod(steps))
+        except OverflowWarning:
+            levels *= 0.8
+    raise _refuse(f"this chain without overflowing {array.data_bits} bits, except by rescaling")

@@ -1,0 +1,8 @@
+"""PyTorch models on the array: `torch.compile(model, backend="systolic")`, and `compile_model`."""
+
+from __future__ import annotations
+
+from xsched_systolic_sim._torch_backend import Backend, Report, backend, report
+from xsched_systolic_sim._torch_chain import CompiledModel, compile_model
+
+__all__ = ["Backend", "CompiledModel", "Report", "backend", "compile_model", "report"]

@@ -1,0 +1,90 @@
+"""Runs ResNet-50 and MiniLM on the array at once, and shows what priority does to MiniLM's latency.
+
+usage: python priority.py [REQUESTS]
+needs: torch, transformers and pillow
+
+Each model is an ordinary process under `xsched run`. ResNet classifies batches without a pause, and
+MiniLM answers one request at a time. The scheduler is a private one, so yours is left as it is.
+"""
+
+import contextlib
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+
+XSCHED = [sys.executable, "-m", "xsched"]
+BATCH = 8
+
+
+def serve(name):
+    """Runs in a model's process. MiniLM answers each line of input with what a request took."""
+    import minilm
+    import resnet
+    import torch
+    from xsched_systolic_sim.pytorch import Backend
+
+    torch.set_num_threads(1)
+    torch.set_grad_enabled(False)
+    model, inputs = {"resnet": resnet, "minilm": minilm}[name].load()
+    backend = Backend()
+    compiled = torch.compile(model, backend=backend)
+    compiled(**inputs)
+    if name == "resnet":
+        images = inputs["pixel_values"].repeat(BATCH, 1, 1, 1)
+        compiled(images)
+        print(flush=True)
+        while True:
+            compiled(images)
+    for _ in sys.stdin:
+        before, start = backend.accelerator.queue.stats, time.perf_counter()
+        compiled(**inputs)
+        seconds = time.perf_counter() - start
+        print(seconds, backend.accelerator.queue.stats.clock - before.clock, flush=True)
+
+
+@contextlib.contextmanager
+def started(name):
+    command = [*XSCHED, "run", "--", sys.executable, __file__, "--serve", name]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def measure(title, minilm, requests):
+    answers = []
+    for _ in range(requests):
+        time.sleep(0.1)
+        print(file=minilm.stdin, flush=True)
+        answers.append([float(number) for number in minilm.stdout.readline().split()])
+    seconds, cycles = (statistics.mean(column) for column in zip(*answers, strict=True))
+    print(f"{title:<34}{seconds * 1e3:>8.0f}{cycles:>16,.0f}", flush=True)
+
+
+def main(requests=20):
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["XSCHED_SOCKET"] = f"{folder}/socket"
+        try:
+            print(f"{'MiniLM, mean of a request':<34}{'ms':>8}{'device cycles':>16}")
+            with started("minilm") as minilm:
+                measure("alone", minilm, requests)
+                with started("resnet") as resnet:
+                    resnet.stdout.readline()
+                    measure("beside ResNet, at equal priority", minilm, requests)
+                    hint = ["hint", "--pid", str(minilm.pid), "--priority", "1"]
+                    subprocess.run([*XSCHED, *hint], check=True, stdout=subprocess.DEVNULL)
+                    measure("beside ResNet, at higher priority", minilm, requests)
+        finally:
+            subprocess.run([*XSCHED, "server", "--stop"], stdout=subprocess.DEVNULL)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--serve"]:
+        serve(sys.argv[2])
+    else:
+        main(*map(int, sys.argv[1:]))
