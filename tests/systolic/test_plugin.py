@@ -65,11 +65,11 @@ def test_an_unmodified_python_program_gives_way_in_the_modelled_cycles(
     with Context(ARRAY) as context, XQueue(SystolicQueue(Queue(context)), priority=9) as urgent:
         queue, case = urgent.hw_queue.queue, random_case(rng, ARRAY)
         program, memory = Program(context, case.instructions, case.layers), Memory(context, 999)
-        context.step(0)
+        context.step(30)
         start = queue.stats.clock
         slow = spawn(XSCHED, "run", "--level", level, "--", sys.executable, "-c", PROGRAM, level)
         tell(slow, "good")
-        wait_until(lambda: context.step(30) or queue.stats.clock > start, "the launch")
+        wait_until(lambda: queue.stats.clock == start + 30, "the launch")
 
         urgent.submit(SystolicCommand(queue, program, memory))
         wait_until(lambda: queue.stats.submitted)

@@ -82,7 +82,8 @@ class Accelerator:
             raise SystolicError(f"cannot multiply shapes {left.shape} and {right.shape}")
         k, n = right.shape[-2:]
         if not left.size or not right.size:
-            return np.asarray(left @ right)
+            zeros: Floats = left @ right
+            return zeros
         if right.ndim == 2:
             product = self._multiply(left.reshape(1, -1, k).swapaxes(1, 2), right[None], keep_b)
             return product[0].T.reshape(*left.shape[:-1], n)
