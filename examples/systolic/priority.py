@@ -24,33 +24,39 @@ def serve(name):
     import minilm
     import resnet
     import torch
+    import transformers
     from xsched_systolic_sim.pytorch import Backend
 
+    transformers.logging.disable_progress_bar()
     torch.set_num_threads(1)
     torch.set_grad_enabled(False)
     model, inputs = {"resnet": resnet, "minilm": minilm}[name].load()
     backend = Backend()
     compiled = torch.compile(model, backend=backend)
-    compiled(**inputs)
     if name == "resnet":
-        images = inputs["pixel_values"].repeat(BATCH, 1, 1, 1)
-        compiled(images)
-        print(flush=True)
-        while True:
-            compiled(images)
+        inputs["pixel_values"] = inputs["pixel_values"].repeat(BATCH, 1, 1, 1)
+    compiled(**inputs)
+    print("ready", flush=True)
+    while name == "resnet":
+        compiled(**inputs)
     for _ in sys.stdin:
         before, start = backend.accelerator.queue.stats, time.perf_counter()
         compiled(**inputs)
         seconds = time.perf_counter() - start
-        print(seconds, backend.accelerator.queue.stats.clock - before.clock, flush=True)
+        after = backend.accelerator.queue.stats
+        print(seconds, after.cycles - before.cycles, after.wait_cycles - before.wait_cycles)
+        sys.stdout.flush()
 
 
 @contextlib.contextmanager
-def started(name):
-    command = [*XSCHED, "run", "--", sys.executable, __file__, "--serve", name]
+def started(name, priority):
+    command = [*XSCHED, "run", "--platform", "systolic", "--priority", str(priority), "--"]
+    command += [sys.executable, __file__, "--serve", name]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, **pipes) as process:
         try:
+            if not process.stdout.readline():
+                sys.exit(f"{name} did not start")
             yield process
         finally:
             process.terminate()
@@ -62,23 +68,20 @@ def measure(title, minilm, requests):
         time.sleep(0.1)
         print(file=minilm.stdin, flush=True)
         answers.append([float(number) for number in minilm.stdout.readline().split()])
-    seconds, cycles = (statistics.mean(column) for column in zip(*answers, strict=True))
-    print(f"{title:<34}{seconds * 1e3:>8.0f}{cycles:>16,.0f}", flush=True)
+    seconds, running, waiting = (statistics.mean(column) for column in zip(*answers, strict=True))
+    print(f"{title:<34}{seconds * 1e3:>8.0f}{running:>16,.0f}{waiting:>16,.0f}", flush=True)
 
 
 def main(requests=20):
     with tempfile.TemporaryDirectory() as folder:
         os.environ["XSCHED_SOCKET"] = f"{folder}/socket"
         try:
-            print(f"{'MiniLM, mean of a request':<34}{'ms':>8}{'device cycles':>16}")
-            with started("minilm") as minilm:
-                measure("alone", minilm, requests)
-                with started("resnet") as resnet:
-                    resnet.stdout.readline()
-                    measure("beside ResNet, at equal priority", minilm, requests)
-                    hint = ["hint", "--pid", str(minilm.pid), "--priority", "1"]
-                    subprocess.run([*XSCHED, *hint], check=True, stdout=subprocess.DEVNULL)
-                    measure("beside ResNet, at higher priority", minilm, requests)
+            with started("minilm", priority=0) as equal, started("minilm", priority=1) as urgent:
+                print(f"{'MiniLM, mean of a request':<40}ms  cycles running  cycles waiting")
+                measure("alone", equal, requests)
+                with started("resnet", priority=0):
+                    measure("beside ResNet, at equal priority", equal, requests)
+                    measure("beside ResNet, at higher priority", urgent, requests)
         finally:
             subprocess.run([*XSCHED, "server", "--stop"], stdout=subprocess.DEVNULL)
 

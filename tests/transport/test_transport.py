@@ -135,6 +135,7 @@ def test_queues_take_turns_a_whole_command_at_a_time(xsim):
         first.step(1000)
         counts.append((first.count, second.count))
     assert counts == [(1000, 0), (1000, 1000), (2000, 1000), (2000, 2000)]
+    assert (first.stats.wait_cycles, second.stats.wait_cycles) == (1000, 2000)
 
 
 def test_contexts_run_side_by_side_where_they_fit(xsim):

@@ -58,6 +58,7 @@ class Stats(Counters):
     submitted: int = 0
     completed: int = 0
     failed: int = 0
+    wait_cycles: int = 0
     preemptions: int = 0
     switch_cycles: int = 0
     preemption_delay: int = 0

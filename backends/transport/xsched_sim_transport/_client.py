@@ -25,7 +25,8 @@ MAX_BUFFERS = 4096
 MAX_QUEUES = 1024
 MAX_UNFINISHED = 4096
 
-_SUMS = ("busy_cycles", "switch_cycles", "submitted", "completed", "failed", "preemptions")
+_CYCLES = ("busy_cycles", "switch_cycles", "wait_cycles")
+_SUMS = (*_CYCLES, "submitted", "completed", "failed", "preemptions")
 _LATEST = ("preemption_delay", "last_start", "last_end", "held_level")
 # One series for the whole device, so that another context's handle is never valid here.
 _handles = itertools.count(1)
@@ -178,8 +179,8 @@ class Client:
     def _on_submit(self, request: _Request) -> None:
         queue, reply = self._queue(request.target), request.reply
         buffers = tuple(map(self._context.buffer, request.buffers))
-        queue.commands.append(Command(self._context, request.payload, buffers, queue.counters))
-        queue.stats["submitted"] += 1
+        command = Command(self._context, request.payload, buffers, queue.counters)
+        self._timeline.submit(queue, command)
         ticket = queue.stats["submitted"]
         if len(queue.commands) <= MAX_UNFINISHED:
             reply.send(ticket)

@@ -31,6 +31,7 @@ class Queue:
         self.deactivated = False
         self.interrupted = False
         self.asked_at: int | None = None  # the clock at a preemption that is still under way
+        self.waiting_since = 0
         self.slice_cycles = 1024
         self.failures: dict[int, str] = {}  # by ticket
         self.unreported: dict[int, str] = {}
@@ -69,6 +70,12 @@ class Timeline:
     def remove(self, queue: Queue) -> None:
         self._turns.remove(queue)
         self._tenants.pop(queue, None)
+
+    def submit(self, queue: Queue, command: Command) -> None:
+        if not queue.commands:
+            queue.waiting_since = self.clock
+        queue.commands.append(command)
+        queue.stats["submitted"] += 1
 
     def preempt(self, queue: Queue, action: Preemption) -> None:
         was_held = queue.until is not Until.END
@@ -142,6 +149,7 @@ class Timeline:
 
     def _enter(self, queue: Queue, job: Job) -> None:
         tenant = self._tenants[queue] = _Tenant(job, self.clock)
+        queue.stats["wait_cycles"] += self.clock - queue.waiting_since
         if not queue.saved:
             queue.stats["last_start"] = self.clock
             return
@@ -177,6 +185,7 @@ class Timeline:
 
     def _leave(self, queue: Queue, progress: Progress) -> None:
         del self._tenants[queue]
+        queue.waiting_since = self.clock
         self._turns.remove(queue)
         self._turns.append(queue)
         if queue.asked_at is not None:

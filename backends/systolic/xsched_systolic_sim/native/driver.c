@@ -205,6 +205,7 @@ systolic_status systolic_queue_stats(systolic_queue queue, systolic_stats *stats
         .submitted = seen.submitted,
         .completed = seen.completed,
         .failed = seen.failed,
+        .wait_cycles = seen.wait_cycles,
         .preemptions = seen.preemptions,
         .switch_cycles = seen.switch_cycles,
         .preemption_delay = seen.preemption_delay,

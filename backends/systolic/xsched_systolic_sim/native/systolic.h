@@ -47,6 +47,7 @@ typedef struct {
     uint64_t dram_read_bytes, dram_write_bytes;
     uint64_t link_bytes, link_cycles; /* reads and writes by the host, beside the array's time */
     uint64_t submitted, completed, failed;
+    uint64_t wait_cycles; /* off the array with a launch to run; added when it gets on */
     uint64_t preemptions, switch_cycles;
     uint64_t preemption_delay; /* from the latest deactivate or interrupt until it was off */
     uint64_t last_start, last_end;

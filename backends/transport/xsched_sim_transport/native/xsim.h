@@ -49,6 +49,7 @@ typedef struct {
     uint64_t clock;
     uint64_t busy_cycles;   /* running commands, without switch_cycles */
     uint64_t switch_cycles; /* saving and restoring */
+    uint64_t wait_cycles;   /* off the device with a command to run; added when it gets on */
     uint64_t submitted;
     uint64_t completed; /* the failed ones too */
     uint64_t failed;
