@@ -12,6 +12,7 @@ from xsched._platform import Platform, Shim
 from xsched._plugins import plugin_manager
 from xsched._policy import Decision, Policy, QueueView
 from xsched._priority import priority
+from xsched._scope import set_scheduler
 
 if TYPE_CHECKING:
     from xsched._private_scheduler import Scheduler
@@ -43,4 +44,5 @@ __all__ = [
     "hookimpl",
     "plugin_manager",
     "priority",
+    "set_scheduler",
 ]

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from xsched._errors import XschedError
-from xsched._paths import socket_path
+from xsched._paths import SHARED_SOCKET, open_own, socket_path
+from xsched._terminal import warn
 
 _MAX_PATH_BYTES = 107  # sockaddr_un
 
@@ -41,8 +42,10 @@ def connect(path: Path | None = None, timeout_s: float = 5) -> socket.socket:
     return connection
 
 
-def request(op: str, path: Path | None = None, /, **fields: object) -> dict[str, Any]:
-    with connect(path) as connection, connection.makefile("rb") as answers:
+def request(
+    op: str, path: Path | None = None, timeout_s: float = 5, /, **fields: object
+) -> dict[str, Any]:
+    with connect(path, timeout_s) as connection, connection.makefile("rb") as answers:
         try:
             connection.sendall(json.dumps({"op": op, **fields}).encode() + b"\n")
             reply: dict[str, Any] = json.loads(answers.readline())
@@ -51,6 +54,12 @@ def request(op: str, path: Path | None = None, /, **fields: object) -> dict[str,
     if "error" in reply:
         raise XschedError(reply["error"])
     return reply
+
+
+def steer(op: str, **fields: object) -> None:
+    """A request whose answer, if any, is a warning for the user."""
+    if warning := request(op, **fields).get("warning"):
+        warn(warning)
 
 
 def is_listening(path: Path) -> bool:
@@ -65,12 +74,14 @@ def ensure_server() -> None:
     path = socket_path()
     if is_listening(path):
         return
+    if path == SHARED_SOCKET:
+        raise NoServerError(f"the shared server is not running at {path}: start xsched.service")
     import subprocess
 
     # The server's own lock is what makes it the only one. This one spares a crowd from each
     # starting an interpreter to find that out.
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with open(f"{path}.start", "w") as lock:
+    with open(f"{path}.start", "a", opener=open_own) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if is_listening(path):
             return

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from xsched import _plugins
 from xsched._errors import XschedError
@@ -11,7 +12,7 @@ from xsched._platform import Shim
 from xsched._terminal import warn
 
 
-def find_shims(platform_names: Sequence[str]) -> list[Shim]:
+def find_shims(platform_names: Sequence[str], program: Path | None = None) -> list[Shim]:
     """The shims of the platforms named, or else of all that are available. Warns of the rest."""
     known = _plugins.platforms()
     chosen = [_plugins.choose("platform", name, known) for name in platform_names]
@@ -27,7 +28,8 @@ def find_shims(platform_names: Sequence[str]) -> list[Shim]:
     failures: dict[str, list[str]] = {}
     for platform, why in reasons.items():
         try:
-            shims += () if why else platform.shims()
+            if not why:
+                shims += [*platform.shims_for(program), *(platform.preloads() if chosen else ())]
         except Exception as error:
             expected = isinstance(error, XschedError | OSError)
             failures.setdefault(str(error) if expected else repr(error), []).append(platform.name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from xsched._errors import XschedError
 
 NEVER_PRIORITY = -256
 _HOUR_US = 3_600_000_000
+_UNITS_US = {"us": 1, "µs": 1, "ms": 1000, "s": 1_000_000, "min": 60_000_000}
 
 
 class Hints(NamedTuple):
@@ -42,6 +44,8 @@ VARIABLES = {
     "timeslice_us": "XSCHED_AUTO_XQUEUE_TIMESLICE",
     "deadline_us": "XSCHED_AUTO_XQUEUE_DEADLINE",
     "laxity_us": "XSCHED_AUTO_XQUEUE_LAXITY",
+    "lax_priority": "XSCHED_AUTO_XQUEUE_LAX_PRIORITY",
+    "critical_priority": "XSCHED_AUTO_XQUEUE_CRITICAL_PRIORITY",
     "k": "XSCHED_AUTO_XQUEUE_KDEADLINE",
 }
 
@@ -61,10 +65,24 @@ def check_hints(hints: Mapping[str, object]) -> dict[str, int]:
 
 
 def parse_hint(name: str, text: str) -> int:
+    """Durations are microseconds unless they have a unit. A utilization may end in %."""
     try:
-        return check_hint(name, int(text))
+        value = int(text.strip().removesuffix("%") if name == "utilization" else text)
     except ValueError:
-        return check_hint(name, text)
+        return parse_duration(name, text) if name.endswith("_us") else check_hint(name, text)
+    return check_hint(name, value)
+
+
+def parse_duration(name: str, text: str) -> int:
+    found = re.fullmatch(r"(\d{1,12}(?:\.\d*)?|\.\d+) *([a-zµ]+)", text.strip().lower())
+    if not found or found[2] not in _UNITS_US:
+        raise XschedError(f"{text!r} is not a duration: give a number with us, ms, s or min")
+    value_us = round(float(found[1]) * _UNITS_US[found[2]])
+    lowest, highest = _RANGES[name]
+    if not lowest <= value_us <= highest:
+        allowed = f"from {lowest}us to {highest // 1_000_000}s"
+        raise XschedError(f"{name.removesuffix('_us')} must be {allowed}, not {text}")
+    return value_us
 
 
 def hints_from(environment: Mapping[str, str]) -> tuple[dict[str, int], list[str]]:

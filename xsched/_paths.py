@@ -5,6 +5,8 @@ from pathlib import Path
 
 from xsched._errors import XschedError
 
+SHARED_SOCKET = Path("/run/xsched/socket")
+
 
 def private_folder(path: Path) -> Path:
     """Make the folder if need be, and refuse one that somebody else could fill."""
@@ -12,6 +14,17 @@ def private_folder(path: Path) -> Path:
     if {path.lstat().st_uid, path.stat().st_uid} != {os.geteuid()}:
         raise XschedError(f"{path} belongs to another user: remove it, or choose another place")
     return path
+
+
+def open_own(path: str, flags: int) -> int:
+    """An opener for the files beside a socket, which may be in a folder that others can write."""
+    descriptor = os.open(path, flags & ~os.O_TRUNC | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)
+    if os.fstat(descriptor).st_uid != os.geteuid():
+        os.close(descriptor)
+        raise PermissionError(f"{path} belongs to another user: remove it, or choose another place")
+    if flags & os.O_TRUNC:
+        os.ftruncate(descriptor, 0)
+    return descriptor
 
 
 def cache_folder() -> Path:
@@ -23,7 +36,10 @@ def socket_path() -> Path:
     """Agrees with native/connection.c.
 
     XDG_RUNTIME_DIR plays no part: a user's cron jobs lack it, and must meet the same server.
+    Whoever may enter the shared server's folder uses that server.
     """
     if chosen := os.environ.get("XSCHED_SOCKET"):
         return Path(chosen).absolute()
+    if os.access(SHARED_SOCKET.parent, os.X_OK):
+        return SHARED_SOCKET
     return private_folder(Path(f"/tmp/xsched-{os.geteuid()}")) / "socket"

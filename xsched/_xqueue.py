@@ -233,12 +233,16 @@ class XQueue:
 
     def _attempt(self, method: Callable[..., None], *arguments: object) -> Exception | None:
         """A driver's failure belongs to whoever waits, and must not end our threads."""
+        # A shim beneath must pass these calls on. If it held them, it would wait for our rank.
+        lib.xs_mark_inside_driver(True)
         try:
             method(*arguments)
         except Exception as error:
             with self._changed:
                 self._failure = self._failure or error
             return error
+        finally:
+            lib.xs_mark_inside_driver(False)
         return None
 
     def _count_finished(self, count: int) -> None:
@@ -261,7 +265,7 @@ def _check_level(level: int) -> int:
 
 
 def _create_engine(hw_queue: HwQueue, scheduler: Scheduler | None) -> Any:
-    if scheduler is None and os.environ.get("XSCHED_SCHEDULER", "").upper() != "APP":
+    if scheduler is None and lib.xs_scheduler() != lib.XS_SCHEDULER_APP:
         with contextlib.suppress(XschedError, OSError):  # the engine says that there is none
             ensure_server()
     config = {

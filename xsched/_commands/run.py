@@ -8,44 +8,36 @@ example:
 """
 
 import argparse
+import contextlib
 import os
+import shutil
 import signal
-from collections.abc import Callable
 from pathlib import Path
 
-from xsched._client import ensure_server
+from xsched._client import ensure_server, request
+from xsched._commands._options import add_program_options, program_variables
 from xsched._environment import find_shims, shim_variables
 from xsched._errors import XschedError
-from xsched._hints import VARIABLES, parse_hint
+from xsched._hints import VARIABLES
 from xsched._paths import socket_path
 from xsched._terminal import warn
 
 
-def _hint(name: str) -> Callable[[str], int]:
-    def parse(text: str) -> int:
-        try:
-            return parse_hint(name, text)
-        except XschedError as error:
-            raise argparse.ArgumentTypeError(str(error)) from None
-
-    return parse
-
-
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] -- COMMAND..."
-    add = parser.add_argument
-    add(
-        "--priority",
-        type=_hint("priority"),
-        metavar="N",
-        help="-255 to 255, default 0; larger wins, and -256 never runs",
-    )
-    add("--utilization", type=_hint("utilization"), metavar="PERCENT", help="its share, 0 to 100")
-    add("--level", type=int, choices=(1, 2, 3), help="how deeply the program may be preempted")
-    add("--platform", action="append", default=[], metavar="NAME", help="only this API; repeatable")
-    add("--verbose", action="store_true", help="say on stderr which queues are taken over")
-    add("--trace-calls", action="store_true", help="print each driver call's name on stderr")
-    add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    add_program_options(parser)
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+
+def _check_hints(environment: dict[str, str]) -> None:
+    """Points out once what each of the program's processes would otherwise be told."""
+    environment.pop("XSCHED_HINTS_CHECKED", None)
+    if environment.keys() & VARIABLES.values():
+        ours = {name: text[:200] for name, text in environment.items() if name[:7] == "XSCHED_"}
+        with contextlib.suppress(XschedError):  # the shim says what is wrong with the server
+            if warning := request("check", None, 0.25, environment=ours).get("warning"):
+                warn(warning)
+            environment["XSCHED_HINTS_CHECKED"] = "1"
 
 
 def _original_environment() -> dict[str, str]:
@@ -59,19 +51,14 @@ def run(options: argparse.Namespace) -> int:
     if not command or not command[0]:
         warn("name a program to run, as in `xsched run -- ./program`")
         return 2
-    settings = {
-        VARIABLES["priority"]: options.priority,
-        VARIABLES["utilization"]: options.utilization,
-        "XSCHED_AUTO_XQUEUE_LEVEL": options.level,
-        "XSCHED_VERBOSE": 1 if options.verbose else None,
-        "XSCHED_TRACE_CALLS": 1 if options.trace_calls else None,
-    }
-    environment = _original_environment()
-    environment |= {name: str(value) for name, value in settings.items() if value is not None}
-    shims = find_shims(options.platform)
+    environment = _original_environment() | program_variables(options)
+    program = shutil.which(command[0])
+    shims = find_shims(options.platform, Path(program) if program else None)
     try:
-        if environment.get("XSCHED_SCHEDULER", "").upper() != "APP":
+        is_self_managed = environment.get("XSCHED_SCHEDULER", "").upper() == "APP"
+        if environment.get("XSCHED_POLICY") or not is_self_managed:
             ensure_server()
+            _check_hints(environment)
         if environment.get("XSCHED_SOCKET"):
             environment["XSCHED_SOCKET"] = str(socket_path())  # the program may change folder
         environment |= shim_variables(shims, environment)

@@ -4,10 +4,12 @@
 the Unix socket, for the server and for every client.
 
 example:
-  xsched server --status
+  xsched server --policy PUP
 """
 
 import argparse
+import contextlib
+import grp
 import logging
 import os
 import resource
@@ -17,8 +19,13 @@ from pathlib import Path
 
 from xsched import _plugins
 from xsched._client import NoServerError, is_listening, request
-from xsched._paths import socket_path
+from xsched._commands._options import hint_type, seconds
+from xsched._errors import XschedError
+from xsched._paths import SHARED_SOCKET, open_own, socket_path
+from xsched._policy import Policy
+from xsched._server.choice import PolicyChoice
 from xsched._server.listener import AlreadyRunningError, listen
+from xsched._terminal import warn
 
 _IDLE_EXIT_S = 600
 _log = logging.getLogger("xsched")
@@ -29,30 +36,41 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--status", action="store_true", help="describe the running server; fails if none runs")
     add("--stop", action="store_true", help="stop it; its clients go on unscheduled")
     add("--detach", action="store_true", help="run in the background until idle for ten minutes")
-    parser.add_argument(
-        "--idle-exit", type=float, metavar="SECONDS", help="leave after so long with no client"
+    add = parser.add_argument
+    add("--policy", metavar="NAME", help="the first policy; `xsched policy` lists them")
+    add("--idle-exit", type=seconds, metavar="SECONDS", help="leave after so long with no client")
+    add("--group", metavar="NAME", help=f"serve this group's members too, at {SHARED_SOCKET}")
+    add(
+        "--max-priority",
+        type=hint_type("lax_priority"),
+        default=0,
+        metavar="N",
+        help="the most that the group's members get (default 0)",
     )
 
 
 def run(options: argparse.Namespace) -> int:
-    path = socket_path()
+    is_shared = options.group and not os.environ.get("XSCHED_SOCKET")
+    path = SHARED_SOCKET if is_shared else socket_path()
     if options.status:
-        status = request("status")
+        status = request("status", path)
         print(f"pid {status['pid']}, policy {status['policy']}, {status['queues']} queues, {path}")
+        if status.get("failure"):
+            warn(status["failure"])
     elif options.stop:
         _stop(path)
     else:
         try:
             _serve(path, options)
         except AlreadyRunningError:
-            if not options.detach:
+            if not options.detach or options.policy or options.group:
                 raise
     return 0
 
 
 def _stop(path: Path) -> None:
     try:
-        request("stop")
+        request("stop", path)
     except NoServerError as error:
         print(error)
     deadline = time.monotonic() + 5
@@ -64,7 +82,7 @@ def _detach(log: str) -> None:
     """Only the child returns, with nothing left of whoever started it."""
     streams = [
         os.open(os.devnull, os.O_RDONLY),
-        os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC),
+        open_own(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC),
     ]
     if os.fork():
         os._exit(0)  # without the clean-up, which would remove the child's socket
@@ -76,22 +94,57 @@ def _detach(log: str) -> None:
         os.close(stream)
 
 
+def _group_id(name: str | None) -> int | None:
+    try:
+        return name if name is None else int(name) if name.isdecimal() else grp.getgrnam(name)[2]
+    except KeyError:
+        raise XschedError(f"there is no group {name!r}: make it with groupadd") from None
+
+
+def _first_policy(name: str | None, choice: PolicyChoice) -> type[Policy]:
+    known = _plugins.policies()
+    if name is not None:
+        return _plugins.choose("policy", name, known)
+    return known.get(choice.recall() or "", known["default"])
+
+
+def _shed_cpu_priority() -> None:
+    """A background job may be what started us. The kernel lets only some users undo that."""
+    with contextlib.suppress(OSError):
+        if os.getpriority(os.PRIO_PROCESS, 0) > 0:
+            os.setpriority(os.PRIO_PROCESS, 0, 0)
+    with contextlib.suppress(OSError):
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+
+
 def _serve(path: Path, options: argparse.Namespace) -> None:
     open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))
     if options.detach:
         os.closerange(3, open_files)
         os.umask(0o077)
+        _shed_cpu_priority()
     # Loaded before we listen, so that no client waits for it.
     from xsched._server.loop import Server
 
-    policy = _plugins.choose("policy", "default", _plugins.policies())
-    idle_exit_s = options.idle_exit or (_IDLE_EXIT_S if options.detach else None)
-    with listen(path) as listener:
+    choice = PolicyChoice(path)
+    policy = _first_policy(options.policy, choice)
+    idle_exit_s = options.idle_exit
+    if options.detach and not options.group:  # nobody else could start a group's server again
+        idle_exit_s = idle_exit_s or _IDLE_EXIT_S
+    with listen(path, _group_id(options.group)) as listener:
+        if options.policy:
+            choice.keep(policy.name)
         if options.detach:
             _detach(f"{path}.log")
         logging.basicConfig(level=logging.INFO, format="%(asctime)s xsched: %(message)s")
-        server = Server(listener, policy, idle_exit_s)
+        server = Server(
+            listener,
+            policy,
+            idle_exit_s=idle_exit_s,
+            max_priority=options.max_priority,
+            choice=choice,
+        )
         for ending in (signal.SIGTERM, signal.SIGINT):
             signal.signal(ending, lambda *_: server.stop())
         signal.pthread_sigmask(signal.SIG_SETMASK, [])

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from xsched._client import check_length, is_listening
 from xsched._errors import XschedError
+from xsched._paths import open_own
 
 
 class AlreadyRunningError(XschedError):
@@ -30,18 +31,31 @@ def _claim(lock: int, path: Path) -> None:
 
 
 @contextlib.contextmanager
-def listen(path: Path) -> Iterator[socket.socket]:
+def listen(path: Path, group_id: int | None = None) -> Iterator[socket.socket]:
+    """Only our own user may connect, and the members of the group if there is one."""
     address = check_length(path)
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not path.parent.exists():
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _open_to(group_id, path.parent, 0o750)
     if os.path.lexists(path) and not path.is_socket():
         raise XschedError(f"{path} is not a socket: set XSCHED_SOCKET to another path")
-    with open(f"{path}.lock", "w") as lock, socket.socket(socket.AF_UNIX) as listener:
+    with open(f"{path}.lock", "a", opener=open_own) as lock, socket.socket(socket.AF_UNIX) as end:
         _claim(lock.fileno(), path)
         path.unlink(missing_ok=True)
-        listener.bind(address)
+        end.bind(address)
         try:
             path.chmod(0o600)
-            listener.listen(socket.SOMAXCONN)
-            yield listener
+            _open_to(group_id, path, 0o660)
+            end.listen(socket.SOMAXCONN)
+            yield end
         finally:
             path.unlink(missing_ok=True)
+
+
+def _open_to(group_id: int | None, path: Path, mode: int) -> None:
+    if group_id is not None:
+        try:
+            os.chown(path, -1, group_id)
+        except PermissionError:
+            raise XschedError("the server's user must be root, or a member of the group") from None
+        path.chmod(mode)

@@ -11,16 +11,21 @@ import socket
 import struct
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from xsched._native import lib
 from xsched._policy import Policy
+from xsched._server.choice import PolicyChoice
+from xsched._server.focus import FocusFollower
 from xsched._server.queues import Process
 from xsched._server.requests import Message, Requests
 from xsched._server.scheduler import Scheduler
+from xsched._terminal import printable
 
 MAX_REQUEST_BYTES = 64 * 1024
+_BYTES_A_TURN = 4096  # so that a flood from one client keeps nobody waiting
 _MAX_NOTE_CHARACTERS = 400  # a shim reads a reply into a small buffer
 _log = logging.getLogger("xsched")
 
@@ -43,16 +48,28 @@ def _encode(reply: Message) -> bytes:
 
 
 class Server:
+    """`max_priority` binds every user but root and the server's own."""
+
     def __init__(
-        self, listener: socket.socket, policy: type[Policy], idle_exit_s: float | None = None
+        self,
+        listener: socket.socket,
+        policy: type[Policy],
+        *,
+        idle_exit_s: float | None = None,
+        max_priority: int = 255,
+        choice: PolicyChoice | None = None,
     ) -> None:
         self._listener = listener
         self._idle_exit_s = idle_exit_s
+        self._max_priority = max_priority
+        self._choice = choice
         self._scheduler = Scheduler(policy)
-        self._requests = Requests(self._scheduler)
+        self._requests = Requests(self._scheduler, self._adopt)
         self._clients: set[_Client] = set()
         self._selector = selectors.DefaultSelector()
         self._bell = os.eventfd(0, os.EFD_CLOEXEC)
+        self._follower = FocusFollower(self._report_focus)
+        self._focus_reports: deque[int] = deque(maxlen=1)
 
     def stop(self) -> None:
         """May be called from a signal handler or another thread."""
@@ -60,6 +77,9 @@ class Server:
         lib.xs_table_ring(self._scheduler.table.shared)
 
     def serve(self) -> None:
+        lib.xs_table_serve_promptly()
+        for warning in self._follow_focus(self._scheduler.policy):
+            _log.warning("%s", warning)
         self._listener.setblocking(False)
         self._watch(self._listener, self._accept)
         self._watch(self._bell, self._answer_bell)
@@ -68,13 +88,16 @@ class Server:
         try:
             while not self._requests.stopping and self._turn():
                 pass
+            if self._choice and (self._requests.stopping or self._scheduler.failure):
+                self._choice.forget()
         finally:
+            self._follower.stop()
             self.stop()
             relay.join()
             for client in list(self._clients):
                 self._drop(client)
             self._selector.close()
-            self._scheduler.table.close()
+            self._scheduler.close()
             os.close(self._bell)
 
     def _turn(self) -> bool:
@@ -102,6 +125,29 @@ class Server:
     def _answer_bell(self) -> None:
         os.eventfd_read(self._bell)
         self._scheduler.answer_bell()
+        if self._focus_reports:
+            self._requests.focus(self._focus_reports.pop())
+
+    def _report_focus(self, pid: int) -> None:
+        self._focus_reports.append(pid)
+        lib.xs_table_ring(self._scheduler.table.shared)
+
+    def _follow_focus(self, policy: type[Policy]) -> list[str]:
+        if "focus" not in policy.hints:
+            self._follower.stop()
+        elif why := self._follower.start():
+            return [f"{why}, so name the active window's owner with `xsched hint --focus`"]
+        return []
+
+    def _adopt(self, policy: type[Policy]) -> list[str]:
+        warnings = self._follow_focus(policy)
+        _log.info("the policy is now %s", policy.name)
+        try:
+            if self._choice:
+                self._choice.keep(policy.name)
+        except OSError as error:
+            warnings.append(f"the next server will not know of this choice: {error}")
+        return warnings
 
     def _accept(self) -> None:
         try:
@@ -113,7 +159,9 @@ class Server:
         connection.setblocking(False)
         credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
         pid, uid, _ = struct.unpack("iII", credentials)
-        client = _Client(connection, Process(pid, uid))
+        is_operator = uid in (0, os.geteuid())
+        process = Process(pid, uid, is_operator, 255 if is_operator else self._max_priority)
+        client = _Client(connection, process)
         self._clients.add(client)
         self._watch(connection, lambda: self._serve_client(client))
         # A child that it forked could keep the socket open after its death.
@@ -128,13 +176,13 @@ class Server:
         if client.pidfd is not None:
             self._selector.unregister(client.pidfd)
             os.close(client.pidfd)
-        self._scheduler.remove(client.process.queues.values())
+        self._requests.forget(client.process)
 
     def _serve_client(self, client: _Client) -> None:
         try:
             if client.unsent:
                 self._send(client)
-            elif data := client.socket.recv(MAX_REQUEST_BYTES):
+            elif data := client.socket.recv(_BYTES_A_TURN):
                 client.received += data
             else:
                 raise ConnectionResetError
@@ -143,9 +191,10 @@ class Server:
                 self._answer(client, json.loads(line))
             if len(client.received) > MAX_REQUEST_BYTES:
                 raise ValueError(f"a request is longer than {MAX_REQUEST_BYTES} bytes")
-        except (OSError, ValueError, RecursionError) as error:
+        except Exception as error:  # whatever one client provokes, the others are still served
             if not isinstance(error, ConnectionError):
-                _log.warning("dropping the client %d: %s", client.process.pid, error)
+                self._scheduler.counts["clients_dropped"] += 1
+                _log.warning("dropping the client %d: %s", client.process.pid, printable(error))
             self._drop(client)
             return
         key = self._selector.get_key(client.socket)

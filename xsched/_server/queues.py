@@ -2,23 +2,41 @@
 
 from __future__ import annotations
 
+import enum
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
 from xsched._hints import NEVER_PRIORITY, Hints
 from xsched._native import ffi, lib
-from xsched._policy import QueueView
+from xsched._policy import Policy, QueueView
 from xsched._server.table import is_ready, stopwatch_us
+
+
+class Suspension(enum.IntEnum):
+    NONE = 0
+    BY_OWNER = 1
+    BY_OPERATOR = 2
 
 
 @dataclass(eq=False)
 class Process:
     pid: int
     uid: int
+    is_operator: bool = True
+    max_priority: int = 255
     command: str = ""
     hints: dict[str, int] = field(default_factory=dict)
     """For all of its queues, present and future."""
     queues: dict[int, Queue] = field(default_factory=dict)
+    local_policy: type[Policy] | None = None
+    cpu_priority: int = 0
+    focused: bool = False
+    suspension: Suspension = Suspension.NONE
+    news: str = ""
+    """A warning for the next reply."""
+    told: set[str] = field(default_factory=set)
+    """Warnings that a program which hints in a loop should not get again."""
 
 
 @dataclass(eq=False)
@@ -35,17 +53,22 @@ class Queue:
     """The process's, under its own, under the priority of the thread that feeds it."""
     thread_priority: int | None = None
     has_had_thread_priority: bool = False
-    suspended: bool = False
+    suspension: Suspension = Suspension.NONE
     wanted_level: int = 0
+    domain_key: Hashable = None
+
+    def __post_init__(self) -> None:
+        self.suspension = self.process.suspension
 
     def merge_hints(self) -> None:
         hints = Hints(**self.process.hints | self.own_hints)
         self.slot.hints = [lib.XS_NO_HINT if value is None else value for value in hints]
         if self.thread_priority is not None and hints.priority != NEVER_PRIORITY:
             hints = hints._replace(priority=self.thread_priority)
-        self.hints = hints
+        limit = self.process.max_priority
+        self.hints = hints if limit == 255 else _capped(hints, limit)
 
-    def follow_thread_priority(self) -> bool:
+    def take_thread_priority(self) -> bool:
         """Returns whether it has changed."""
         claimed = self.slot.report.thread_priority
         priority = claimed if abs(claimed) <= 255 else None
@@ -57,47 +80,67 @@ class Queue:
 
     @property
     def barred(self) -> bool:
-        return self.suspended or self.hints.priority == NEVER_PRIORITY
+        return bool(self.suspension) or self.hints.priority == NEVER_PRIORITY
 
     def view(self, now_ns: int) -> QueueView:
-        slot = self.slot
+        slot, report, process = self.slot, self.slot.report, self.process
         return QueueView(
             self.id,
-            self.process.pid,
+            process.pid,
             self.hints,
             is_ready(slot, now_ns) and not self.barred,
             min(slot.ready_since_ns, now_ns) // 1000,
-            stopwatch_us(slot.report.busy, now_ns),
-            stopwatch_us(slot.report.waited, now_ns),
+            stopwatch_us(report.busy, now_ns),
+            stopwatch_us(report.waited, now_ns),
+            process.cpu_priority,
+            process.focused,
         )
 
     def state(self, now_ns: int) -> str:
-        if self.suspended or self.slot.report.self_suspended:
+        if self.suspension or self.slot.report.self_suspended:
             return "suspended"
         if self.slot.lingering or not is_ready(self.slot, now_ns):
             return "idle"
         return "running" if self.slot.report.busy & 1 else "waiting"
 
-    def describe(self, now_ns: int) -> dict[str, object]:
-        report = self.slot.report
+    def identify(self) -> dict[str, object]:
         return {
             "id": self.id,
             "pid": self.process.pid,
             "command": self.process.command,
             "platform": self.platform,
             "device": self.device,
+            "commands_completed": self.slot.report.commands_completed,
+        }
+
+    def describe(self, now_ns: int) -> dict[str, object]:
+        report = self.slot.report
+        why_whole = ffi.buffer(report.why_whole)[:].partition(b"\0")[0]
+        return {
+            **self.identify(),
+            "uid": self.process.uid,
+            "scheduler": "LCL" if self.process.local_policy else "GLB",
             "level": report.level,
             "max_level": self.max_level,
             **self.hints._asdict(),
             "priority": self.hints.priority or 0,
             "state": self.state(now_ns),
-            "commands_completed": report.commands_completed,
             "busy_us": stopwatch_us(report.busy, now_ns),
             "waited_us": stopwatch_us(report.waited, now_ns),
             "preemptions": report.preemptions,
             "launches_sliced": report.sliced,
             "launches_whole": report.whole,
-            "why_whole": ffi.buffer(report.why_whole)[:]
-            .partition(b"\0")[0]
-            .decode(errors="replace"),
+            "why_whole": why_whole.decode(errors="replace"),
         }
+
+
+def _capped(hints: Hints, limit: int) -> Hints:
+    """A priority that was not given is capped as well, at what a policy would take it for."""
+    lax, critical = hints.lax_priority, hints.critical_priority
+    if hints.laxity_us is not None and critical is None:
+        critical = limit
+    return hints._replace(
+        priority=min(hints.priority or 0, limit),
+        lax_priority=None if lax is None else min(lax, limit),
+        critical_priority=None if critical is None else min(critical, limit),
+    )

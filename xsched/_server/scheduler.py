@@ -3,27 +3,46 @@
 from __future__ import annotations
 
 import itertools
+import logging
 import time
+from collections import Counter, deque
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
 from xsched._hints import NEVER_PRIORITY
 from xsched._native import lib
-from xsched._policy import Decision, Policy
+from xsched._policy import Decision, Policy, QueueView
+from xsched._server.guard import Guard, PolicyError, Worker
 from xsched._server.queues import Process, Queue
 from xsched._server.table import RankTable, is_ready
+from xsched._terminal import printable
+from xsched.policies.default import PriorityThenShares as DefaultPolicy
+from xsched.policies.hpf import HighestPriorityFirst
 
 _GRACE_NS = 300_000_000  # how long a timed rank outlives its timer
+_REWRITE_NS = 200_000_000  # the least time between two rewritings of unchanged ranks
+# Deciding for a crowd is slow, so timers and ready edges get one part in so many of a core, and
+# may run this far ahead of that. Shares stay right, since they go by the time really used.
+_CPU_PARTS, _CPU_BURST_NS = 20, 100_000_000
+_CROWD = 32
+_log = logging.getLogger("xsched")
 
 
 @dataclass(eq=False)
 class Domain:
     number: int
-    policy: Policy
+    guard: Guard
     queues: dict[int, Queue] = field(default_factory=dict)
+    decision: Decision = field(default_factory=lambda: Decision({}))
     wake_at_ns: int | None = None
+    rested_at_ns: int = 0
+    published_at_ns: int = 0
     awaited: list[Queue] = field(default_factory=list)
-    """Idle queues whose becoming ready the policy wants to hear of."""
+    """The queues whose becoming ready the policy wants to hear of."""
+
+    @property
+    def due_ns(self) -> int | None:
+        return None if self.wake_at_ns is None else max(self.wake_at_ns, self.rested_at_ns)
 
 
 class Scheduler:
@@ -31,12 +50,22 @@ class Scheduler:
         self.policy = policy
         self.table = RankTable()
         self.queues: dict[int, Queue] = {}
+        self.departed: deque[dict[str, object]] = deque(maxlen=1024)
+        """Lets a trace name the queues that came and went between two of its looks."""
+        self.counts: Counter[str] = Counter()
+        self.failure: str | None = None
+        """Why the policy is not the one that was chosen."""
         self._domains: dict[Hashable, Domain] = {}
         self._queue_ids = itertools.count(1)
         self._domain_numbers = itertools.count(1)
+        self._worker = Worker()
 
-    def _key_of(self, queue: Queue) -> Hashable:
-        return None if self.policy.spans_devices else queue.device
+    def close(self) -> None:
+        self._worker.close()
+        self.table.close()
+
+    def policy_of(self, process: Process) -> type[Policy]:
+        return process.local_policy or self.policy
 
     def add(
         self, process: Process, platform: str, device: str, max_level: int, hints: dict[str, int]
@@ -46,86 +75,164 @@ class Scheduler:
         queue = Queue(
             next(self._queue_ids), process, platform, device, max_level, index, slot, hints
         )
+        sibling = next(reversed(process.queues.values()), None)
         self.queues[queue.id] = process.queues[queue.id] = queue
-        key = self._key_of(queue)
-        if key not in self._domains:
-            self._domains[key] = Domain(next(self._domain_numbers), self.policy())
-        self._domains[key].queues[queue.id] = queue
-        self.review([queue])
+        queue.merge_hints()
+        domain = self._enter(queue)
+        is_alike = sibling and sibling.id in domain.queues and sibling.hints == queue.hints
+        if sibling and is_alike and len(domain.queues) > _CROWD:
+            # Or else a program that makes thousands of queues would take quadratic time.
+            self.table.copy_rank(sibling.slot, slot)
+            slot.id = queue.id
+            self.table.announce(domain.number)
+            self._decide_soon(domain)
+        else:
+            self._decide(domain)
         return queue
 
     def remove(self, queues: Iterable[Queue]) -> None:
-        keys = set()
+        domains = set()
         for queue in list(queues):
-            keys.add(key := self._key_of(queue))
             del self.queues[queue.id], queue.process.queues[queue.id]
-            del self._domains[key].queues[queue.id]
+            self.departed.append(queue.identify())
+            domains.add(self._leave(queue))
             self.table.release(queue.index)
-        for key in keys:
-            if self._domains[key].queues:
-                self._decide(self._domains[key])
-            else:
-                self.table.announce(self._domains.pop(key).number)
+        for domain in domains:
+            self.table.announce(domain.number)
+            self._decide_soon(domain)
 
     def review(self, queues: Iterable[Queue]) -> None:
         """Rank these queues again, after a change to their hints or flags."""
-        keys = set()
+        queues = list(queues)
         for queue in queues:
             queue.merge_hints()
-            keys.add(self._key_of(queue))
-        for key in keys:
-            self._decide(self._domains[key])
+        self._decide_all({self._domains[queue.domain_key] for queue in queues})
+
+    def rewrite(self, queues: Iterable[Queue]) -> None:
+        """Publish their domains' ranks again, in case something has overwritten them."""
+        for domain in {self._domains[queue.domain_key] for queue in queues}:
+            if time.monotonic_ns() - domain.published_at_ns > _REWRITE_NS:
+                self._decide_soon(domain)
+
+    def set_policy(self, policy: type[Policy]) -> None:
+        self.policy, self.failure = policy, None
+        self._regroup([queue for queue in self.queues.values() if not queue.process.local_policy])
+
+    def set_local_policy(self, process: Process, policy: type[Policy] | None) -> None:
+        """With a policy of its own, a process's queues compete only with one another."""
+        process.local_policy = policy
+        self._regroup(list(process.queues.values()))
 
     def answer_bell(self) -> None:
         """A client has a new thread priority, or has become ready."""
-        now_ns = time.monotonic_ns()
+        changed = set()
         for domain in self._domains.values():
-            changed = [queue for queue in domain.queues.values() if queue.follow_thread_priority()]
-            if changed or any(
-                not queue.slot.flags & lib.XS_RING_WHEN_READY or is_ready(queue.slot, now_ns)
-                for queue in domain.awaited
-            ):
-                self._decide(domain)
+            changed |= {domain for queue in domain.queues.values() if queue.take_thread_priority()}
+            if any(not queue.slot.flags & lib.XS_RING_WHEN_READY for queue in domain.awaited):
+                self._decide_soon(domain)
+        self._decide_all(changed)
 
     def run_timers(self) -> int | None:
         """Runs the policies that are due, and returns when the next one is."""
         now_ns = time.monotonic_ns()
-        for domain in self._domains.values():
-            if domain.wake_at_ns is not None and domain.wake_at_ns <= now_ns:
-                self._decide(domain)
-        times = (domain.wake_at_ns for domain in self._domains.values())
+        timed = [(domain.due_ns, domain) for domain in self._domains.values()]
+        self._decide_all([domain for due, domain in timed if due is not None and due <= now_ns])
+        times = (domain.due_ns for domain in self._domains.values())
         return min((when for when in times if when is not None), default=None)
 
-    def _decide(self, domain: Domain) -> None:
-        now_ns = time.monotonic_ns()
-        views = [queue.view(now_ns) for queue in domain.queues.values()]
-        decision = domain.policy.decide(views, now_ns // 1000)
-        domain.wake_at_ns = None if decision.wake_at_us is None else decision.wake_at_us * 1000
-        idle = (domain.queues[view.id] for view in views if not view.ready)
-        domain.awaited = [q for q in idle if q.id in decision.wake_on_ready and not q.barred]
-        self._publish(domain, decision)
-        # One that became ready while we were deciding did not know to ring.
-        now_ns = time.monotonic_ns()
-        if any(is_ready(queue.slot, now_ns) for queue in domain.awaited):
-            domain.wake_at_ns = now_ns
+    def _enter(self, queue: Queue) -> Domain:
+        process, policy = queue.process, self.policy_of(queue.process)
+        owner = process if process.local_policy else None
+        key = queue.domain_key = owner, None if policy.spans_devices else queue.device
+        if key not in self._domains:
+            self._domains[key] = Domain(next(self._domain_numbers), Guard(policy, self._worker))
+        self._domains[key].queues[queue.id] = queue
+        return self._domains[key]
 
-    def _publish(self, domain: Domain, decision: Decision) -> None:
-        expires_ns = 0 if domain.wake_at_ns is None else domain.wake_at_ns + _GRACE_NS
-        varies = bool(expires_ns or decision.wake_on_ready)
-        awaited = set(domain.awaited)
+    def _leave(self, queue: Queue) -> Domain:
+        domain = self._domains[queue.domain_key]
+        del domain.queues[queue.id]
+        if not domain.queues:
+            del self._domains[queue.domain_key]
+        return domain
+
+    def _regroup(self, queues: list[Queue]) -> None:
+        left = {self._leave(queue) for queue in queues}
+        entered = {self._enter(queue) for queue in queues}
+        self._decide_all(entered)
+        self._decide_all(left)
+
+    def _decide_soon(self, domain: Domain) -> None:
+        domain.wake_at_ns, domain.awaited = 0, []
+
+    def _decide_all(self, domains: Iterable[Domain]) -> None:
+        for domain in domains:
+            if domain.queues:  # a policy's failure may have dissolved it meanwhile
+                self._decide(domain)
+
+    def _decide(self, domain: Domain) -> None:
+        now_ns, spent_ns = time.monotonic_ns(), time.process_time_ns()
+        views = [queue.view(now_ns) for queue in domain.queues.values()]
+        try:
+            decision = domain.decision = domain.guard.decide(views, now_ns // 1000)
+        except PolicyError as error:
+            self._replace_policy(domain, error)
+            return
+        self.counts["decisions"] += 1
+        domain.wake_at_ns = None if decision.wake_at_us is None else decision.wake_at_us * 1000
+        self._publish(domain)
+        self._catch_up(domain, views)
+        # Bounded by the clock, since in a program's own process other threads count as well.
+        spent_ns = min(time.process_time_ns() - spent_ns, time.monotonic_ns() - now_ns)
+        rested_ns = max(domain.rested_at_ns, now_ns - _CPU_BURST_NS) + spent_ns * _CPU_PARTS
+        # Requests are served at once however many come, and that must not put timers off for long.
+        domain.rested_at_ns = min(rested_ns, now_ns + max(spent_ns * _CPU_PARTS, _CPU_BURST_NS))
+
+    def _catch_up(self, domain: Domain, views: list[QueueView]) -> None:
+        """A queue that became ready while the policy was deciding did not know to ring."""
+        now_ns = time.monotonic_ns()
+        for view in views if domain.awaited else ():
+            queue = domain.queues[view.id]
+            if view.id in domain.decision.wake_on_ready and not queue.barred:
+                is_new = not view.ready or queue.slot.ready_since_ns // 1000 > view.ready_since_us
+                if is_new and is_ready(queue.slot, now_ns):
+                    self._decide_soon(domain)
+
+    def _replace_policy(self, domain: Domain, error: PolicyError) -> None:
+        failed = domain.guard.policy
+        successor = HighestPriorityFirst if failed is DefaultPolicy else DefaultPolicy
+        failure = printable(f"the policy {failed.name} failed, so {successor.name} took over")
+        failure += f": {printable(error)[:200]}"
+        _log.error("%s", failure, exc_info=error.__cause__)
+        self.counts["policy_failures"] += 1
+        process = next(iter(domain.queues.values())).process
+        if process.local_policy:
+            process.news = failure
+            self.set_local_policy(process, successor)
+        else:
+            self.set_policy(successor)
+            self.failure = failure
+
+    def _publish(self, domain: Domain) -> None:
+        decision, due_ns = domain.decision, domain.due_ns
+        expires_ns = 0 if due_ns is None else due_ns + _GRACE_NS
+        varies = lib.XS_RANK_VARIES if expires_ns or decision.wake_on_ready else 0
+        domain.awaited, domain.published_at_ns = [], time.monotonic_ns()
         for queue in domain.queues.values():
-            rank, slot = decision.ranks[queue.id], queue.slot
+            rank, slot, flags = decision.ranks[queue.id], queue.slot, varies
             never = queue.hints.priority == NEVER_PRIORITY
-            from_ready = queue.id in decision.from_ready
+            if never or rank is None:
+                rank, flags = 0, flags | lib.XS_RANK_NEVER
+            elif queue.id in decision.from_ready:
+                rank, flags = rank * 1000, flags | lib.XS_RANK_FROM_READY
+            if queue.has_had_thread_priority:
+                flags |= lib.XS_RANK_VARIES
+            if queue.suspension:
+                flags |= lib.XS_SUSPENDED
+            elif queue.id in decision.wake_on_ready and not never:
+                flags |= lib.XS_RING_WHEN_READY
+                domain.awaited.append(queue)
             slot.id, slot.domain, slot.width = queue.id, domain.number, decision.width
             slot.wanted_level = queue.wanted_level
-            slot.rank = (rank or 0) * (1000 if from_ready else 1)
-            slot.expires_ns = 0 if never else expires_ns
-            slot.flags = (
-                lib.XS_RANK_NEVER * (never or rank is None)
-                | lib.XS_RANK_FROM_READY * from_ready
-                | lib.XS_RANK_VARIES * (varies or queue.has_had_thread_priority)
-                | lib.XS_SUSPENDED * queue.suspended
-                | lib.XS_RING_WHEN_READY * (queue in awaited)
-            )
+            slot.rank, slot.expires_ns, slot.flags = rank, 0 if never else expires_ns, flags
         self.table.announce(domain.number)

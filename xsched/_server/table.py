@@ -11,13 +11,15 @@ from typing import Any
 from xsched._errors import XschedError
 from xsched._native import ffi, lib
 
+_LONGEST_LEASE_NS = 2_000_000 * lib.XS_LEASE_MS
+
 
 def stopwatch_us(watch: int, now_ns: int) -> int:
     return max(0, (watch >> 1) + (now_ns if watch & 1 else 0)) // 1000
 
 
 def is_ready(slot: Any, now_ns: int) -> bool:
-    return bool(0 < slot.ready_until_ns - now_ns < 2_000_000 * lib.XS_LEASE_MS)
+    return bool(0 < slot.ready_until_ns - now_ns < _LONGEST_LEASE_NS)
 
 
 class RankTable:
@@ -54,6 +56,11 @@ class RankTable:
     def _clear(self, index: int) -> None:
         size = ffi.sizeof("XsSlot")
         ffi.memmove(self.shared.slots + index, bytes(size), size)
+
+    @staticmethod
+    def copy_rank(source: Any, target: Any) -> None:
+        for name in ("rank", "expires_ns", "domain", "width", "flags"):
+            setattr(target, name, getattr(source, name))
 
     def announce(self, domain: int) -> None:
         """Wake the queues that a change of ranks concerns."""

@@ -4,6 +4,7 @@
 #include "handles.h"
 #include "host.h"
 #include "replay.h"
+#include "scope.h"
 
 enum { HW_QUEUE = 1, HW_COMMAND, X_QUEUE };
 
@@ -408,4 +409,20 @@ XResult XHintLaxity(XQueueHandle xq, int64_t laxity_us, int32_t lax_priority,
     hint(xq, XS_HINT_LAX_PRIORITY, lax_priority, -255, 255);
     hint(xq, XS_HINT_CRITICAL_PRIORITY, critical_priority, -255, 255);
     return hint(xq, XS_HINT_LAXITY_US, laxity_us, 0, HOUR_US);
+}
+
+XResult XHintSetScheduler(XSchedulerType scheduler, XPolicyType policy) {
+    static const XsScheduler SCHEDULERS[] = {
+        [kSchedulerAppManaged] = XS_SCHEDULER_APP,
+        [kSchedulerLocal] = XS_SCHEDULER_LCL,
+        [kSchedulerGlobal] = XS_SCHEDULER_GLB,
+    };
+    static const XResult RESULTS[] = {
+        [XS_SCOPE_SET] = kXSchedSuccess,
+        [XS_SCOPE_NO_SERVER] = kXSchedErrorNoServer,
+        [XS_SCOPE_UNKNOWN_POLICY] = kXSchedErrorNotFound,
+    };
+    if (scheduler < kSchedulerAppManaged || scheduler > kSchedulerGlobal)
+        return kXSchedErrorInvalidValue;
+    return RESULTS[xs_set_scheduler(SCHEDULERS[scheduler], policy)];
 }

@@ -102,12 +102,12 @@ void xs_write_json_string(FILE *stream, const char *text, size_t length) {
 }
 
 /* The server reads our variables, so that one parser checks them for every kind of client. */
-static bool say_hello(XsConnection *connection, XsReply *reply) {
+static bool say_hello(XsConnection *connection, const char *scope, XsReply *reply) {
     char *line;
     size_t size;
     FILE *stream = open_memstream(&line, &size);
     if (!stream) return false;
-    fprintf(stream, "{\"op\":\"hello\",\"protocol\":%d,\"environment\":{", XS_PROTOCOL);
+    fprintf(stream, "{\"op\":\"hello\",\"protocol\":%d,%s\"environment\":{", XS_PROTOCOL, scope);
     const char *separator = "";
     for (char **variable = environ; variable && *variable; variable++) {
         const char *value = strchr(*variable, '=');
@@ -138,7 +138,7 @@ static const char *open_socket(XsConnection *connection, const char *path, bool 
     connection->inode = status.st_ino;
     if (connect(connection->fd, (struct sockaddr *)&address, sizeof address) == 0) return NULL;
     *absent = errno == ENOENT || errno == ECONNREFUSED;
-    return strerror(errno);
+    return errno == EAGAIN ? "the server does not answer" : strerror(errno);
 }
 
 static bool is_our_users(XsConnection *connection) {
@@ -148,27 +148,32 @@ static bool is_our_users(XsConnection *connection) {
            peer.uid == geteuid();
 }
 
-const char *xs_connect(XsConnection *connection, const char *path, XsReply *reply, bool *absent) {
+/* Agrees with _paths.py. */
+XsOutcome xs_connect(XsConnection *connection, const char *path, const char *scope,
+                     XsReply *reply) {
     char usual[64];
     snprintf(usual, sizeof usual, "/tmp/xsched-%u/socket", geteuid());
     if (!path) path = getenv("XSCHED_SOCKET");
-    if (!path || !*path) path = usual;
+    if (!path || !*path) path = access("/run/xsched/", X_OK) == 0 ? "/run/xsched/socket" : usual;
 
     XsReply answer;
+    bool absent = false, refused = false;
     *connection = (XsConnection){.fd = -1};
-    *absent = false;
-    const char *why = open_socket(connection, path, absent);
+    const char *why = open_socket(connection, path, &absent);
     if (!why && path == usual && !is_our_users(connection)) why = "it belongs to another user";
-    if (!why && !say_hello(connection, &answer)) why = "the server does not answer";
-    if (!why) why = xs_reply_text(&answer, "error");
-    if (!why && !connection->table) why = "the server sent no rank table";
+    if (!why && !say_hello(connection, scope, &answer)) why = "the server does not answer";
+    if (!why) {
+        why = xs_reply_text(&answer, "error");
+        if (!why && !connection->table) why = "the server is of another version";
+        refused = why;
+    }
     if (!why) {
         *reply = answer;
-        return NULL;
+        return XS_CONNECTED;
     }
     snprintf(reply->text, sizeof reply->text, "cannot use %.200s: %.280s", path, why);
     xs_disconnect(connection);
-    return reply->text;
+    return absent ? XS_ABSENT : refused ? XS_REFUSED : XS_UNREACHABLE;
 }
 
 static int spawn_and_wait(void *unused) {
@@ -185,21 +190,22 @@ static int spawn_and_wait(void *unused) {
         posix_spawn_file_actions_addopen(&streams, fd, "/dev/null", O_RDWR, 0);
     bool ran = posix_spawnp(&child, *command, &streams, NULL, command, environ) == 0;
     posix_spawn_file_actions_destroy(&streams);
-    return !(ran && waitpid(child, &status, 0) == child && status == 0);
+    if (!ran) return XS_NO_COMMAND;
+    return waitpid(child, &status, 0) == child && status == 0 ? XS_STARTED : XS_START_FAILED;
 }
 
 /* The go-between has no exit signal, so the program's SIGCHLD handler and wait() never see it. */
-bool xs_spawn_server(void) {
+XsStart xs_spawn_server(void) {
     enum { STACK_BYTES = 256 << 10 };
     char *stack = malloc(STACK_BYTES);
-    if (!stack) return false;
+    if (!stack) return XS_START_FAILED;
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int status = 1;
+    int status = W_EXITCODE(XS_START_FAILED, 0);
     pid_t child = clone(spawn_and_wait, stack + STACK_BYTES, CLONE_VM | CLONE_VFORK, NULL);
     if (child > 0) waitpid(child, &status, __WCLONE);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     free(stack);
-    return status == 0;
+    return WIFEXITED(status) ? (XsStart)WEXITSTATUS(status) : XS_START_FAILED;
 }

@@ -16,9 +16,11 @@ typedef struct {
     char text[512];
 } XsReply;
 
-/* `path` is NULL for the user's own server. Returns NULL, or why it failed, kept in `reply`.
- * `absent` is set when nothing listens there. */
-const char *xs_connect(XsConnection *connection, const char *path, XsReply *reply, bool *absent);
+typedef enum { XS_CONNECTED, XS_ABSENT, XS_UNREACHABLE, XS_REFUSED } XsOutcome;
+
+/* `path` is NULL for the user's own server. `scope` is more fields for the greeting, each with a
+ * comma after it. `reply` gets the server's answer, or else a sentence that says what failed. */
+XsOutcome xs_connect(XsConnection *connection, const char *path, const char *scope, XsReply *reply);
 void xs_disconnect(XsConnection *connection);
 /* False once the server has gone, or the program has closed our descriptor. */
 bool xs_is_connected(XsConnection *connection);
@@ -31,7 +33,9 @@ int64_t xs_reply_number(const XsReply *reply, const char *field);
 const char *xs_reply_text(XsReply *reply, const char *field);
 void xs_write_json_string(FILE *stream, const char *text, size_t length);
 
-/* Runs `xsched server --detach`, unseen by the program. False if there is no such command. */
-bool xs_spawn_server(void);
+typedef enum { XS_STARTED, XS_NO_COMMAND, XS_START_FAILED } XsStart;
+
+/* Runs `xsched server --detach`, unseen by the program. */
+XsStart xs_spawn_server(void);
 
 #endif

@@ -22,20 +22,27 @@ static void wake_others(XsMember *member, uint64_t effective_ns) {
     if (member->table) xs_table_wake(member->table, XS_LOAD(member->slot->domain), effective_ns);
 }
 
+static void announce_ready(XsMember *member) {
+    wake_others(member, 0);
+    if (member->table && XS_LOAD(member->slot->flags) & XS_RING_WHEN_READY &&
+        __atomic_fetch_and(&member->slot->flags, ~XS_RING_WHEN_READY, __ATOMIC_RELAXED))
+        xs_table_ring(member->table);
+}
+
 static void move_to(XsMember *member, XsTable *table, XsSlot *slot, uint64_t id) {
     XsSlot *old = member->slot;
     member->table = table;
     member->slot = slot;
     member->id = id;
     member->own.waits_for = 0;
+    member->traced.queue = 0;
     xs_futex_bump(&old->wake);
 }
 
 void xs_member_attach(XsMember *member, XsTable *table, uint32_t slot, uint64_t id) {
     move_to(member, table, &table->slots[slot], id);
     xs_member_renew(member, xs_now_ns());
-    wake_others(member, 0);
-    if (member->ready) xs_table_ring(table);
+    if (member->own.report.thread_priority != XS_NO_PRIORITY) xs_table_ring(table);
 }
 
 void xs_member_detach(XsMember *member) { move_to(member, NULL, &member->own, 0); }
@@ -51,7 +58,12 @@ bool xs_member_renew(XsMember *member, uint64_t now) {
     XS_STORE(slot->waits_for, member->own.waits_for);
     XS_STORE(slot->ready_since_ns, member->own.ready_since_ns);
     XS_STORE(slot->lingering, !member->ready);
-    if (member->ready) XS_STORE(slot->ready_until_ns, now + XS_LEASE_MS * XS_MS);
+    if (member->ready) {
+        bool lapsed = XS_LOAD(slot->ready_until_ns) <= now; /* a new slot, or we were stopped */
+        XS_STORE(slot->ready_until_ns, now + XS_LEASE_MS * XS_MS);
+        if (lapsed) announce_ready(member);
+    }
+    xs_member_trace(member, now);
     return true;
 }
 
@@ -62,6 +74,7 @@ uint64_t xs_member_set_ready(XsMember *member, bool ready, uint64_t now) {
     XS_STORE(slot->lingering, !ready);
     if (!ready) {
         member->idle_since_ns = now;
+        member->why_held = XS_ABOUT_TO_RUN;
         XS_STORE(slot->ready_until_ns, now + member->linger_ns);
         wake_others(member, now + member->linger_ns);
         return 0;
@@ -71,10 +84,7 @@ uint64_t xs_member_set_ready(XsMember *member, bool ready, uint64_t now) {
     if (!lingered) member->own.ready_since_ns = now;
     XS_STORE(slot->ready_since_ns, member->own.ready_since_ns);
     XS_STORE(slot->ready_until_ns, now + XS_LEASE_MS * XS_MS);
-    wake_others(member, 0);
-    if (member->table && XS_LOAD(slot->flags) & XS_RING_WHEN_READY &&
-        __atomic_fetch_and(&slot->flags, ~XS_RING_WHEN_READY, __ATOMIC_RELAXED))
-        xs_table_ring(member->table);
+    announce_ready(member);
     return lingered ? pause : 0;
 }
 
@@ -102,5 +112,35 @@ XsVerdict xs_member_judge(XsMember *member, uint64_t now) {
     if (member->own.report.self_suspended)
         return (XsVerdict){.may_launch = false, .contested = true, .recheck_ns = XS_FOREVER};
     if (!member->table) return (XsVerdict){.may_launch = true, .recheck_ns = XS_FOREVER};
-    return xs_table_judge(member->table, member->slot, now);
+    XsVerdict verdict = xs_table_judge(member->table, member->slot, now);
+    member->behind = verdict.behind && !verdict.may_launch ? XS_LOAD(verdict.behind->id) : 0;
+    if (verdict.may_launch)
+        member->why_held = XS_ABOUT_TO_RUN;
+    else if (member->behind)
+        member->why_held = XS_OUTRANKED;
+    else if (XS_LOAD(member->slot->flags) & XS_SUSPENDED)
+        member->why_held = XS_HELD_BY_OPERATOR;
+    else
+        member->why_held = XS_HELD_BY_POLICY;
+    xs_member_trace(member, now);
+    return verdict;
+}
+
+void xs_member_trace(XsMember *member, uint64_t now) {
+    XsEvent *last = &member->traced;
+    if (!member->table || XS_LOAD(member->table->traced_until_ns) <= now) {
+        last->queue = 0;
+        return;
+    }
+    XsEvent event = {.time_ns = now, .queue = member->id, .state = XS_IDLE};
+    if (member->own.report.busy & 1)
+        event.state = XS_RUNNING;
+    else if (member->own.report.self_suspended)
+        event.state = XS_HELD_BY_ITSELF;
+    else if (member->ready)
+        event.state = XS_MAX(member->why_held, (uint32_t)XS_ABOUT_TO_RUN);
+    if (event.state == XS_OUTRANKED) event.behind = member->behind;
+    if (event.queue == last->queue && event.state == last->state && event.behind == last->behind)
+        return;
+    xs_table_trace(member->table, *last = event);
 }

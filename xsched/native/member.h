@@ -19,6 +19,8 @@ typedef struct XsMember {
     uint64_t id;
     bool ready;
     uint64_t idle_since_ns, linger_ns;
+    uint32_t why_held, behind; /* from the last verdict */
+    XsEvent traced;
 
     /* The session's, under its lock. */
     char platform[32], device[160];
@@ -39,6 +41,8 @@ void xs_member_set_awaits(XsMember *member, uint8_t awaits);
 void xs_member_set_thread_priority(XsMember *member, int priority);
 void xs_member_set_waits_for(XsMember *member, uint16_t slot_plus_one);
 XsVerdict xs_member_judge(XsMember *member, uint64_t now);
+/* Call when the stopwatches have been set. Records a change of state while someone is tracing. */
+void xs_member_trace(XsMember *member, uint64_t now);
 
 /* Sets a field of the report, here and in the table. */
 #define XS_REPORT(member, field, value)                                                            \

@@ -76,6 +76,7 @@ XsVerdict xs_table_judge(XsTable *table, XsSlot *me, uint64_t now) {
     int64_t rank = rank_with_loans(table, me, now);
     /* A rank that expires with nobody else about is a cap, which will soon hold this queue. */
     verdict.contested = XS_LOAD(me->expires_ns) != 0;
+    int64_t best = rank;
     for (XsSlot *other = table->slots, *end = end_of(table); other < end; other++) {
         if (other == me) continue;
         bool is_better = rank_of(other) < rank && competes(other, now);
@@ -85,6 +86,10 @@ XsVerdict xs_table_judge(XsTable *table, XsSlot *me, uint64_t now) {
         if (!runner || runner == me || XS_LOAD(runner->domain) != domain || is_barred(runner, now))
             continue;
         better++;
+        if (rank_of(other) < best) {
+            best = rank_of(other);
+            verdict.behind = runner;
+        }
         recheck_by(&verdict, XS_LOAD(runner->ready_until_ns));
         recheck_by(&verdict, XS_LOAD(other->expires_ns));
     }
@@ -120,6 +125,20 @@ void xs_table_wake(XsTable *table, uint32_t domain, uint64_t effective_ns) {
             xs_futex_bump(&slot->wake);
     }
 }
+
+void xs_table_nudge(XsSlot *slot) { xs_futex_bump(&slot->wake); }
+
+void xs_table_trace(XsTable *table, XsEvent event) {
+    uint32_t index = __atomic_fetch_add(&table->events_written, 1, __ATOMIC_RELAXED);
+    XsEvent *place = &table->events[index % XS_TRACE_EVENTS];
+    XS_STORE(place->time_ns, event.time_ns);
+    XS_STORE(place->queue, event.queue);
+    XS_STORE(place->state, event.state);
+    XS_STORE(place->behind, event.behind);
+    __atomic_store_n(&place->number, index + 1, __ATOMIC_RELEASE);
+}
+
+void xs_table_serve_promptly(void) { xs_wake_promptly(); }
 
 void xs_table_ring(XsTable *table) { xs_futex_bump(&table->bell); }
 

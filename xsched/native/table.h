@@ -8,8 +8,9 @@
 #include "engine.h"
 
 enum {
-    XS_PROTOCOL = 1, /* changes with this layout, or with the messages that a shim sends */
+    XS_PROTOCOL = 2, /* changes with this layout, or with the messages that a shim sends */
     XS_MAX_QUEUES = 4096,
+    XS_TRACE_EVENTS = 65536,
     XS_LEASE_MS = 200,
     XS_NO_HINT = -2147483647
 };
@@ -56,17 +57,39 @@ typedef struct {
     int64_t hints[XS_HINT_COUNT]; /* the server's, for the client to take to its successor */
 } XsSlot;
 
+/* What a queue is doing, for a trace. */
+enum {
+    XS_IDLE,
+    XS_RUNNING,
+    XS_ABOUT_TO_RUN,
+    XS_OUTRANKED,
+    XS_HELD_BY_POLICY,
+    XS_HELD_BY_OPERATOR,
+    XS_HELD_BY_ITSELF
+};
+
+typedef struct {
+    uint64_t time_ns;
+    uint32_t queue, state;
+    uint32_t behind; /* the queue that outranks it */
+    uint32_t number; /* counts from 1, and is written last */
+} XsEvent;
+
 typedef struct {
     uint32_t slots_used; /* none past this is in use */
     uint32_t bell;       /* a futex that clients ring for the server */
-    uint8_t padding[56];
+    uint64_t traced_until_ns;
+    uint8_t padding[48];
     XsSlot slots[XS_MAX_QUEUES];
+    uint32_t events_written;
+    XsEvent events[XS_TRACE_EVENTS]; /* a ring, whose pages stay untouched until someone traces */
 } XsTable;
 
 typedef struct {
     bool may_launch;
     bool contested;
     uint64_t recheck_ns; /* when the answer may change without a wake */
+    XsSlot *behind;      /* the best of the ready queues that outrank it */
 } XsVerdict;
 
 /* The one rule: launch if fewer than `width` ready, unsuspended queues in my domain rank better,
@@ -75,8 +98,13 @@ XsVerdict xs_table_judge(XsTable *table, XsSlot *slot, uint64_t now_ns);
 /* Call after changing ranks or readiness. Wakes the domain's queues whose verdict may have
  * changed, or will have by `effective_ns`. */
 void xs_table_wake(XsTable *table, uint32_t domain, uint64_t effective_ns);
+/* Makes a queue's driver look at its slot again. */
+void xs_table_nudge(XsSlot *slot);
+void xs_table_trace(XsTable *table, XsEvent event);
 void xs_table_ring(XsTable *table);
 /* Sleeps until the bell differs from `seen`, and returns its value. */
 uint32_t xs_table_await_bell(XsTable *table, uint32_t seen);
+/* Lets the calling thread, which writes ranks, run soon after it wakes on a busy core. */
+void xs_table_serve_promptly(void);
 
 #endif

@@ -118,6 +118,31 @@ XResult XHintKDeadline(XQueueHandle xq, int64_t k);
 XResult XHintLaxity(XQueueHandle xq, int64_t laxity_us, int32_t lax_priority,
                     int32_t critical_priority);
 
+typedef enum {
+    kSchedulerAppManaged = 1, /* nobody: the program suspends and resumes its queues */
+    kSchedulerLocal = 2,      /* the server, among this process's queues alone */
+    kSchedulerGlobal = 3      /* the server, among everyone's */
+} XSchedulerType;
+
+/* A policy's name, as `xsched policy` lists it, so that a plugin's policy can be named too. */
+typedef const char *XPolicyType;
+#define kPolicyUnknown ((XPolicyType)0)
+#define kPolicyHighestPriorityFirst "HPF"
+#define kPolicyHeterogeneousHighestPriorityFirst "HHPF"
+#define kPolicyCPUHighestPriorityFirst "CHPF"
+#define kPolicyUtilizationPartition "UP"
+#define kPolicyProcessUtilizationPartition "PUP"
+#define kPolicyStrictProcessUtilizationPartition "SPUP"
+#define kPolicyKEarliestDeadlineFirst "KEDF"
+#define kPolicyLaxity "LAX"
+#define kPolicyActiveWindowFirst "AWF"
+#define kPolicyCompletelyFairScheduler "CFS"
+#define kPolicyMultiLevelFeedbackQueue "MLFQ"
+
+/* Chooses who schedules this process's queues, present and future. Only kSchedulerLocal takes a
+ * policy, and NULL is `default`. A name that the server lacks gives kXSchedErrorNotFound. */
+XResult XHintSetScheduler(XSchedulerType scheduler, XPolicyType policy);
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,0 +1,80 @@
+"""Options that several commands take."""
+
+import argparse
+import math
+from collections.abc import Callable
+
+from xsched._errors import XschedError
+from xsched._hints import VARIABLES, parse_duration, parse_hint
+
+_HINTS = {
+    "priority": ("--priority", "N", "-255 to 255, default 0; larger wins, and -256 never runs"),
+    "utilization": ("--utilization", "PERCENT", "its share of the device, 0 to 100"),
+    "timeslice_us": ("--timeslice", "TIME", "the round in which sharers take turns, such as 40ms"),
+    "deadline_us": ("--deadline", "TIME", "for KEDF: counted from when a queue becomes ready"),
+    "k": ("--kdeadline", "K", "for KEDF: how many queues run at once, default 1"),
+    "laxity_us": ("--laxity", "TIME", "for LAX: how long a queue is ready before it is critical"),
+    "lax_priority": ("--lax-priority", "N", "for LAX: until then; default its priority"),
+    "critical_priority": ("--critical-priority", "N", "for LAX: from then on; default 255"),
+}
+
+
+def hint_type(name: str) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        try:
+            # A bare 5 could mean any unit.
+            needs_unit = name.endswith("_us") and text != "0"
+            return parse_duration(name, text) if needs_unit else parse_hint(name, text)
+        except XschedError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return parse
+
+
+def seconds(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 < value <= 1e6:
+        raise argparse.ArgumentTypeError(f"give a number above 0, up to a million, not {text!r}")
+    return value
+
+
+def add_hint_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("hints")
+    for name, (flag, metavar, text) in _HINTS.items():
+        group.add_argument(flag, dest=name, type=hint_type(name), metavar=metavar, help=text)
+
+
+def hints_of(options: argparse.Namespace) -> dict[str, int]:
+    return {name: value for name in _HINTS if (value := getattr(options, name)) is not None}
+
+
+def add_program_options(parser: argparse.ArgumentParser) -> None:
+    add_hint_options(parser)
+    add = parser.add_argument
+    add("--level", type=int, choices=(1, 2, 3), help="how deeply the program may be preempted")
+    add("--platform", action="append", default=[], metavar="NAME", help="only this API; repeatable")
+    add("--verbose", action="store_true", help="say on stderr which queues are taken over")
+    add("--trace-calls", action="store_true", help="print each driver call's name on stderr")
+
+
+def program_variables(options: argparse.Namespace) -> dict[str, str]:
+    settings = {
+        **{VARIABLES[name]: value for name, value in hints_of(options).items()},
+        "XSCHED_AUTO_XQUEUE_LEVEL": options.level,
+        "XSCHED_VERBOSE": 1 if options.verbose else None,
+        "XSCHED_TRACE_CALLS": 1 if options.trace_calls else None,
+    }
+    return {name: str(value) for name, value in settings.items() if value is not None}
+
+
+def add_target_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group(required=True).add_argument
+    add("--pid", type=int, help="this process's queues, or if it has none its descendants'")
+    add("--queue", type=int, metavar="ID", help="one queue, as `xsched list` numbers it")
+
+
+def target_of(options: argparse.Namespace) -> dict[str, int]:
+    return {"queue": options.queue} if options.pid is None else {"pid": options.pid}

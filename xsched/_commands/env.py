@@ -1,0 +1,64 @@
+"""Print the variables that schedule a program without `xsched run`, as NAME=value lines.
+
+A shell reads them after `set -a`, systemd as an EnvironmentFile, and Docker with --env-file.
+Paths into the cache change when xsched or a driver does; those into a bundle stay.
+
+example:
+  xsched env --priority 1 --bundle /srv/xsched > /srv/xsched.env
+"""
+
+import argparse
+import os
+import shlex
+import shutil
+import tempfile
+from pathlib import Path
+
+from xsched._commands._options import add_program_options, program_variables
+from xsched._environment import find_shims, shim_variables
+from xsched._errors import XschedError
+from xsched._paths import socket_path
+from xsched._platform import Shim
+from xsched.build import LIBRARY
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_program_options(parser)
+    add = parser.add_argument
+    add("--bundle", type=Path, metavar="DIR", help="copy built shims there, to mount at that path")
+    add("--export", action="store_true", help="start each line with `export`, for a shell's eval")
+
+
+def run(options: argparse.Namespace) -> int:
+    shims = find_shims(options.platform)
+    if options.bundle:
+        shims = _bundle(shims, options.bundle.absolute())
+    # A shell evaluates the lines here and now, so what it has in those variables must stay.
+    variables = shim_variables(shims, os.environ if options.export else {})
+    if options.bundle:
+        del variables["XSCHED_PYTHON"]
+    variables |= {"XSCHED_SOCKET": str(socket_path()), **program_variables(options)}
+    for name, value in variables.items():
+        print(f"{'export ' if options.export else ''}{name}={shlex.quote(value)}")
+    return 0
+
+
+def _bundle(shims: list[Shim], bundle: Path) -> list[Shim]:
+    """Every shim goes in the one folder, where it finds libxsched beside itself."""
+    if not shims:
+        raise XschedError("there is no shim to bundle: see `xsched platforms`")
+    if ":" in str(bundle):
+        raise XschedError(f"the loader cannot take a path with a colon in it: {bundle}")
+    bundle.mkdir(parents=True, exist_ok=True)
+    files = [LIBRARY]
+    for _, path in shims:
+        files += path.glob("*.so*") if path.is_dir() else [path]
+    # Running programs may have the old files mapped, so those are replaced and never rewritten.
+    with tempfile.TemporaryDirectory(dir=bundle) as drafts:
+        for file in files:
+            shutil.copy(file, drafts, follow_symlinks=False)
+        for draft in Path(drafts).iterdir():
+            if not draft.is_symlink():
+                draft.chmod(0o755)
+            draft.replace(bundle / draft.name)
+    return [Shim(name, bundle if path.is_dir() else bundle / path.name) for name, path in shims]

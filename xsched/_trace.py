@@ -1,0 +1,81 @@
+"""Reads the events that queues write to the rank table while someone is tracing."""
+
+from __future__ import annotations
+
+import json
+import mmap
+import os
+import socket
+import time
+from typing import Any, NamedTuple
+
+from xsched._client import connect
+from xsched._errors import XschedError
+from xsched._native import ffi, lib
+
+_LEASE_NS = 1_000_000_000  # so that tracing ends even if the reader is killed
+_NUMBERS = 2**32
+
+
+class Event(NamedTuple):
+    time_ns: int
+    queue: int
+    state: int
+    behind: int
+
+
+class EventReader:
+    """It keeps one connection, so that what it learns is all of one server."""
+
+    def __init__(self) -> None:
+        self._connection = connect()
+        try:
+            self._send("table")
+            answer, descriptors, _, _ = socket.recv_fds(self._connection, 4096, 1)
+            refusal = json.loads(answer).get("error")
+        except (OSError, ValueError):
+            raise XschedError("the server does not answer: is it stopped?") from None
+        if not descriptors:
+            raise XschedError(refusal)
+        self._memory = ffi.from_buffer(mmap.mmap(descriptors[0], ffi.sizeof("XsTable")))
+        os.close(descriptors[0])
+        self._answers = self._connection.makefile("rb")
+        table: Any = ffi.cast("XsTable *", self._memory)
+        self._table = table
+        self._next: int = self._table.events_written
+        self._stuck_at: int | None = None
+        self.lost = 0
+        self.read()
+
+    def read(self) -> list[Event]:
+        """The events since the last call. Call it several times a second."""
+        self._table.traced_until_ns = time.monotonic_ns() + _LEASE_NS
+        unread = (self._table.events_written - self._next) % _NUMBERS
+        overwritten = max(unread - lib.XS_TRACE_EVENTS, 0)
+        self.lost += overwritten
+        self._next = (self._next + overwritten) % _NUMBERS
+        events = []
+        for _ in range(unread - overwritten):
+            place = self._table.events[self._next % lib.XS_TRACE_EVENTS]
+            number = (self._next + 1) % _NUMBERS
+            if place.number == number:
+                events.append(Event(place.time_ns, place.queue, place.state, place.behind))
+            elif self._stuck_at != number:  # still being written, unless its writer has died
+                self._stuck_at = number
+                break
+            else:
+                self.lost += 1
+            self._next = number
+        return events
+
+    def names(self) -> list[dict[str, Any]]:
+        """The present queues, and those that left lately."""
+        try:
+            self._send("names")
+            return list(json.loads(self._answers.readline())["queues"])
+        except (OSError, ValueError):
+            raise XschedError("the server does not answer") from None
+
+    def _send(self, op: str) -> None:
+        line = json.dumps({"op": op, "protocol": lib.XS_PROTOCOL})
+        self._connection.sendall(f"{line}\n".encode())
