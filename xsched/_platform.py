@@ -41,6 +41,21 @@ class Platform(ABC):
         """
         return ()
 
+    def shims_for(self, program: Path | None) -> Sequence[Shim]:
+        """What `xsched run` asks, for a platform whose choice depends on the program's file."""
+        return self.shims()
+
+    def preloads(self) -> Sequence[Shim]:
+        """More, for when the user names this platform: what would cost other programs too much."""
+        return ()
+
+    def probe(self) -> Sequence[str] | None:
+        """A tiny unmodified program's command line, which `xsched doctor` runs under the shim.
+
+        It runs one command on the driver, and waits for it.
+        """
+        return None
+
     def hw_classes(self) -> tuple[type[HwQueue], type[HwCommand]] | None:
         """The classes with which a Python program puts this API's queues under an XQueue."""
         return None

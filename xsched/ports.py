@@ -59,7 +59,7 @@ def build_shim(
     beside = sorted({path for item in own for path in item.parent.glob("*.h")})
     # The vendor's files can be large, and are not edited in place.
     vendors = [library, header, *sorted(header.parent.glob(f"{header.stem}*.h"))]
-    inputs = [repr(recipe), *flags, *map(_identity, vendors), *own, *beside]
+    inputs: list[Path | str] = [repr(recipe), *flags, *map(_identity, vendors), *own, *beside]
     with _as_xsched_errors():
         folder = cached(name, [*inputs, Path(__file__), *autogen.generator_files()], make)
     return Shim("LD_LIBRARY_PATH", folder)
@@ -114,6 +114,15 @@ class GeneratedPlatform(Platform):
         with _as_xsched_errors():
             folder = cached(self.name, [_identity(library), Path(__file__), *files], make)
         return [Shim("LD_LIBRARY_PATH", folder)]
+
+    def preloads(self) -> Sequence[Shim]:
+        """Reaches programs that find the driver by DT_RPATH, or are linked to it by its path."""
+        library = self.shims()[0].path / self._record["soname"]
+        if " " in str(library):  # which separates LD_PRELOAD's entries
+            return ()
+        # AddressSanitizer would otherwise abort a program in which it does not come first.
+        tolerance = Shim("ASAN_OPTIONS", Path("verify_asan_link_order=0"))
+        return [Shim("LD_PRELOAD", library), tolerance]
 
     def link_flags(self) -> Sequence[str]:
         return link_flags(Path(self._record["library"]))

@@ -21,7 +21,8 @@ def compiles(text, *flags):
 def test_headers_come_once_in_dependency_order_with_their_notices(tmp_path):
     folder = write(
         tmp_path / "sdk",
-        a='/* (c) A */\n#pragma once\n#include <sdk/z.h> /* the\n base */\n#include "sub/m.h"\nM a(Z);',
+        a="/* (c) A */\n#pragma once\n#include <sdk/z.h> /* the\n base */\n"
+        '#include "sub/m.h"\nM a(Z);',
         sub__m='// (c) M\n  #  include "../z.h"\n#include <stdint.h>\ntypedef uint8_t M;',
         z='/* (c) Z\n#include "a.h"\n*/\ntypedef struct { int x; } Z;',
     )

@@ -74,7 +74,8 @@ def test_a_handler_with_the_wrong_parameters_is_refused(odd_library, tmp_path):
 def test_hooks_go_around_a_call(odd_library, linked, tmp_path):
     (tmp_path / "hooks.h").write_text(
         "static inline int begins(int value) { return value + 1; }\n"
-        'static inline void ends(const char *name, int a, int b) { printf("%s %d %d\\n", name, a, b); }'
+        "static inline void ends(const char *name, int a, int b) {"
+        'printf("%s %d %d\\n", name, a, b); }'
     )
     (tmp_path / "port.toml").write_text(
         'version = 1\ninclude = ["hooks.h"]\n[[around]]\nfunctions = ["oddT*", "oddNone*"]\n'

@@ -9,7 +9,15 @@ from pathlib import Path
 import pytest
 from xsched_autogen import parse_header
 
-from tests.autogen.support import STRICT, build_library, build_program, pip_install, tool, traced
+from tests.autogen.support import (
+    STRICT,
+    TOY,
+    build_library,
+    build_program,
+    pip_install,
+    tool,
+    traced,
+)
 from tests.support import ROOT, run, xsched
 
 LIBRARIES = Path("/usr/lib", sysconfig.get_config_var("MULTIARCH") or "")
@@ -61,9 +69,9 @@ def calls_of(*command):
     return traced(result)
 
 
-def program(tmp_path, header, body, library):
+def program(tmp_path, header, body, library, *flags):
     (tmp_path / "main.c").write_text(f'#include "{header}"\nint main(void) {{ {body} }}')
-    return build_program(tmp_path / "main", tmp_path / "main.c", library)
+    return build_program(tmp_path / "main", tmp_path / "main.c", library, *flags)
 
 
 def test_opencl_by_the_commands_in_the_docs(tmp_path, monkeypatch, socket_path):
@@ -73,7 +81,15 @@ def test_opencl_by_the_commands_in_the_docs(tmp_path, monkeypatch, socket_path):
     )
     (tmp_path / "tools").symlink_to(ROOT / "tools")
     run("bash", "-ec", script[1], cwd=tmp_path)
-    install(tmp_path / "platforms" / "example", tmp_path, monkeypatch)
+    plugin = tmp_path / "platforms" / "example"
+    handler = re.search(r"```cpp\n(.*?)```", (ROOT / "docs/autogen.md").read_text(), re.DOTALL)[1]
+    with (plugin / "shim" / "src" / "shim.cpp").open("a") as file:
+        file.write(handler)
+    install(plugin, tmp_path, monkeypatch)
+    body = 'cl_int status; return !!clCreateKernel(NULL, "sum", &status);'
+    header = plugin / "hal/include/xsched/opencl/hal/cl.h"
+    main = program(tmp_path, header, body, LIBRARIES / "libOpenCL.so")
+    assert calls_of(main) == ["clCreateKernel", "kernel sum"]
     assert {"clGetPlatformIDs", "clGetPlatformInfo"} <= set(calls_of("clinfo", "--list"))
 
 
@@ -111,6 +127,14 @@ def test_cuda_header_over_a_stand_in_library(port, tmp_path):
     header = port("cuda", "cu", CUDA_HEADER, library)
     body = "CUdeviceptr memory; return cuMemAlloc(&memory, 1);"
     assert calls_of(program(tmp_path, header, body, library)) == ["cuMemAlloc_v2"]
+
+
+def test_naming_the_platform_reaches_programs_with_an_rpath(port, tmp_path):
+    library = build_library(tmp_path / "libtoy.so", TOY / "toy.c")
+    header = port("toy", "toy", TOY / "toy.h", library)
+    body = "return toyQueueCreate(1, NULL);"
+    for flag in ("-Wl,--disable-new-dtags", "-fsanitize=address"):
+        assert calls_of(program(tmp_path, header, body, library, flag)) == ["toyQueueCreate"]
 
 
 def test_the_template_keeps_a_users_files_and_says_what_is_missing(tmp_path, monkeypatch):

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from tests.autogen.support import DRIVERS, STRICT, TOY, build_library, build_program, tool, under
@@ -100,3 +102,24 @@ def test_an_error_that_the_shims_wait_cleared_reaches_the_program(tmp_path, serv
     port.write_text((TOY / "port.toml").read_text().replace("keep =", launch + "keep ="))
     shim = build_shim(name="toy", header=TOY / "toy.h", library=library, prefix="toy", port=port)
     assert "scheduling toy" in run(main, env=under(shim, XSCHED_VERBOSE="1")).stderr
+    assert run(main, env=under(shim, XSCHED_VERBOSE="1", XSCHED_AUTO_XQUEUE="OFF")).stderr == ""
+
+
+UNDER_AN_XQUEUE = """
+import xsched
+from queues import ToyCommand, ToyQueue
+toy = ToyQueue()
+with xsched.XQueue(toy, priority=5) as queue:
+    for number in range(3):
+        queue.submit(ToyCommand(toy, [number], 1, 100))
+print(toy.sums())
+"""
+
+
+def test_a_python_xqueue_does_not_outrank_the_shim_beneath_it(tmp_path, server):
+    library = build_library(tmp_path / "libtoy.so", TOY / "toy.c")
+    shim = build_shim(
+        name="toy", header=TOY / "toy.h", library=library, prefix="toy", port=TOY / "port.toml"
+    )
+    result = run(sys.executable, "-Bc", UNDER_AN_XQUEUE, cwd=TOY, env=under(shim), timeout=20)
+    assert result.stdout == "[0, 1, 2]\n"

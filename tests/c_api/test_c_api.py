@@ -33,7 +33,8 @@ def test_scenario(program, server, scenario):
 
 
 def test_commands_run_without_a_server(program, socket_path):
-    run(program, "works_without_a_server", timeout=60)
+    cannot_start_one = os.environ | {"XSCHED_PYTHON": "/bin/false"}
+    run(program, "works_without_a_server", env=cannot_start_one, timeout=60)
 
 
 def test_hints_reach_the_server(program, server, spawn):
@@ -43,7 +44,6 @@ def test_hints_reach_the_server(program, server, spawn):
 
 def test_the_example_runs_as_the_docs_say(tmp_path, server):
     script = re.search(r"```sh\n(.*?)```", (ROOT / "docs/c-api.md").read_text(), re.DOTALL)[1]
-    script = script.replace("xsched run --", "")  # which would build every platform's shim
     output = run("bash", "-ec", script, cwd=tmp_path, env=os.environ | {"XSCHED": str(ROOT)}).stdout
     assert re.fullmatch(r"urgent ran 3 commands while batch ran \d+\n.* all 20\n", output)
 

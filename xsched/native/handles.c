@@ -23,10 +23,11 @@ static XsAnnounced *announcements;
 static void before_fork(void) { pthread_mutex_lock(&lock); }
 static void in_parent(void) { pthread_mutex_unlock(&lock); }
 
-/* The objects' threads stayed in the parent. */
+/* The objects' threads stayed in the parent. They stay reachable, for leak checkers. */
 static void in_child(void) {
-    for (uint32_t index = 0; index < slot_count; index++) slots[index].object = NULL;
-    announcements = NULL;
+    for (uint32_t index = 0; index < slot_count; index++)
+        if (slots[index].object) slots[index].object->kind = 0;
+    for (XsAnnounced *item = announcements; item; item = item->next) item->engine = NULL;
     unused = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     pthread_mutex_unlock(&lock);
 }
@@ -133,7 +134,8 @@ void xs_withdraw_queue(XsEngine *engine) {
 XsAnnounced *xs_announced_get(uint64_t native) {
     pthread_mutex_lock(&lock);
     XsAnnounced *announced = announcements;
-    while (announced && announced->native != native) announced = announced->next;
+    while (announced && (announced->native != native || !announced->engine))
+        announced = announced->next;
     if (announced) announced->users++;
     pthread_mutex_unlock(&lock);
     return announced;

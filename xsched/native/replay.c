@@ -1,6 +1,7 @@
 #include "replay.h"
 
 #include "host.h"
+#include "scope.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -22,7 +23,7 @@ typedef struct Entry {
 
 static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
 static Entry *queues[BUCKETS], *contexts;
-static uint64_t last_serial;
+static uint64_t last_serial, last_inherited;
 static bool exiting;
 
 void xs_device_text(XsDeviceKey *key, const char *text) {
@@ -76,7 +77,7 @@ static XsQueue *step(Walk *walk) {
         while ((entry = *link) &&
                !(entry->serial < walk->before && matches(entry, walk->port, walk->native)))
             link = &entry->next;
-        if (!entry) continue;
+        if (!entry || entry->serial <= last_inherited) continue;
         walk->before = entry->serial;
         walk->queue = entry->queue;
         if (walk->removes) {
@@ -108,9 +109,10 @@ static void hand_over_at_exit(void) {
 static void before_fork(void) { pthread_mutex_lock(&registry_lock); }
 static void in_parent(void) { pthread_mutex_unlock(&registry_lock); }
 
-/* The held calls are the parent's, and the child has none of our threads. */
+/* The held calls are the parent's, and the child has none of our threads. The entries stay linked,
+ * or a leak checker would blame the program for them. */
 static void in_child(void) {
-    memset(queues, 0, sizeof queues);
+    last_inherited = last_serial;
     pthread_mutex_unlock(&registry_lock);
 }
 
@@ -170,7 +172,7 @@ static bool is_busy(uint64_t native) {
 void xs_port_add_queue(const XsPort *port, XsNative native, const XsDeviceKey *device) {
     XsQueue *queue = xs_port_find(port, native);
     if (queue) xs_queue_release(queue); /* some drivers hand out the same queue again */
-    if (queue || XS_LOAD(exiting)) return;
+    if (queue || XS_LOAD(exiting) || !xs_auto_queues()) return;
     int saved = errno;
     /* Registered after the driver has started, so that it runs before the driver's own. */
     static pthread_once_t once = PTHREAD_ONCE_INIT;

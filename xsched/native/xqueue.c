@@ -2,23 +2,18 @@
 
 #include "calls.h"
 #include "host.h"
+#include "late.h"
 #include "tickets.h"
 
 #include <errno.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
 enum { MAX_HELD_CALLS = 1 << 16 };
+#define HEAD_START_NS (60 * XS_US)
 #define IDLE_US (3600 * 1000000ull)
-
-/* An error that the program has yet to be told of. */
-typedef struct {
-    int64_t status;
-    char text[256];
-} Error;
 
 struct XsQueue {
     XsEngine *engine;
@@ -32,20 +27,21 @@ struct XsQueue {
     XsCallList held, in_flight; /* a driver may read the copies until the command ends */
     size_t bytes;
     XsTickets tickets;
-    Error refusal, failure;
+    XsLateError refusal, failure;
     uint64_t refused;
 
     /* Each of these is done by one thread at a time. */
     bool launching, waiting, deciding;
     bool deactivated, interrupted;
+    bool program_waited; /* for the last commands, and so it may well for the next */
     bool started, unscheduled, closing;
     int threads;
 };
 
 static _Thread_local int driver_depth;
-static _Thread_local Error taken;
 
 bool xs_inside_driver(void) { return driver_depth; }
+void xs_mark_inside_driver(bool inside) { driver_depth += inside ? 1 : -1; }
 
 static void lock(XsQueue *queue) { pthread_mutex_lock(&queue->lock); }
 static void unlock(XsQueue *queue) { pthread_mutex_unlock(&queue->lock); }
@@ -62,29 +58,16 @@ static void leave_driver(XsQueue *queue, int saved_errno) {
     lock(queue);
 }
 
-/* Called on the thread that got the status. The driver's function only returns a pointer. */
-static void keep_error(XsQueue *queue, Error *error, int64_t status) {
-    const char *text = queue->driver.last_error ? queue->driver.last_error() : NULL;
-    error->status = status;
-    snprintf(error->text, sizeof error->text, "%s", text ? text : "");
+static void wait_until(XsQueue *queue, pthread_cond_t *condition, uint64_t until_ns) {
+    struct timespec until = {until_ns / (1000 * XS_MS), until_ns % (1000 * XS_MS)};
+    pthread_cond_timedwait(condition, &queue->lock, &until);
 }
-
-static int64_t take_error(XsQueue *queue, Error *error) {
-    int64_t status = error->status;
-    if (status != queue->driver.ok) taken = *error;
-    error->status = queue->driver.ok;
-    return status;
-}
-
-const char *xs_late_error(void) { return *taken.text ? taken.text : NULL; }
-void xs_forget_late_error(void) { *taken.text = '\0'; }
 
 /* False once the time is up. */
 static bool await_progress(XsQueue *queue, uint64_t until_ns) {
     if (until_ns == XS_NO_TIMEOUT) return !pthread_cond_wait(&queue->progress, &queue->lock);
     if (until_ns <= xs_now_ns()) return false;
-    struct timespec until = {until_ns / (1000 * XS_MS), until_ns % (1000 * XS_MS)};
-    pthread_cond_timedwait(&queue->progress, &queue->lock, &until);
+    wait_until(queue, &queue->progress, until_ns);
     return true;
 }
 
@@ -154,10 +137,8 @@ static void replay_next(XsQueue *queue) {
     leave_driver(queue, saved);
     finish_launch(queue, outcome);
     xs_calls_append(&queue->in_flight, call);
-    if (outcome.status != queue->driver.ok && queue->refusal.status == queue->driver.ok) {
-        keep_error(queue, &queue->refusal, outcome.status);
+    if (xs_late_keep(&queue->refusal, &queue->driver, outcome.status))
         queue->refused = call->number;
-    }
     announce_progress(queue);
 }
 
@@ -188,9 +169,7 @@ static void wait_in_driver(XsQueue *queue, uint64_t through) {
         int64_t status = driver->wait(queue->native, run.outcome.ticket);
         leave_driver(queue, saved);
         queue->waiting = false;
-        if (driver->wait_clears_error && status != driver->ok &&
-            queue->failure.status == driver->ok)
-            keep_error(queue, &queue->failure, status);
+        if (driver->wait_clears_error) xs_late_keep(&queue->failure, driver, status);
     }
     complete(queue, through);
 }
@@ -205,12 +184,20 @@ static void *leave_thread(XsQueue *queue) {
     return NULL;
 }
 
+/* If the program gets to the driver's wait first, it needs no wake-up from the worker. */
+static void give_head_start(XsQueue *queue) {
+    queue->program_waited = false;
+    wait_until(queue, &queue->work, xs_now_ns() + HEAD_START_NS);
+}
+
 static void *run_worker(void *argument) {
     XsQueue *queue = argument;
     lock(queue);
     while (!queue->closing) {
         if (may_replay(queue))
             replay_next(queue);
+        else if (may_wait(queue) && queue->program_waited)
+            give_head_start(queue);
         else if (may_wait(queue)) /* for half, so that the device has the rest while we refill */
             wait_in_driver(queue, (queue->completed + queue->launched + 1) / 2);
         else
@@ -391,7 +378,6 @@ bool xs_queue_wait_completed(XsQueue *queue, uint64_t number, uint64_t until_ns)
     bool in_time = true;
     number = XS_MIN(number, queue->submitted);
     while (in_time && queue->completed < (number = XS_MIN(number, queue->submitted))) {
-        /* Waiting in the driver ourselves saves a wake-up from the worker. */
         bool has_worker = !queue->unscheduled;
         if (queue->launched >= number && !queue->waiting && until_ns == XS_NO_TIMEOUT)
             wait_in_driver(queue, number);
@@ -400,6 +386,7 @@ bool xs_queue_wait_completed(XsQueue *queue, uint64_t number, uint64_t until_ns)
         else
             in_time = await_progress(queue, until_ns);
     }
+    queue->program_waited |= until_ns == XS_NO_TIMEOUT;
     unlock(queue);
     return in_time;
 }
@@ -423,14 +410,14 @@ XsOutcome xs_queue_outcome(XsQueue *queue, uint64_t number) {
 int64_t xs_queue_take_refusal(XsQueue *queue, uint64_t number) {
     lock(queue);
     bool due = queue->refused <= number;
-    int64_t status = due ? take_error(queue, &queue->refusal) : queue->driver.ok;
+    int64_t status = due ? xs_late_take(&queue->refusal, &queue->driver) : queue->driver.ok;
     unlock(queue);
     return status;
 }
 
 int64_t xs_queue_take_failure(XsQueue *queue) {
     lock(queue);
-    int64_t status = take_error(queue, &queue->failure);
+    int64_t status = xs_late_take(&queue->failure, &queue->driver);
     unlock(queue);
     return status;
 }
@@ -450,7 +437,7 @@ XsQueue *xs_queue_create(const XsEngineConfig *config, const XsDriver *driver, X
         pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
         pthread_mutex_init(&queue->lock, NULL);
         pthread_cond_init(&queue->progress, &monotonic);
-        pthread_cond_init(&queue->work, NULL);
+        pthread_cond_init(&queue->work, &monotonic);
     } else if (queue) {
         free(queue->tickets.runs);
         free(queue);

@@ -31,7 +31,7 @@ typedef struct {
     /* Waits for everything launched, or with `waits_by_ticket` for that command. */
     int64_t (*wait)(XsNative native, uint64_t ticket);
     void (*control)(XsNative native, XsActionKind action);
-    const char *(*last_error)(void); /* the calling thread's, if the driver keeps such a text */
+    const char *(*last_error)(void); /* the calling thread's, or NULL; it must not block */
     bool has_tickets, waits_by_ticket;
     bool wait_clears_error; /* then what our own waits learn is kept for the program's next one */
 } XsDriver;
@@ -45,6 +45,8 @@ void xs_queue_release(XsQueue *queue);
 XsEngine *xs_queue_engine(XsQueue *queue);
 /* True on a thread that is calling a driver for a queue. What that calls is already scheduled. */
 bool xs_inside_driver(void);
+/* For the Python XQueue, around its own calls to a driver. They nest. */
+void xs_mark_inside_driver(bool inside);
 
 /* ---- Launching on the caller's thread ---- */
 

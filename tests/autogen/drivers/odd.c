@@ -11,6 +11,7 @@ __attribute__((constructor)) static void start(void) { oddCounter = oddDouble(21
 
 int oddAlloc(size_t size) { return -(int)size; }
 int oddAlloc_v2(size_t size) { return size; }
+enum OddMode oddMode(enum OddMode mode, const struct OddShape *shape) { return mode + !shape; }
 int oddUndeclared(void) { return 5; }
 void oddFail(void) { errno = EDOM; }
 int oddLabelled(int value) { return value + 64; }

@@ -21,7 +21,18 @@ typedef struct __attribute__((packed, aligned(8))) {
 typedef unsigned char OddUuid[4];
 typedef int OddUnary(int);
 typedef void (*OddProc)(void);
+enum OddMode { ODD_FAST, ODD_SLOW };
+struct OddShape {
+    enum { ODD_FLAT } kind;
+    unsigned bits : 3;
+    union {
+        int whole;
+        float part;
+    };
+};
 extern int oddCounter;
+void XPick(void); /* the name that oddPick's handler would have */
+enum OddMode oddMode(enum OddMode mode, const struct OddShape *shape);
 
 static inline int oddInline(int x) {
     __asm__ volatile("" ::: "memory");

@@ -16,13 +16,13 @@ _INDEX = Type("size_t @", "integer")
 class Copy(NamedTuple):
     """A pointer to redirect to a copy, or with no `size` an array that was copied with its struct.
 
-    With an `index`, the inner copies are made for each element.
+    With a `counter`, the inner copies are made for each element.
     """
 
     path: str
-    count: str
+    length: str
     size: str | None
-    index: str | None
+    counter: str | None
     inner: list[Copy]
 
 

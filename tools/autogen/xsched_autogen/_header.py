@@ -142,7 +142,7 @@ class _Reader:
         is_const = False
         while True:
             is_const |= "const" in getattr(node, "quals", ())
-            names = getattr(node.type, "names", ()) if isinstance(node, c_ast.TypeDecl) else ()
+            names = getattr(node.type, "names", []) if isinstance(node, c_ast.TypeDecl) else []
             if len(names) != 1 or names[0] not in self.typedefs:
                 return node, is_const
             node = self.typedefs[names[0]]
@@ -180,7 +180,8 @@ def _named(node: Any) -> Any:
         return node
     node.declname = NAME
     if isinstance(node.type, c_ast.Struct | c_ast.Union | c_ast.Enum):
-        node.type = type(node.type)(node.type.name, None)
+        keyword = type(node.type).__name__.lower()
+        node.type = c_ast.IdentifierType([keyword, node.type.name or "{...}"])
     return node
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatch
@@ -104,11 +105,11 @@ class _Sources:
         beside = [includer.parent] if operand[0] == '"' else []
         for folder in (*beside, *self._folders, self._directory):
             # A wrapper named like a standard header includes the system's, not itself.
-            if (folder / name).is_file() and (folder / name).resolve() != includer:
+            if os.path.isfile(folder / name) and (folder / name).resolve() != includer:
                 return (folder / name).resolve()
         # <CL/cl.h> names a file of /usr/include/CL from further up.
         for folder in self._directory.parents:
-            if (folder / name).is_relative_to(self._directory) and (folder / name).is_file():
+            if (folder / name).is_relative_to(self._directory) and os.path.isfile(folder / name):
                 return (folder / name).resolve()
         return None
 

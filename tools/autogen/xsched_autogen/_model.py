@@ -116,6 +116,7 @@ class Generated(NamedTuple):
     """The text of driver.h."""
     intercept: str
     """The text of the wrappers, which is both C and C++."""
+    soname: str
     wrapped: list[str]
     left_out: dict[str, str]
     """Functions with the prefix that get no exported wrapper, and why."""

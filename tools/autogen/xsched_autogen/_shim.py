@@ -57,7 +57,7 @@ def generate(recipe: Recipe, driver: Path, intercept: Path, root: Path) -> Gener
         "driver": _include(driver, intercept, Path("/")),
         "includes": [_include(path, intercept, root) for path in port.includes],
         "aliases": {
-            _handler(name, recipe.prefix): _handler(symbol, recipe.prefix)
+            _handler(name, recipe.prefix, header): _handler(symbol, recipe.prefix, header)
             for name, symbol in sorted(header.renames.items())
             if symbol in symbols and name not in symbols and name.startswith(recipe.prefix)
         },
@@ -70,6 +70,7 @@ def generate(recipe: Recipe, driver: Path, intercept: Path, root: Path) -> Gener
     return Generated(
         driver=render(TEMPLATES / "driver.h.j2", values),
         intercept=render(TEMPLATES / "intercept.j2", values),
+        soname=library.soname,
         wrapped=[wrapper.function.name for wrapper in wrappers if wrapper.exported],
         left_out=left_out,
         schedules=port.queues is not None,
@@ -87,8 +88,11 @@ def _include(path: Path, includer: Path, root: Path) -> str:
     return text
 
 
-def _handler(name: str, prefix: str) -> str:
-    return "X" + name.removeprefix(prefix)
+def _handler(name: str, prefix: str, header: Header) -> str:
+    """XFlush for clFlush, unless the header has a use for that name, as it does with Xlib."""
+    handler = "X" + name.removeprefix(prefix)
+    is_taken = handler in header.functions or handler in header.constants
+    return f"X_{name}" if is_taken else handler
 
 
 def _lookup(function: Function) -> Lookup | None:
@@ -134,7 +138,7 @@ def _choose(
             left_out[name] = why
         if not why or (has_lookup and not function.inline and not function.variadic):
             has_variants = name in header.renames or name in stems
-            handler = _handler(name, prefix)
+            handler = _handler(name, prefix, header)
             wrappers.append(Wrapper(function, handler, exported, _lookup(function), has_variants))
     for name in library.functions:
         if name.startswith(prefix) and name not in header.functions:

@@ -136,6 +136,7 @@ def _gen(options: argparse.Namespace) -> None:
     record = {
         "version": autogen.RECORD_VERSION,
         "library": os.path.abspath(options.lib),
+        "soname": generated.soname,
         "driver": os.path.relpath(driver, intercept.parent),
         "include": [recorded(folder) for folder in includes],
         "port": None if options.port or not port else hashlib.sha256(port.read_bytes()).hexdigest(),
@@ -219,5 +220,8 @@ def main(name: str) -> int:
         options.tool(options)
     except (AutogenError, OSError) as error:
         print(f"{parser.prog}: {error}", file=sys.stderr)
+        return 1
+    except ModuleNotFoundError as error:
+        print(f"{parser.prog}: {error}: use the environment that has xsched", file=sys.stderr)
         return 1
     return 0
