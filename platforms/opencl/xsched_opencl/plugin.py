@@ -1,0 +1,53 @@
+"""Registers OpenCL, and chooses how its shim gets into a program."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from xsched import Command, HwCommand, HwQueue, Platform, Shim, XschedError, hookimpl
+from xsched_opencl import _locate
+
+
+class OpenCL(Platform):
+    name = "opencl"
+    max_level = 3
+
+    def why_unavailable(self) -> str | None:
+        try:
+            _locate.check_drivers()
+            _locate.find_headers()
+        except XschedError as error:
+            return str(error)
+        return None
+
+    def shims(self) -> Sequence[Shim]:
+        return self.shims_for(None)
+
+    def shims_for(self, program: Path | None) -> Sequence[Shim]:
+        from xsched_opencl._shim import build_shim
+
+        # Always the layer, for the loaders that programs carry with them, as PyOpenCL does.
+        shims = [Shim("OPENCL_LAYERS", build_shim())]
+        loader = _locate.find_loader(program)
+        if loader and not _locate.has_layers(loader):
+            shims.append(Shim("LD_PRELOAD", build_shim(loader)))
+        elif chosen := _locate.chosen_loader():
+            shims.append(Shim("LD_PRELOAD", chosen))
+        return shims
+
+    def hw_classes(self) -> tuple[type[HwQueue], type[HwCommand]]:
+        from xsched_opencl.hal import Kernel, OpenCLQueue
+
+        return OpenCLQueue, Kernel
+
+    def link_flags(self) -> Sequence[str]:
+        return ["-lOpenCL"]
+
+
+@hookimpl
+def xsched_platforms() -> Iterable[Platform]:
+    return [OpenCL()]
+
+
+@hookimpl
+def xsched_commands() -> Iterable[Command]:
+    return [Command("demo", "see what priority does for an urgent program", "xsched_opencl._demo")]

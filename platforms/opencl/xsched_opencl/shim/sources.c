@@ -1,0 +1,136 @@
+/* A private, bounded cache from a binary's digest to the recipe that made it.
+ * An entry is five strings, each ended by a NUL: FORMAT, the time, folder, options and source. */
+#include "program.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define FORMAT "xsched opencl source 1"
+/* The digest's first byte picks a shelf, so no writer has more than one small folder to tidy. */
+enum { SHELF_ENTRIES = 64, SHELF_BYTES = 2 << 20, ENTRY_BYTES = 2 << 20 };
+
+static uint64_t fold(uint64_t a, uint64_t b) {
+    unsigned __int128 product = (unsigned __int128)a * b;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+Digest digest_of(const void *data, size_t size) {
+    Digest digest = {size, ~size};
+    for (size_t at = 0; at < size; at += 8) {
+        uint64_t word = 0;
+        memcpy(&word, (const char *)data + at, XS_MIN(size - at, 8));
+        digest.low = fold(digest.low ^ word, 0x9e3779b97f4a7c15ull) + digest.high;
+        digest.high = fold(digest.high + word + 1, 0xd1b54a32d192ed03ull) ^ digest.low;
+    }
+    return digest;
+}
+
+void free_recipe(Recipe *recipe) {
+    free(recipe->source);
+    free(recipe->options);
+    free(recipe->folder);
+    *recipe = (Recipe){0};
+}
+
+char *read_file(const char *path, size_t limit, size_t *size) {
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || (size_t)status.st_size > limit)
+        return NULL;
+    FILE *file = fopen(path, "re");
+    char *content = file ? malloc(status.st_size + 1) : NULL;
+    if (content) content[ *size = fread(content, 1, status.st_size, file)] = 0;
+    if (file) fclose(file);
+    return content;
+}
+
+static bool extend(char *path, const char *part) {
+    struct stat status;
+    size_t length = strlen(path);
+    if (length + strlen(part) + 64 > PATH_MAX) return false;
+    strcpy(path + length, part);
+    mkdir(path, 0700);
+    return stat(path, &status) == 0 && status.st_uid == geteuid();
+}
+
+static const char *variable(const char *name) {
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+/* Agrees with xsched's _paths.py. */
+static bool find_shelf(Digest binary, char path[PATH_MAX]) {
+    const char *own = variable("XSCHED_CACHE_DIR"), *base = variable("XDG_CACHE_HOME");
+    const char *home = variable("HOME");
+    char shelf[8];
+    snprintf(shelf, sizeof shelf, "/%02x", (unsigned)(binary.high >> 56));
+    *path = 0;
+    bool found =
+        own    ? extend(path, own)
+        : base ? extend(path, base) && extend(path, "/xsched")
+               : home && extend(path, home) && extend(path, "/.cache") && extend(path, "/xsched");
+    return found && extend(path, "/opencl-sources") && extend(path, shelf);
+}
+
+static void name_entry(Digest binary, char *path) {
+    sprintf(path + strlen(path), "/%016" PRIx64 "%016" PRIx64, binary.high, binary.low);
+}
+
+/* Removes the least recently used entries until one more of this size fits. */
+static void make_room(const char *path, size_t incoming) {
+    DIR *shelf = opendir(path);
+    for (bool full = shelf; full; rewinddir(shelf)) {
+        char oldest[NAME_MAX + 1] = "";
+        size_t count = 1, bytes = incoming;
+        time_t oldest_time = 0;
+        struct stat status;
+        for (struct dirent *entry; (entry = readdir(shelf));) {
+            if (fstatat(dirfd(shelf), entry->d_name, &status, 0) || !S_ISREG(status.st_mode))
+                continue;
+            count++;
+            bytes += status.st_size;
+            if (*oldest && status.st_mtime >= oldest_time) continue;
+            oldest_time = status.st_mtime;
+            strcpy(oldest, entry->d_name);
+        }
+        full = (count > SHELF_ENTRIES || bytes > SHELF_BYTES) && !unlinkat(dirfd(shelf), oldest, 0);
+    }
+    if (shelf) closedir(shelf);
+}
+
+void remember_recipe(Digest binary, const Recipe *recipe) {
+    char path[PATH_MAX], draft[PATH_MAX + 16];
+    size_t size = strlen(recipe->source) + strlen(recipe->options);
+    if (size + PATH_MAX > ENTRY_BYTES || !find_shelf(binary, path)) return;
+    make_room(path, size);
+    name_entry(binary, path);
+    snprintf(draft, sizeof draft, "%s.XXXXXX", path);
+    int fd = mkostemp(draft, O_CLOEXEC);
+    if (fd < 0) return;
+    bool written = dprintf(fd, FORMAT "%c%" PRId64 "%c%s%c%s%c%s%c", 0, recipe->built_at_ns, 0,
+                           recipe->folder, 0, recipe->options, 0, recipe->source, 0) > 0;
+    if (close(fd) != 0 || !written || rename(draft, path) != 0) unlink(draft);
+}
+
+bool recall_recipe(Digest binary, Recipe *recipe) {
+    char path[PATH_MAX], *fields[5];
+    size_t size = 0, count = 0;
+    if (!find_shelf(binary, path)) return false;
+    name_entry(binary, path);
+    char *entry = read_file(path, ENTRY_BYTES, &size), *at = entry;
+    for (; entry && count < 5 && at < entry + size; at += strlen(at) + 1) fields[count++] = at;
+    *recipe = (Recipe){0};
+    if (count == 5 && at == entry + size && strcmp(fields[0], FORMAT) == 0) {
+        *recipe =
+            (Recipe){strdup(fields[4]), strdup(fields[3]), strdup(fields[2]), atoll(fields[1])};
+        utimensat(AT_FDCWD, path, NULL, 0);
+    }
+    free(entry);
+    if (recipe->source && recipe->options && recipe->folder) return true;
+    free_recipe(recipe);
+    return false;
+}
