@@ -1,11 +1,12 @@
 """The systolic simulator against a NumPy interpreter, and ResNet-50 against float PyTorch.
 
-usage: python -m benchmarks.systolic [interpreter] [resnet]
+usage: python benchmarks/systolic.py [interpreter] [resnet]
 The second needs torch, transformers and pillow. Exits with 1 if a target is missed.
 """
 
 import os
 import re
+import runpy
 import statistics
 import sys
 import tempfile
@@ -16,7 +17,7 @@ import numpy as np
 from xsched_sim_transport import running_devices, stop_devices
 from xsched_systolic_sim import Array, Context, Queue, compile_layers, simulate
 
-from tests.systolic.oracle import interpret
+ROOT = Path(__file__).parents[1]
 
 
 def median_seconds(functions, rounds):
@@ -36,6 +37,7 @@ def verdict(figure, target, is_met):
 
 
 def interpreter():
+    interpret = runpy.run_path(ROOT / "tests/systolic/oracle.py")["interpret"]
     rng, met = np.random.default_rng(0), []
     for bits in (16, 32):
         x, *weights = rng.integers(-2, 3, (3, 128, 128))
@@ -60,9 +62,7 @@ def peak_bytes(pid):
 def resnet():
     import torch
 
-    from examples.systolic.resnet import load
-
-    model, inputs = load()
+    model, inputs = runpy.run_path(ROOT / "examples/systolic/resnet.py")["load"]()
     compiled = torch.compile(model, backend="systolic")
     with torch.no_grad():
         runs = [lambda: model(**inputs), lambda: compiled(**inputs)]

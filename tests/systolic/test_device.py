@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from xsched_sim_transport import running_devices
+from xsched_sim_transport import running_devices, stop_devices
 from xsched_systolic_sim import (
     Array,
     Context,
@@ -187,8 +187,6 @@ def test_a_dead_device_is_an_error_and_then_starts_again(rng):
 
 def test_a_c_program_starts_the_device_with_no_python_on_its_path(c_example):
     folder = Path(os.environ["XSCHED_SIM_DIR"])
-    for name, pid in running_devices().items():
-        if name == "systolic-4x4x4-16":
-            os.kill(pid, signal.SIGKILL)
+    stop_devices()
     output = run(c_example, env={"XSCHED_SIM_DIR": str(folder), "PATH": "/nowhere"}).stdout
     assert output.splitlines()[0].split() == ["30", "70", "110", "150"]

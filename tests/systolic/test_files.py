@@ -58,6 +58,7 @@ def test_programs_from_elsewhere(folder, cli):
     ("action", "name", "line", "text", "cause"),
     [
         ("compile", "input.csv", 2, "4,5", "the row has 2 values"),
+        ("compile", "input.csv", 1, "#DIV/0!,2,3", "'#DIV/0!' in column 1"),
         ("compile", "input.csv", 2, "4,,6", "'' in column 2"),
         ("compile", "input.csv", 1, "a,b,\x1b[2J", "no header"),
         ("compile", "input.csv", 2, "4;5,5;6", "'5,5' in column 2"),
@@ -109,6 +110,11 @@ def test_a_folder_that_lacks_something_is_refused(folder, cli):
 )
 def test_gemm_topologies_as_people_save_them(tmp_path, text):
     assert read_topology(saved(tmp_path, text)) == [Product("fc", 10, 7, 13)]
+
+
+def test_a_total_is_no_layer(tmp_path):
+    with pytest.warns(UserWarning, match="line 3 is taken for a total"):
+        assert len(read_topology(saved(tmp_path, "Layer,M,N,K\nfc,1,2,3\nTotal,1,2,3"))) == 1
 
 
 def test_convolution_topologies(tmp_path):

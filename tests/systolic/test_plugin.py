@@ -28,6 +28,7 @@ PROGRAM = """if True:
             while queue.stats.held_level != int(sys.argv[1]):
                 time.sleep(0.005)
             print("held", flush=True)
+        program.close()  # this waits for the launch, and must not swallow its fault
         try:
             assert (case.layers[0].output(queue.read(memory)) == 8).all()
         except systolic.SystolicError as error:

@@ -1,4 +1,5 @@
 import pytest
+from xsched_sim_transport import stop_devices
 from xsched_systolic_sim import Array, SystolicError, read_case, simulate
 
 torch = pytest.importorskip("torch")
@@ -104,6 +105,14 @@ def test_training_sees_each_change_of_the_weights():
         model.weight.data -= model.weight.grad
 
 
+def test_a_model_outlives_its_device():
+    model, x = nn.Linear(8, 8), torch.randn(4, 8)
+    compiled = torch.compile(model, backend=pytorch.Backend(ARRAY))
+    before = compiled(x)
+    stop_devices()
+    assert torch.equal(compiled(x), before)
+
+
 def test_what_the_array_cannot_do_stays_on_the_host():
     compiled = torch.compile(lambda a: a @ a, backend=pytorch.Backend(ARRAY))
     with pytorch.report() as report:
@@ -134,10 +143,17 @@ def test_a_pure_chain_becomes_one_program(model, shape):
     assert torch.equal(exact.output(simulate(exact.case).dram).float(), model(x.round()))
 
 
+def edits_its_result(x):
+    y = torch.matmul(x, other=torch.eye(4))
+    y[0] = 0
+    return y
+
+
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
         (nn.Linear(4, 4), "a bias"),
+        (edits_its_result, "setitem"),
         (nn.Sequential(nn.Linear(4, 4, False), nn.ReLU(inplace=True)), "relu"),
         (nn.Sequential(nn.Linear(4, 4, False), nn.Tanh(), nn.Linear(4, 4, False)), "tanh"),
         (lambda x: x @ torch.full((4, 4), 9000.0), "layer 0 gives 36000, which overflows 16 bits"),

@@ -54,6 +54,8 @@ def read_topology(path: StrPath) -> list[Product]:
             if header and cells != header and _columns(header)[1]:
                 raise fault(path, number, f"expected a layer's sizes, found {quote(cells[1])}")
             header = cells
+        elif products and cells[0].lower() in ("total", "totals"):
+            warnings.warn(f"line {number} is taken for a total, and left out", stacklevel=2)
         elif not is_title:
             try:
                 products += _products(cells, header, MAX_LAYERS - len(products))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import csv
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from xsched_systolic_sim._errors import SystolicError
 
 MAX_LINE_CHARACTERS = 1 << 24
 MAX_SETTINGS_CHARACTERS = 1 << 26
+# A comment, or a spreadsheet's note of its separator. #N/A and #DIV/0! are cells.
+_NOT_A_ROW = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])|sep=")
 
 
 def fault(path: Path, line: int, cause: str) -> SystolicError:
@@ -47,7 +50,7 @@ def read_settings(path: Path) -> str:
 def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
     """The cells of each row that has any, without the empty ones at its end."""
     for number, line in read_lines(path):
-        if line.lstrip().startswith(("#", "sep=")):
+        if _NOT_A_ROW.match(line):
             continue
         # A comma wins a tie only if nothing else is there: 1,5;2 has a decimal comma.
         separator = max(";|,\t", key=lambda c: line.count(c) * (1 if c in ",\t" else 2))

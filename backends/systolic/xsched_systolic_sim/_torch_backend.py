@@ -227,6 +227,13 @@ class _Offload(TorchDispatchMode):  # type: ignore[misc]
         return output, totals.mT.contiguous().mT
 
 
+def _is_alive(accelerator: Accelerator) -> bool:
+    try:
+        return bool(accelerator.queue.stats)
+    except SystolicError:
+        return False
+
+
 class Backend:
     """A torch.compile backend with a queue of its own. It opens the device at the first run."""
 
@@ -238,10 +245,12 @@ class Backend:
 
     @property
     def accelerator(self) -> Accelerator:
+        """Opened again in a forked child, which must not share DRAM, and after the device died."""
         with self._lock:
-            if os.getpid() not in self._opened:  # a forked child must not share the parent's DRAM
-                self._opened[os.getpid()] = Accelerator(self.array, save_to=self._save_to)
-            return self._opened[os.getpid()]
+            opened = self._opened.get(os.getpid())
+            if opened is None or not _is_alive(opened):
+                opened = self._opened[os.getpid()] = Accelerator(self.array, save_to=self._save_to)
+            return opened
 
     def __call__(self, graph: Any, example_inputs: object) -> Callable[..., Any]:
         def run(*inputs: Any) -> Any:
@@ -251,11 +260,7 @@ class Backend:
                 if isinstance(tensor, torch.nn.Parameter) and _fits(tensor)
             }
             accelerator = self.accelerator
-            try:
-                before = accelerator.queue.stats
-            except SystolicError:  # the device has ended, so the next run starts it again
-                self._opened.pop(os.getpid(), None)
-                raise
+            before = accelerator.queue.stats
             with _Offload(accelerator, parameters) as offload:
                 outputs = graph(*inputs)
             for record in list(_open_reports.values()):

@@ -19,6 +19,7 @@ from xsched_systolic_sim._errors import SystolicError
 
 Tensor = Any
 _FEWEST_LEVELS = 16
+_OPERAND_NAMES = ("input", "weight", "other", "mat2")
 _CONV_ARGUMENTS = ("input", "weight", "bias", "stride", "padding", "dilation", "groups")
 
 
@@ -55,6 +56,7 @@ class _Recorder(TorchFunctionMode):  # type: ignore[misc]
         self.operands: list[Tensor] = []  # the first product's input, then each one's weights
         self.convolution: dict[str, Any] | None = None
         self.latest: Tensor = None
+        self._latest_version = 0
 
     def __torch_function__(
         self, function: Any, types: object, args: Sequence[Any] = (), kwargs: Any = None
@@ -63,15 +65,15 @@ class _Recorder(TorchFunctionMode):  # type: ignore[misc]
         name = function.__name__.strip("_")
         if name in ("linear", "conv2d", "matmul", "mm"):
             self._note(name, {**dict(zip(_CONV_ARGUMENTS, args, strict=False)), **(kwargs or {})})
-            self.latest = result
+            self.latest, self._latest_version = result, result._version
         elif self.operands and any(arg is self.latest for arg in args):
-            unchanged = result is self.latest and not result._version
-            if isinstance(result, torch.Tensor) and not unchanged:
+            is_new = isinstance(result, torch.Tensor) and result is not self.latest
+            if is_new or self.latest._version != self._latest_version:
                 raise _refuse(name)
         return result
 
     def _note(self, name: str, arguments: dict[str, Any]) -> None:
-        x, weight = arguments.pop("input"), arguments.pop("weight")
+        x, weight = (arguments.pop(key) for key in _OPERAND_NAMES if key in arguments)
         if arguments.pop("bias", None) is not None:
             raise _refuse("a bias")
         if not self.operands:

@@ -1,3 +1,4 @@
+import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -30,6 +31,9 @@ class SystolicPlatform(Platform):
             port=Path(__file__).with_name("port.toml"),
         )
         return [shim]
+
+    def probe(self) -> Sequence[str]:
+        return [sys.executable, "-P", "-m", "xsched_systolic._probe"]
 
     def hw_classes(self) -> tuple[type[HwQueue], type[HwCommand]]:
         from xsched_systolic.hw import SystolicCommand, SystolicQueue

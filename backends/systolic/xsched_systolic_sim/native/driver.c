@@ -52,14 +52,13 @@ struct systolic_queue_object {
 
 const char *systolic_error(void) { return xsim_error(); }
 
-static int destroy_object(struct owned *object) {
+static void destroy_object(struct owned *object) {
     systolic_context context = object->context;
     pthread_mutex_lock(&context->lock);
     LIST_REMOVE(object, siblings);
     pthread_mutex_unlock(&context->lock);
-    int status = object->buffer.data ? xsim_buffer_destroy(context->device, &object->buffer) : 0;
+    if (object->buffer.data) xsim_buffer_destroy(context->device, &object->buffer);
     free(object);
-    return status;
 }
 
 static void *create_object(systolic_context context, size_t size, size_t buffer_bytes,
@@ -119,9 +118,8 @@ systolic_status systolic_memory_create(systolic_context context, size_t words,
     return status;
 }
 
-systolic_status systolic_memory_destroy(systolic_memory memory) {
-    REQUIRE(memory);
-    return destroy_object(&memory->owned);
+void systolic_memory_destroy(systolic_memory memory) {
+    if (memory) destroy_object(&memory->owned);
 }
 
 systolic_status systolic_program_create(systolic_context context, const uint32_t *instructions,
@@ -153,9 +151,8 @@ systolic_status systolic_program_create(systolic_context context, const uint32_t
     return SYSTOLIC_OK;
 }
 
-systolic_status systolic_program_destroy(systolic_program program) {
-    REQUIRE(program);
-    return destroy_object(&program->owned);
+void systolic_program_destroy(systolic_program program) {
+    if (program) destroy_object(&program->owned);
 }
 
 size_t systolic_program_length(systolic_program program) { return program ? program->length : 0; }
