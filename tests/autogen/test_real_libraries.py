@@ -48,16 +48,18 @@ def port(tmp_path, monkeypatch, socket_path):
         arguments = ["-s", hal / "api.h", "--platform", platform, "--prefix", prefix]
         arguments += ["--lib", library, "--driver", hal / "driver.h"]
         tool("gen", *arguments, "--intercept", plugin / "shim" / "src" / "intercept.cpp")
-        install(plugin, tmp_path, monkeypatch)
+        # What an editable install amounts to, without the second that pip takes.
+        (plugin / "example-0.dist-info").mkdir()
+        points = "[xsched]\nexample = xsched_example.plugin\n"
+        (plugin / "example-0.dist-info" / "entry_points.txt").write_text(points)
+        use(plugin, monkeypatch)
         return hal / "api.h"
 
     return port
 
 
-def install(plugin, tmp_path, monkeypatch):
-    pip_install(plugin, tmp_path / "site")
-    shutil.rmtree(plugin / "shim")  # what is installed must stand alone
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+def use(folder, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(folder))
     monkeypatch.setenv("XSCHED_CFLAGS", os.environ["XSCHED_CFLAGS"] + " -O0")
 
 
@@ -85,7 +87,9 @@ def test_opencl_by_the_commands_in_the_docs(tmp_path, monkeypatch, socket_path):
     handler = re.search(r"```cpp\n(.*?)```", (ROOT / "docs/autogen.md").read_text(), re.DOTALL)[1]
     with (plugin / "shim" / "src" / "shim.cpp").open("a") as file:
         file.write(handler)
-    install(plugin, tmp_path, monkeypatch)
+    pip_install(plugin, tmp_path / "site")
+    shutil.rmtree(plugin / "shim")  # what is installed must stand alone
+    use(tmp_path / "site", monkeypatch)
     body = 'cl_int status; return !!clCreateKernel(NULL, "sum", &status);'
     header = plugin / "hal/include/xsched/opencl/hal/cl.h"
     main = program(tmp_path, header, body, LIBRARIES / "libOpenCL.so")
