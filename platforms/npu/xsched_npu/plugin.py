@@ -1,0 +1,49 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from xsched_npu_sim import NATIVE_FOLDER
+
+from xsched import Command, HwCommand, HwQueue, Platform, Shim, hookimpl
+
+_LIBRARY = NATIVE_FOLDER / "libnpu.so"
+
+
+class NpuPlatform(Platform):
+    name = "npu"
+    max_level = 3
+    simulated = True
+
+    def why_unavailable(self) -> str | None:
+        return None if _LIBRARY.exists() else f"{_LIBRARY} is missing: install xsched again"
+
+    def shims(self) -> Sequence[Shim]:
+        from xsched.ports import build_shim
+
+        header, port = NATIVE_FOLDER / "npu.h", Path(__file__).with_name("port.toml")
+        return [build_shim(name="npu", header=header, library=_LIBRARY, prefix="npu_", port=port)]
+
+    def hw_classes(self) -> tuple[type[HwQueue], type[HwCommand]]:
+        from xsched_npu.hw import NpuCommand, NpuQueue
+
+        return NpuQueue, NpuCommand
+
+    def compile_flags(self) -> Sequence[str]:
+        return [f"-I{NATIVE_FOLDER}"]
+
+    def link_flags(self) -> Sequence[str]:
+        from xsched.ports import link_flags
+
+        return link_flags(_LIBRARY)
+
+
+@hookimpl
+def xsched_platforms() -> list[Platform]:
+    return [NpuPlatform()]
+
+
+@hookimpl
+def xsched_commands() -> list[Command]:
+    summary = "build, run and trace IRON designs on a simulated XDNA NPU"
+    return [Command("npu", summary, "xsched_npu._command")]

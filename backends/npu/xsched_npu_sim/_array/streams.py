@@ -1,0 +1,136 @@
+"""DMA channels, and the streams that join them. A stream moves only while every end can."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xsched_npu_sim._array.clock import Actor, Clock, Steps
+from xsched_npu_sim._array.rings import Port
+from xsched_npu_sim._array.tracing import ChannelProbe, DmaEvent
+from xsched_npu_sim._words import Words
+
+DESCRIPTOR_SWITCH_CYCLES = 2
+
+
+class Channel(ABC):
+    """One end of a stream."""
+
+    left = 0
+    """The words that its current descriptor has yet to move."""
+    counter: str
+    probe: ChannelProbe | None = None
+
+    @abstractmethod
+    def load(self) -> bool:
+        """Begin the next descriptor, if it can."""
+
+    @abstractmethod
+    def take(self, count: int) -> tuple[Words, slice | NDArray[np.intp]]:
+        """The memory, and the places in it, of the descriptor's next `count` words."""
+
+    @abstractmethod
+    def finish(self) -> None:
+        """The descriptor's last word has moved."""
+
+    @abstractmethod
+    def awaited(self) -> Iterator[Actor]: ...
+
+    @abstractmethod
+    def explain(self) -> str: ...
+
+
+class TileChannel(Channel):
+    """A channel of a compute or mem tile. It goes round a ring for ever."""
+
+    counter = "memory_bytes"
+
+    def __init__(self, port: Port, words: slice | NDArray[np.intp], repeat: int) -> None:
+        self.port = port
+        self._words = words
+        self._length = words.stop - words.start if isinstance(words, slice) else len(words)
+        self._repeat = repeat
+        self._passes = 0
+
+    def load(self) -> bool:
+        acquired = self.port.try_acquire(1)
+        if acquired:
+            self.left = self._length
+        if self.probe:
+            self.probe.set_lock_stall(not acquired)
+        return acquired
+
+    def take(self, count: int) -> tuple[Words, slice | NDArray[np.intp]]:
+        slots = self.port.buffers.slots
+        memory = slots[self.port.released % len(slots)]
+        done = self._length - self.left
+        if isinstance(self._words, slice):
+            return memory, slice(self._words.start + done, self._words.start + done + count)
+        return memory, self._words[done : done + count]
+
+    def finish(self) -> None:
+        self._passes += 1
+        if self._passes % self._repeat == 0:
+            self.port.release(1)
+        if self.probe:
+            self.probe.pulse(DmaEvent.FINISHED_BD)
+
+    def awaited(self) -> Iterator[Actor]:
+        return self.port.awaited(1)
+
+    def explain(self) -> str:
+        return f"the DMA of {self.port.buffers.ring.tile} waits for {self.port.explain(1)}"
+
+
+class Stream(Actor):
+    def __init__(
+        self, fifo: str, channels: list[Channel], width: int, clock: Clock, counters: Counter[str]
+    ) -> None:
+        self.name = f"the stream of {fifo!r}"
+        self._channels = channels
+        self._probes = [(channel, channel.probe) for channel in channels if channel.probe]
+        self._words_per_cycle = width // 4
+        self._clock = clock
+        self._counters = counters
+        clock.start(self, self._run())
+
+    def _run(self) -> Steps:
+        channels, counters = self._channels, self._counters
+        source, *sinks = channels
+        while True:
+            # Each end loads its descriptor as soon as it can, whatever the others are doing.
+            ready = [bool(channel.left) or channel.load() for channel in channels]
+            for channel, probe in self._probes:
+                probe.set_stream_stall(bool(channel.left) and not all(ready), offered=ready[0])
+            if not all(ready):
+                yield None
+                continue
+            count = min(channel.left for channel in channels)
+            cycles = -(-count // self._words_per_cycle)
+            for _, probe in self._probes:
+                begin = self._clock.now + DESCRIPTOR_SWITCH_CYCLES
+                probe.run(begin, begin + cycles, last=count == source.left)
+            yield DESCRIPTOR_SWITCH_CYCLES + cycles
+
+            memory, places = source.take(count)
+            words = memory[places]
+            for sink in sinks:
+                memory, places = sink.take(count)
+                memory[places] = words
+            for channel in channels:
+                counters[channel.counter] += 4 * count
+                channel.left -= count
+                if not channel.left:
+                    channel.finish()
+
+    def awaited(self) -> Iterator[Actor]:
+        for channel in self._channels:
+            if not channel.left:
+                yield from channel.awaited()
+
+    def explain(self) -> Iterator[str]:
+        return (channel.explain() for channel in self._channels if not channel.left)

@@ -1,0 +1,111 @@
+"""What a design script wrote, and where."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+import os
+import sys
+import typing
+from collections.abc import Iterator
+from contextvars import ContextVar
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from xsched_npu_sim._design import DTYPES, ArrayType, Dims, DtypeName
+from xsched_npu_sim._errors import DesignError
+
+_NOT_THE_DESIGN = (
+    str(Path(__file__).parents[1]) + os.sep,
+    os.path.dirname(np.__file__) + os.sep,
+    contextlib.__file__,
+)
+
+
+def location(file_name: str, line: int | None) -> str:
+    path = Path(file_name)
+    shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+    return f"{shown}:{line}"
+
+
+_assumed: ContextVar[str | None] = ContextVar("where", default=None)
+
+
+@contextlib.contextmanager
+def as_if_at(place: str | None) -> Iterator[None]:
+    """While the high level is lowered, blame the line that made the item, and not the lowering."""
+    token = _assumed.set(place)
+    try:
+        yield
+    finally:
+        _assumed.reset(token)
+
+
+def where() -> str:
+    """The file and line of the innermost caller that is not the simulator."""
+    if place := _assumed.get():
+        return place
+    frame: FrameType = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(_NOT_THE_DESIGN):
+        frame = frame.f_back
+    return location(frame.f_code.co_filename, frame.f_lineno)
+
+
+def mistake(message: str) -> DesignError:
+    return DesignError(where(), message)
+
+
+def integer(value: Any, what: str) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise mistake(f"{what} must be an integer, not {value!r}") from None
+
+
+def dtype_name(spelling: Any) -> DtypeName:
+    try:
+        name = np.dtype(spelling).name
+    except TypeError:
+        name = repr(spelling)
+    if name not in DTYPES or spelling is None:
+        raise mistake(f"{name} is not an element type of the NPU")
+    return typing.cast(DtypeName, name)
+
+
+def is_array_type(spelling: Any) -> bool:
+    return isinstance(spelling, ArrayType) or typing.get_origin(spelling) is np.ndarray
+
+
+def array_type(spelling: Any) -> ArrayType:
+    """From `np.ndarray[(48,), np.dtype[np.int32]]`."""
+    if isinstance(spelling, ArrayType):
+        return spelling
+    parts = typing.get_args(spelling) if is_array_type(spelling) else ()
+    if len(parts) != 2 or not typing.get_args(parts[1]):
+        raise mistake(f"expected a type like np.ndarray[(48,), np.dtype[np.int32]], not {spelling}")
+    sizes = parts[0] if isinstance(parts[0], tuple | list) else (parts[0],)
+    shape = tuple(integer(size, "a size") for size in sizes)
+    if not shape or min(shape) < 1:
+        raise mistake(f"the shape {shape} holds nothing")
+    return ArrayType(shape, dtype_name(typing.get_args(parts[1])[0]))
+
+
+def dims_of(pairs: Any) -> Dims:
+    try:
+        return [(operator.index(size), operator.index(stride)) for size, stride in pairs or ()]
+    except (TypeError, ValueError):
+        raise mistake(f"dimensions are a list of (size, stride) pairs, not {pairs!r}") from None
+
+
+def as_list(items: Any) -> list[Any]:
+    return list(items) if type(items) in (list, tuple) else [items]
+
+
+def refuse_options(function: str, options: dict[str, Any]) -> None:
+    """For upstream options whose effect the simulator would otherwise drop in silence."""
+    for name, value in options.items():
+        if value not in (None, False, 0, []):
+            raise mistake(f"the option {name} of {function} is not simulated")

@@ -1,0 +1,286 @@
+"""A design as plain data: what both API levels lower to, and what final.xclbin holds.
+
+Every `where` is the file and line of the design script that made the item.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, get_args
+
+import ml_dtypes
+import msgspec
+import numpy as np
+from msgspec import Meta, Struct
+
+from xsched_npu_sim._errors import NpuError
+from xsched_npu_sim._hardware import Tile
+
+MAGIC = b"XSCHEDNPU"
+VERSION = 1
+MAX_XCLBIN_BYTES = 32 << 20
+MAX_REGISTERS = 1 << 16
+FOREVER = 0xFFFFFFFF
+
+DtypeName = Literal[
+    "bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64",
+    "bfloat16", "float16", "float32", "float64",
+]  # fmt: skip
+DTYPES: dict[str, np.dtype[Any]] = {
+    name: np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+    for name in get_args(DtypeName)
+}
+INDEX: DtypeName = "int64"
+
+Natural = Annotated[int, Meta(ge=0)]
+Positive = Annotated[int, Meta(ge=1)]
+Register = Annotated[int, Meta(ge=0, lt=MAX_REGISTERS)]
+Dims = list[tuple[int, int]]
+
+
+class ArrayType(Struct, frozen=True):
+    shape: tuple[Positive, ...]
+    dtype: DtypeName
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return DTYPES[self.dtype].itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    def __str__(self) -> str:
+        return f"{self.dtype}[{', '.join(map(str, self.shape))}]"
+
+
+# Data movement.
+
+
+class End(Struct):
+    tile: Tile
+    depth: int
+    dims: Dims
+
+
+class Fifo(Struct):
+    name: str
+    type: ArrayType
+    ends: Annotated[list[End], Meta(min_length=2)]
+    """The producer, then the consumers."""
+    where: str
+    via_dma: bool = False
+    repeat: Positive = 1
+
+
+class Link(Struct):
+    inputs: Annotated[list[str], Meta(min_length=1)]
+    outputs: Annotated[list[str], Meta(min_length=1)]
+    offsets: list[int]
+    where: str
+
+
+class Buffer(Struct):
+    name: str
+    tile: Tile
+    type: ArrayType
+    initial: bytes
+    where: str
+
+
+class Lock(Struct):
+    name: str
+    tile: Tile
+    initial: int
+    where: str
+
+
+class TraceRoute(Struct):
+    tile: Tile
+    port: int
+    shim: Tile
+    channel: int
+    packet_id: int | None
+    where: str
+
+
+# A core's program. Each register is assigned by one operation, and holds a scalar or an array.
+
+
+class Binary(Struct, tag=True, array_like=True):
+    out: Register
+    operator: str
+    left: Register
+    right: Register
+    dtype: DtypeName
+
+
+class Cast(Struct, tag=True, array_like=True):
+    out: Register
+    source: Register
+    dtype: DtypeName
+
+
+class Select(Struct, tag=True, array_like=True):
+    out: Register
+    condition: Register
+    chosen: Register
+    otherwise: Register
+
+
+class Load(Struct, tag=True, array_like=True):
+    out: Register
+    array: Register
+    indices: list[Register]
+    dtype: DtypeName
+    where: str
+
+
+class Store(Struct, tag=True, array_like=True):
+    value: Register
+    array: Register
+    indices: list[Register]
+    dtype: DtypeName
+    where: str
+
+
+class Acquire(Struct, tag=True, array_like=True):
+    outs: list[Register]
+    fifo: str
+    end: Natural
+    where: str
+
+
+class Release(Struct, tag=True, array_like=True):
+    count: Natural
+    fifo: str
+    end: Natural
+    where: str
+
+
+class UseLock(Struct, tag=True, array_like=True):
+    lock: Natural
+    action: Literal["equal", "acquire", "release"]
+    value: Natural
+    where: str
+
+
+class Event(Struct, tag=True, array_like=True):
+    number: Literal[0, 1]
+
+
+class Call(Struct, tag=True, array_like=True):
+    routine: Natural
+    arguments: list[Register]
+    where: str
+
+
+class Loop(Struct, tag=True, array_like=True):
+    out: Register
+    start: Register
+    stop: Register
+    step: Register
+    body: list[Operation]
+
+
+class If(Struct, tag=True, array_like=True):
+    condition: Register
+    body: list[Operation]
+    otherwise: list[Operation]
+
+
+Scalar = Binary | Cast | Select | Load | Store
+Operation = Scalar | Acquire | Release | UseLock | Event | Call | Loop | If
+
+
+def walk(block: list[Operation]) -> Iterator[Operation]:
+    for operation in block:
+        yield operation
+        if isinstance(operation, Loop | If):
+            yield from walk(operation.body)
+        if isinstance(operation, If):
+            yield from walk(operation.otherwise)
+
+
+class Core(Struct):
+    tile: Tile
+    body: list[Operation]
+    registers: Register
+    constants: dict[Register, tuple[DtypeName, int | float]]
+    buffers: dict[Register, Natural]
+    stack_bytes: Natural
+    where: str
+
+
+# An external kernel: the NumPy calls that its function made.
+
+
+class Result(Struct, tag=True, tag_field="tag", array_like=True):
+    """The kernel's arguments are numbered first, then each step's result."""
+
+    number: Natural
+
+
+class Items(Struct, tag=True, tag_field="tag", array_like=True):
+    kind: Literal["tuple", "list", "slice", "ellipsis"]
+    items: list[Term]
+
+
+class Data(Struct, tag=True, tag_field="tag", array_like=True):
+    type: ArrayType
+    content: bytes
+
+
+class Dtype(Struct, tag=True, tag_field="tag", array_like=True):
+    name: DtypeName
+
+
+Term = Result | Items | Data | Dtype | bool | int | float | str | None
+
+
+class Step(Struct, array_like=True):
+    function: str
+    arguments: list[Term]
+    keywords: dict[str, Term]
+
+
+class Routine(Struct):
+    name: str
+    steps: list[Step]
+    cycles: Term
+    operations: Term
+    vector_instructions: Term
+
+
+class Design(Struct):
+    generation: Literal["npu1", "npu2"]
+    columns: Positive
+    fifos: list[Fifo] = []
+    links: list[Link] = []
+    buffers: list[Buffer] = []
+    locks: list[Lock] = []
+    trace_routes: list[TraceRoute] = []
+    cores: list[Core] = []
+    routines: list[Routine] = []
+
+
+def to_xclbin(design: Design) -> bytes:
+    return MAGIC + bytes([VERSION]) + msgspec.msgpack.encode(design)
+
+
+def from_xclbin(content: bytes) -> Design:
+    if not content.startswith(MAGIC) or len(content) == len(MAGIC):
+        raise NpuError("this is not a simulator's xclbin: make one with `xsched npu build`")
+    if (version := content[len(MAGIC)]) != VERSION:
+        raise NpuError(f"the xclbin has format version {version}, not {VERSION}: build it again")
+    if len(content) > MAX_XCLBIN_BYTES:
+        raise NpuError(f"the xclbin is larger than {MAX_XCLBIN_BYTES >> 20} MiB")
+    try:
+        return msgspec.msgpack.decode(content[len(MAGIC) + 1 :], type=Design)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise NpuError(f"the xclbin is damaged ({error}): build it again") from None

@@ -1,0 +1,13 @@
+class NpuError(Exception):
+    """A failure that the user can mend. The message names the cause."""
+
+
+class DesignError(NpuError, ValueError):
+    """A design that the hardware could not run. The message starts with its file and line."""
+
+    def __init__(self, where: str, message: str) -> None:
+        super().__init__(f"{where}: {message}")
+
+
+class DeviceError(NpuError):
+    """The device refused a request, or a command failed on it, as by deadlock."""

@@ -1,0 +1,332 @@
+"""Gives a design's FIFOs their memory, locks, descriptors and channels, within each tile's limits.
+
+The compiler runs this to refuse a design early, and the device runs it again to load one.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xsched_npu_sim._design import ArrayType, Design, Dims, Fifo, Link, TraceRoute, walk
+from xsched_npu_sim._errors import DesignError, NpuError
+from xsched_npu_sim._hardware import (
+    COMPUTE,
+    GENERATIONS,
+    MAX_LOCK_VALUE,
+    MM2S,
+    PROGRAM_BYTES,
+    ROWS,
+    S2MM,
+    SHIM,
+    Tile,
+)
+
+BYTES_PER_OPERATION = 4
+MAX_DIMENSION_SIZE = 1023
+
+
+@dataclass(eq=False)
+class Ring:
+    """Equal buffers in one tile's memory, guarded by pairs of locks (free, full)."""
+
+    tile: Tile
+    depth: int
+    words: int
+    first_lock: int
+
+
+@dataclass
+class Attachment:
+    """How one end of a FIFO meets its tile."""
+
+    tile: Tile
+    ring: Ring | None = None
+    """None on a shim tile, which has no memory."""
+    channel: int | None = None
+    """None where neighbouring cores share the ring."""
+    words: slice | NDArray[np.intp] | None = None
+    """The words of each buffer that the channel moves, in stream order."""
+    linked: bool = False
+    lock_pair: int = 0
+
+
+class Layout:
+    def __init__(self, design: Design) -> None:
+        self.design = design
+        self.fifos: dict[str, Fifo] = {}
+        self.attachments: dict[tuple[str, int], Attachment] = {}
+        self.buffer_addresses: list[int] = []
+        self.lock_ids: list[int] = []
+        self._uses: dict[tuple[Tile, str], list[tuple[str, int]]] = defaultdict(list)
+        self._channels: dict[tuple[Tile, int], dict[int, str]] = defaultdict(dict)
+
+        if design.columns > GENERATIONS[design.generation].columns:
+            raise NpuError(f"{design.generation} has fewer than {design.columns} columns")
+        self._place_cores()
+        self._place_buffers_and_locks()
+        for route in design.trace_routes:
+            self._place_route(route)
+        for fifo in design.fifos:
+            self._declare(fifo)
+        for link in design.links:
+            self._place_link(link)
+        for fifo in design.fifos:
+            self._place_fifo(fifo)
+
+    def memory_used(self, tile: Tile) -> int:
+        return sum(amount for _, amount in self._uses[tile, "bytes of memory"])
+
+    def _check_tile(self, tile: Tile, where: str) -> None:
+        if not (0 <= tile.col < self.design.columns and 0 <= tile.row < ROWS):
+            size = f"columns 0-{self.design.columns - 1} and rows 0-{ROWS - 1}"
+            raise DesignError(where, f"tile ({tile.col},{tile.row}) is outside the device's {size}")
+
+    def _take(self, tile: Tile, what: str, limit: int, amount: int, user: str, where: str) -> int:
+        """Reserve `amount` of a resource, and return where it starts."""
+        uses = self._uses[tile, what]
+        start = sum(taken for _, taken in uses)
+        uses.append((user, amount))
+        if start + amount > limit:
+            users = ", ".join(f"{name} {taken}" for name, taken in uses)
+            raise DesignError(
+                where, f"{tile} needs {start + amount} {what} and has {limit}: {users}"
+            )
+        return start
+
+    def _take_memory(self, tile: Tile, size: int, user: str, where: str) -> int:
+        aligned = -(-size // 4) * 4
+        return self._take(tile, "bytes of memory", tile.kind.memory_bytes, aligned, user, where)
+
+    def _place_cores(self) -> None:
+        for core in self.design.cores:
+            self._check_tile(core.tile, core.where)
+            if core.tile.kind is not COMPUTE:
+                raise DesignError(core.where, f"{core.tile} has no core: use rows 2-{ROWS - 1}")
+            self._take(core.tile, "core programs", 1, 1, core.where, core.where)
+            self._take_memory(core.tile, core.stack_bytes, "the stack", core.where)
+            size = BYTES_PER_OPERATION * sum(1 for _ in walk(core.body))
+            if size > PROGRAM_BYTES:
+                raise DesignError(
+                    core.where,
+                    f"the program takes about {size} bytes, and a core has {PROGRAM_BYTES}: "
+                    "use range_, since Python's range is unrolled",
+                )
+
+    def _place_buffers_and_locks(self) -> None:
+        for buffer in self.design.buffers:
+            self._check_tile(buffer.tile, buffer.where)
+            if len(buffer.initial) not in (0, buffer.type.nbytes):
+                raise DesignError(buffer.where, f"the initial value is not a {buffer.type}")
+            self.buffer_addresses.append(
+                self._take_memory(buffer.tile, buffer.type.nbytes, repr(buffer.name), buffer.where)
+            )
+        for lock in self.design.locks:
+            self._check_tile(lock.tile, lock.where)
+            if not 0 <= lock.initial <= MAX_LOCK_VALUE:
+                raise DesignError(lock.where, f"a lock counts from 0 to {MAX_LOCK_VALUE}")
+            limit = lock.tile.kind.locks
+            self.lock_ids.append(
+                self._take(lock.tile, "locks", limit, 1, repr(lock.name), lock.where)
+            )
+
+    def _place_route(self, route: TraceRoute) -> None:
+        self._check_tile(route.tile, route.where)
+        self._check_tile(route.shim, route.where)
+        if route.shim.kind is not SHIM or not 0 <= route.channel < SHIM.channels:
+            raise DesignError(route.where, "a trace must go to DMA channel 0 or 1 of a shim tile")
+        if not 0 <= route.port < (2 if route.tile.kind is COMPUTE else 1):
+            raise DesignError(route.where, f"{route.tile} has no trace port {route.port}")
+        self._take(route.tile, f"routes from trace port {route.port}", 1, 1, "flow", route.where)
+        sharing = [
+            other
+            for other in self.design.trace_routes
+            if (other.shim, other.channel) == (route.shim, route.channel)
+        ]
+        if route.packet_id is None and len(sharing) > 1:
+            raise DesignError(route.where, "traces can share a channel only through packetflow")
+        self._channels[route.shim, S2MM][route.channel] = "the trace"
+
+    def _declare(self, fifo: Fifo) -> None:
+        if fifo.name in self.fifos:
+            first = self.fifos[fifo.name].where
+            raise DesignError(
+                fifo.where, f"there is already a FIFO named {fifo.name!r}, at {first}"
+            )
+        self.fifos[fifo.name] = fifo
+        for number, end in enumerate(fifo.ends):
+            self._check_tile(end.tile, fifo.where)
+            if not 1 <= end.depth <= MAX_LOCK_VALUE and end.tile.kind is not SHIM:
+                raise DesignError(
+                    fifo.where, f"{fifo.name!r} needs a depth from 1 to {MAX_LOCK_VALUE}"
+                )
+            self.attachments[fifo.name, number] = Attachment(end.tile)
+        if all(end.tile.kind is SHIM for end in fifo.ends):
+            raise DesignError(fifo.where, f"{fifo.name!r} joins only shim tiles: forward it")
+
+    def _ring(self, tile: Tile, depth: int, fifo: Fifo, lock_pairs: int = 1) -> Ring:
+        words = -(-fifo.type.nbytes // 4)
+        user = repr(fifo.name)
+        self._take_memory(tile, depth * words * 4, user, fifo.where)
+        first_lock = self._take(tile, "locks", tile.kind.locks, 2 * lock_pairs, user, fifo.where)
+        return Ring(tile, depth, words, first_lock)
+
+    def _place_link(self, link: Link) -> None:
+        for name in (*link.inputs, *link.outputs):
+            if name not in self.fifos:
+                raise DesignError(link.where, f"there is no FIFO named {name!r}")
+        if len(link.inputs) > 1 and len(link.outputs) > 1:
+            raise DesignError(link.where, "a link can split or join, but not both")
+        tile = self.fifos[link.outputs[0]].ends[0].tile
+        inputs = [self._linked_end(link, name, tile, consumer=True) for name in link.inputs]
+        outputs = [self._linked_end(link, name, tile, consumer=False) for name in link.outputs]
+        if tile.kind is SHIM:
+            raise DesignError(link.where, f"a link needs memory, and {tile} has none")
+
+        # The ring holds the objects of the side that is one FIFO, or else the larger objects.
+        wholes, parts = (inputs, outputs) if len(inputs) == 1 else (outputs, inputs)
+        if len(parts) == 1 and parts[0][0].type.nbytes > wholes[0][0].type.nbytes:
+            wholes, parts = parts, wholes
+        whole, whole_end = wholes[0]
+        ring = self._ring(tile, whole.ends[whole_end].depth, whole, len(parts))
+        self._attach(whole, whole_end, ring, 0, whole.type.nbytes)
+        slices = _slices(link, whole, [fifo for fifo, _ in parts])
+        for pair, ((fifo, end), (start, size)) in enumerate(zip(parts, slices, strict=True)):
+            self._attach(fifo, end, ring, start, size)
+            self.attachments[fifo.name, end].lock_pair = pair
+
+    def _linked_end(self, link: Link, name: str, tile: Tile, *, consumer: bool) -> tuple[Fifo, int]:
+        fifo = self.fifos[name]
+        for number, end in enumerate(fifo.ends):
+            if end.tile == tile and (number > 0) == consumer:
+                if self.attachments[name, number].linked:
+                    raise DesignError(link.where, f"{name!r} is already linked on {tile}")
+                self.attachments[name, number].linked = True
+                return fifo, number
+        raise DesignError(
+            link.where,
+            f"a link's inputs must end on the tile where its outputs start, but {name!r} does not "
+            f"{'end' if consumer else 'start'} on {tile}, where {link.outputs[0]!r} starts",
+        )
+
+    def _attach(self, fifo: Fifo, number: int, ring: Ring, start: int, size: int) -> None:
+        """Give a DMA channel the bytes from `start` of each buffer, with a descriptor for each."""
+        if start % 4 or size % 4:
+            raise DesignError(
+                fifo.where,
+                f"DMA moves whole 32-bit words, but {fifo.name!r} is {size} bytes at byte {start}",
+            )
+        attachment = self.attachments[fifo.name, number]
+        attachment.ring = ring
+        attachment.words = slice(start // 4, (start + size) // 4)
+        if dims := fifo.ends[number].dims:
+            attachment.words = start // 4 + _stream_order(fifo, ring.tile, dims, size // 4)
+            if attachment.words.max() >= ring.words:
+                raise DesignError(fifo.where, f"the dimensions of {fifo.name!r} leave its object")
+        limit = ring.tile.kind.descriptors
+        self._take(ring.tile, "buffer descriptors", limit, ring.depth, repr(fifo.name), fifo.where)
+
+    def _place_fifo(self, fifo: Fifo) -> None:
+        attachments = [self.attachments[fifo.name, number] for number in range(len(fifo.ends))]
+        home = _shared_memory(fifo)
+        if home is not None and not any(attachment.linked for attachment in attachments):
+            ring = self._ring(home, max(end.depth for end in fifo.ends), fifo)
+            for attachment in attachments:
+                attachment.ring = ring
+            return
+        for number, (end, attachment) in enumerate(zip(fifo.ends, attachments, strict=True)):
+            attachment.channel = self._channel(end.tile, S2MM if number else MM2S, fifo)
+            if end.tile.kind is SHIM:
+                if end.dims:
+                    raise DesignError(
+                        fifo.where, "a shim tile takes its dimensions from the runtime sequence"
+                    )
+            elif not attachment.linked:
+                ring = self._ring(end.tile, end.depth, fifo)
+                self._attach(fifo, number, ring, 0, fifo.type.nbytes)
+
+    def _channel(self, tile: Tile, direction: int, fifo: Fifo) -> int:
+        taken = self._channels[tile, direction]
+        for channel in range(tile.kind.channels):
+            if channel not in taken:
+                taken[channel] = repr(fifo.name)
+                return channel
+        kind = "input (S2MM)" if direction == S2MM else "output (MM2S)"
+        raise DesignError(
+            fifo.where,
+            f"{tile} has {len(taken)} {kind} DMA channels, taken by "
+            f"{', '.join(taken.values())}, and none is left for {fifo.name!r}",
+        )
+
+
+def _shared_memory(fifo: Fifo) -> Tile | None:
+    """The tile whose memory both ends can use with no DMA, if there is one."""
+    if len(fifo.ends) > 2 or fifo.via_dma or fifo.repeat > 1 or any(e.dims for e in fifo.ends):
+        return None
+    producer, consumer = (end.tile for end in fifo.ends)
+    if consumer.reaches(producer):
+        return producer
+    return consumer if producer.reaches(consumer) else None
+
+
+def _slices(link: Link, whole: Fifo, parts: list[Fifo]) -> list[tuple[int, int]]:
+    """Each part's first byte and length. A slice runs up to the next offset."""
+    size = whole.type.nbytes
+    starts = [offset * whole.type.itemsize for offset in link.offsets]
+    if not starts:
+        starts = [0, *itertools.accumulate(part.type.nbytes for part in parts[:-1])]
+    if len(starts) != len(parts):
+        raise DesignError(link.where, f"{len(starts)} offsets are given for {len(parts)} FIFOs")
+    if not all(0 <= start < size for start in starts):
+        raise DesignError(link.where, f"an offset is outside the {whole.type} of {whole.name!r}")
+    return [(start, min(s for s in (*starts, size) if s > start) - start) for start in starts]
+
+
+def word_dims(dims: Dims, type: ArrayType, where: str) -> Dims:
+    """(size, stride) pairs in elements, as pairs in 32-bit words with none of size 1."""
+    if any(size < 1 or stride < 0 for size, stride in dims):
+        raise DesignError(where, f"{dims} needs positive sizes, and no negative stride")
+    in_bytes = [(size, stride * type.itemsize) for size, stride in dims if size > 1]
+    run = type.itemsize
+    if in_bytes and in_bytes[-1][1] == run:
+        run *= in_bytes.pop()[0]
+    if run % 4 or any(stride % 4 for _, stride in in_bytes):
+        raise DesignError(
+            where, f"DMA moves whole 32-bit words, but {dims} of {type.dtype} cuts through them"
+        )
+    in_words = [(size, stride // 4) for size, stride in in_bytes]
+    return in_words if run == 4 and in_words else [*in_words, (run // 4, 1)]
+
+
+def _stream_order(fifo: Fifo, tile: Tile, dims: Dims, length: int) -> NDArray[np.intp]:
+    if len(dims) > tile.kind.dimensions:
+        raise DesignError(
+            fifo.where,
+            f"{fifo.name!r} has {len(dims)} dimensions, and {tile} has {tile.kind.dimensions}",
+        )
+    if any(max(pair) > tile.kind.memory_bytes for pair in dims):
+        raise DesignError(fifo.where, f"the dimensions of {fifo.name!r} leave its object")
+    in_words = word_dims(dims, fifo.type, fifo.where)
+    if any(size > MAX_DIMENSION_SIZE for size, _ in in_words[1:]):
+        raise DesignError(fifo.where, f"a dimension's size is at most {MAX_DIMENSION_SIZE} words")
+    visited = math.prod(size for size, _ in in_words)
+    if length % visited:
+        raise DesignError(
+            fifo.where, f"the dimensions of {fifo.name!r} visit {visited} of its {length} words"
+        )
+    return visit(in_words, 0, length)
+
+
+def visit(dims: Dims, first: int, count: int) -> NDArray[np.intp]:
+    """Steps `first` onwards of nested loops. As in hardware, the outermost loop never wraps."""
+    remaining = np.arange(first, first + count)
+    offsets = np.zeros(count, np.intp)
+    for size, stride in reversed(dims[1:]):
+        remaining, index = np.divmod(remaining, size)
+        offsets += index * stride
+    return offsets + remaining * dims[0][1]

@@ -1,0 +1,1 @@
+"""The trace units: their events, registers and wire format."""

@@ -1,0 +1,1 @@
+"""The IRON API. Under `xsched npu build` and `xsched npu python`, this is `import aie`."""

@@ -1,0 +1,1 @@
+"""The placed level of the API."""

@@ -1,0 +1,85 @@
+"""The long way to write a shim DMA task: configure it, then describe its one descriptor."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import math
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from xsched_npu_sim._compiler.sequence import HostBuffer, Transfer
+from xsched_npu_sim._compiler.source import dims_of, integer, mistake
+from xsched_npu_sim._design import ArrayType
+from xsched_npu_sim._hardware import SHIM
+from xsched_npu_sim.aie.dialects.aie import _name_of, object_fifo
+
+_NO_BUFFER = HostBuffer(0, ArrayType((1,), "int32"))
+
+
+@dataclass(eq=False)
+class _Task(Transfer):
+    passes: int = 1
+
+
+_described: ContextVar[_Task | None] = ContextVar("task", default=None)
+
+
+def dma_configure_task_for(
+    alloc: object_fifo | str, repeat_count: int = 0, issue_token: bool = False
+) -> _Task:
+    passes = 1 + integer(repeat_count, "repeat_count")
+    return _Task(_name_of(alloc), _NO_BUFFER, 0, [], issue_token, passes=passes)
+
+
+class _Blocks:
+    def __getitem__(self, number: int) -> contextlib.AbstractContextManager[None]:
+        if number:
+            raise mistake("a task has one descriptor here: start a task for each")
+        return contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def bds(task: _Task) -> Iterator[_Blocks]:
+    token = _described.set(task)
+    try:
+        yield _Blocks()
+    finally:
+        _described.reset(token)
+
+
+def dma_bd(
+    buffer: HostBuffer, offset: int = 0, len: int | None = None, dimensions: Any = None
+) -> None:
+    """A fourth, outermost dimension steps once for each of the task's repeats."""
+    task = _described.get()
+    if task is None or not isinstance(buffer, HostBuffer):
+        raise mistake("dma_bd is simulated only under `with bds(task)`, on a host buffer")
+    dims = dims_of(dimensions) or [(len or buffer.type.size, 1)]
+    size, stride = dims.pop(0) if builtins.len(dims) > SHIM.dimensions else (1, 0)
+    if len not in (None, math.prod(size for size, _ in dims)):
+        raise mistake(f"the length {len} is not the product of the three inner sizes")
+    if size == 1 or not stride:
+        outer = [(task.passes, 0)]
+    elif task.passes <= size:
+        outer = [(task.passes, stride)]
+    else:
+        raise mistake(f"the task runs {task.passes} times, and its outermost size is {size}")
+    task.buffer, task.offset, task.dims = buffer, integer(offset, "an offset"), outer + dims
+
+
+def shim_dma_bd(
+    mem: HostBuffer,
+    offset: int | None = None,
+    sizes: Sequence[int] | None = None,
+    strides: Sequence[int] | None = None,
+    transfer_len: int | None = None,
+) -> None:
+    dims = list(zip(sizes, strides or [0] * (len(sizes) - 1) + [1], strict=True)) if sizes else None
+    dma_bd(mem, offset or 0, transfer_len, dims)
+
+
+def EndOp() -> None:
+    """Ends a descriptor's block."""

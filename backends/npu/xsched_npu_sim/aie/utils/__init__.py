@@ -1,0 +1,1 @@
+"""What host scripts and traced designs use."""

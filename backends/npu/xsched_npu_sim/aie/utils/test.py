@@ -1,0 +1,40 @@
+"""The command line and the set-up that host test scripts share."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+
+from xsched_npu_sim import pyxrt
+
+__all__ = ["create_default_argparser", "init_xrt_load_kernel", "parse_args"]
+
+
+def _truth(text: str) -> bool:
+    """Upstream keeps the text, so there `--verify False` is true."""
+    return text.lower() not in ("", "0", "false", "no", "off")
+
+
+def create_default_argparser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser()
+    add = parser.add_argument
+    add("-x", "--xclbin", required=True, help="the design, from `xsched npu build`")
+    add("-k", "--kernel", required=True, help="the kernel in the xclbin: MLIR_AIE")
+    add("-i", "--instr", default="instr.txt", help="the instruction stream")
+    add("-v", "--verbosity", default=0, type=int, help="how much to print")
+    add("--verify", default=True, type=_truth, help="whether to check the output")
+    add("--iters", default=1, type=int, help="the number of timed runs")
+    add("--warmup", dest="warmup_iters", default=0, type=int, help="untimed runs before those")
+    add("-t", "--trace_sz", dest="trace_size", default=0, type=int, help="trace size in bytes")
+    add("--trace_file", default="trace.txt", help="where the trace is written")
+    return parser
+
+
+def parse_args(args: Sequence[str] | None = None) -> argparse.Namespace:
+    return create_default_argparser().parse_args(args)
+
+
+def init_xrt_load_kernel(opts: argparse.Namespace) -> tuple[pyxrt.device, pyxrt.kernel]:
+    device = pyxrt.device(0)
+    context = pyxrt.hw_context(device, device.register_xclbin(pyxrt.xclbin(opts.xclbin)))
+    return device, pyxrt.kernel(context, opts.kernel)
