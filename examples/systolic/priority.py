@@ -3,7 +3,7 @@
 usage: python priority.py [REQUESTS]
 needs: torch, transformers and pillow
 
-Each model is an ordinary process under `xsched run`. ResNet classifies batches without a pause, and
+Each model is an ordinary process under `xsched run`. ResNet classifies images without a pause, and
 MiniLM answers one request at a time. The scheduler is a private one, so yours is left as it is.
 """
 
@@ -16,7 +16,6 @@ import tempfile
 import time
 
 XSCHED = [sys.executable, "-m", "xsched"]
-BATCH = 8
 
 
 def serve(name):
@@ -25,16 +24,15 @@ def serve(name):
     import resnet
     import torch
     import transformers
+    from xsched_systolic_sim import Array
     from xsched_systolic_sim.pytorch import Backend
 
     transformers.logging.disable_progress_bar()
     torch.set_num_threads(1)
     torch.set_grad_enabled(False)
     model, inputs = {"resnet": resnet, "minilm": minilm}[name].load()
-    backend = Backend()
+    backend = Backend(Array(8, 8, 8))  # small, so that the array is the bottleneck
     compiled = torch.compile(model, backend=backend)
-    if name == "resnet":
-        inputs["pixel_values"] = inputs["pixel_values"].repeat(BATCH, 1, 1, 1)
     compiled(**inputs)
     print("ready", flush=True)
     while name == "resnet":
@@ -72,7 +70,7 @@ def measure(title, minilm, requests):
     print(f"{title:<34}{seconds * 1e3:>8.0f}{running:>16,.0f}{waiting:>16,.0f}", flush=True)
 
 
-def main(requests=20):
+def main(requests=10):
     with tempfile.TemporaryDirectory() as folder:
         os.environ["XSCHED_SOCKET"] = f"{folder}/socket"
         try:

@@ -103,10 +103,10 @@ def test_bad_matrices_are_refused(x, weights, cause):
         compile_layers(SMALL, x, weights)
 
 
-@pytest.mark.parametrize(("bits", "tolerance"), [(16, 0.05), (32, 0.003)])
+@pytest.mark.parametrize(("bits", "tolerance"), [(16, 0.005), (32, 0.003)])
 def test_quantized_products_cannot_overflow(rng, bits, tolerance):
     accelerator = Accelerator(Array(4, 4, 4, bits))
-    for k in (1, 31, 32, 700, 20_000):
+    for k in (1, 31, 256, 700, 20_000):
         # Parallel vectors reach the bound.
         for a in (np.full((2, k), -1e30), rng.normal(size=(8, k)) * 1e-30, np.eye(3, k)):
             assert relative_error(accelerator.matmul(a, a.T), a @ a.T) < tolerance
@@ -115,11 +115,12 @@ def test_quantized_products_cannot_overflow(rng, bits, tolerance):
         accelerator.matmul([[np.nan]], [[1]])
 
 
-def test_products_too_large_for_dram_are_cut_up(rng, monkeypatch):
+@pytest.mark.parametrize("bits", [16, 32])
+def test_products_too_large_for_dram_are_cut_up(rng, monkeypatch, bits):
     monkeypatch.setattr(_accelerator, "SCRATCH_WORDS", 500)
     monkeypatch.setattr(_accelerator, "RESIDENT_WORDS", 700)
     monkeypatch.setattr(_accelerator, "_KEPT_PROGRAMS", 3)
-    accelerator = Accelerator(Array(4, 4, 4, 32))
+    accelerator = Accelerator(Array(4, 4, 4, bits))
     for left, right in [((3, 1, 21, 9), (2, 9, 30)), ((2, 300), (300, 2)), ((5, 40, 7), (7, 33))]:
         a, b = rng.normal(size=left), rng.normal(size=right)
         for _ in range(2):
@@ -143,4 +144,4 @@ def test_kept_weights_cross_the_link_once_until_they_change(rng):
 def test_launches_can_be_saved_as_cases(tmp_path):
     Accelerator(SMALL, save_to=tmp_path).matmul([[1.0, 0]], [[1.0, -1, 0], [0, 0, 1]])
     case = read_case(tmp_path / "0000")
-    assert case.layers[0].output(simulate(case).dram).tolist() == [[180**2, -(180**2), 0]]
+    assert case.layers[0].output(simulate(case).dram)[0, :3].tolist() == [180**2, -(180**2), 0]

@@ -67,4 +67,4 @@ def test_priority_cuts_the_cycles_that_a_model_waits():
     rows = run(sys.executable, EXAMPLES / "priority.py", timeout=280).stdout.splitlines()[1:]
     alone, equal, urgent = (int(row.split()[-1].replace(",", "")) for row in rows)
     assert alone == 0
-    assert urgent < equal
+    assert urgent < equal / 5

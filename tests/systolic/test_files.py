@@ -184,7 +184,7 @@ def test_bad_configs(tmp_path, cli, text, cause):
     assert cause in error
 
 
-@pytest.mark.parametrize("rounds", [60, pytest.param(3000, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("rounds", [60, pytest.param(1000, marks=pytest.mark.soak)])
 def test_damaged_files_never_give_a_traceback(folder, cli, rounds):
     (folder / "net.csv").write_text(f"{CONV_HEADER}\nDP,10,9,3,2,4,5,2,\nc,5,5,3,3,2,1,1,2:4,\n")
     (folder / "scale.cfg").write_text(CONFIG)

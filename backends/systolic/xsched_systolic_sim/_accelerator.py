@@ -28,25 +28,33 @@ RESIDENT_WORDS = MAX_WORDS - SCRATCH_WORDS
 _KEPT_PROGRAMS = 1024
 _KEPT_INSTRUCTIONS = 1 << 25
 # The longer a sum, the fewer bits each term may have. Longer ones are cut, and added on the host.
-_LONGEST_SUM = {16: 32, 32: 1 << 14}
+_LONGEST_SUM = {16: 256, 32: 1 << 14}
+# A 16-bit sum leaves its factors too few bits for a deep network, so each vector goes as two terms:
+# its rounded value, and what that missed.
+_TERMS = {16: 2, 32: 1}
 
 
 def quantize(array: Array, vectors: Floats, padded: tuple[int, int]) -> tuple[Words, Floats]:
-    """Turn (batch, k, count) floats into padded words, and the worth of 1 in each vector.
+    """Turn (batch, k, count) floats into padded words, and the worth of 1 in each vector's terms.
 
-    Each vector is scaled to a length whose square fits in a word. A dot product is at most the
+    Each term is scaled to a length whose square fits in a word. A dot product is at most the
     product of the two lengths, so neither it nor any of its partial sums can overflow.
     """
     batch, k, count = vectors.shape
-    lengths = np.sqrt(np.einsum("bki,bki->bi", vectors, vectors, dtype=np.float64))[:, None]
-    if not np.isfinite(lengths).all():
-        raise SystolicError("cannot quantize a matrix that holds infinity or NaN")
     rounding = math.sqrt(k) / 2  # the most that rounding adds to a length
-    steps = lengths / (math.isqrt(2 ** (array.data_bits - 1) - 1) - rounding)
-    scaled = vectors / np.where(steps > 0, steps, 1)
+    longest = math.isqrt(2 ** (array.data_bits - 1) - 1) - rounding
     words = np.zeros((batch, *padded), array.dtype)
-    np.rint(scaled, out=words[:, :k, :count], casting="unsafe")
-    return words, steps
+    steps: list[Floats] = []
+    for term in range(_TERMS[array.data_bits]):
+        if term:
+            vectors = vectors - words[:, :k, (term - 1) * count : term * count] * steps[-1]
+        lengths = np.sqrt(np.einsum("bki,bki->bi", vectors, vectors, dtype=np.float64))
+        if not np.isfinite(lengths).all():
+            raise SystolicError("cannot quantize a matrix that holds infinity or NaN")
+        steps.append(lengths[:, None] / longest)
+        scaled = vectors / np.where(steps[-1] > 0, steps[-1], 1)
+        np.rint(scaled, out=words[:, :k, term * count : (term + 1) * count], casting="unsafe")
+    return words, np.concatenate(steps, axis=2)
 
 
 class _Resident(NamedTuple):
@@ -131,7 +139,8 @@ class Accelerator:
             )
             return sum(parts, next(parts))
 
-        m_pad, n_pad, k_pad = self.array.pad(m, n, k)
+        terms = _TERMS[self.array.data_bits]
+        m_pad, n_pad, k_pad = self.array.pad(terms * m, terms * n, k)
         words = batch * (m_pad * k_pad + n_pad * k_pad + m_pad * n_pad)
         tiles = batch * (m_pad // self.array.rows) * (n_pad // self.array.cols)
         if max(words, tiles * (3 * k_pad // self.array.depth + 2)) <= SCRATCH_WORDS:
@@ -150,7 +159,8 @@ class Accelerator:
         return np.concatenate([self._multiply(*half, keep) for half in halves], axis)
 
     def _launch(self, x: Floats, w: Floats, keep: bool) -> Floats:
-        (batch, k, m), n = x.shape, w.shape[2]
+        terms = _TERMS[self.array.data_bits]
+        batch, k, m, n = len(x), x.shape[1], terms * x.shape[2], terms * w.shape[2]
         m_pad, n_pad, k_pad = self.array.pad(m, n, k)
         weight_addr, weight_steps = self._place_weights(w, keep, (k_pad, n_pad))
         inputs, input_steps = quantize(self.array, x, (k_pad, m_pad))
@@ -161,6 +171,8 @@ class Accelerator:
         words = self.queue.read(self._memory, RESIDENT_WORDS + inputs.size, batch * n_pad * m_pad)
         product = words.reshape(batch, n_pad, m_pad)[:, :n, :m] * input_steps
         product *= weight_steps.swapaxes(1, 2)
+        if terms > 1:
+            product = product.reshape(batch, terms, n // terms, terms, m // terms).sum((1, 3))
         return product.astype(np.result_type(x, w), copy=False)
 
     def _place_weights(self, w: Floats, keep: bool, padded: tuple[int, int]) -> tuple[int, Floats]:
