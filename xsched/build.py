@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import hashlib
 import os
@@ -27,9 +28,15 @@ def cached(name: str, inputs: Iterable[Path | str], make: Callable[[Path], None]
     for item in (str(LIBRARY), *_user_flags(), *sorted(INCLUDE_FOLDER.glob("*.h")), *inputs):
         digest.update(item.read_bytes() if isinstance(item, Path) else os.fsencode(item))
         digest.update(b"\0")
-    folder = cache_folder() / f"{name}-{digest.hexdigest()[:20]}"
-    if not folder.exists():
-        _fill(folder, make)
+    try:
+        folder = cache_folder() / f"{name}-{digest.hexdigest()[:20]}"
+        if not folder.exists():
+            _fill(folder, make)
+    except OSError as error:
+        if error.errno not in (errno.EROFS, errno.EACCES, errno.ENOSPC, errno.EDQUOT):
+            raise
+        cure = "set XSCHED_CACHE_DIR to a folder that you can write"
+        raise XschedError(f"cannot build in the cache: {error.strerror}: {cure}") from None
     return folder
 
 

@@ -27,8 +27,9 @@ class FocusFollower:
         if not os.environ.get("DISPLAY"):
             return "the server has no DISPLAY"
         try:
+            # Asked for one property by name, it would miss a window manager that starts later.
             self._spy = subprocess.Popen(
-                ["xprop", "-root", "-spy", "_NET_ACTIVE_WINDOW"],
+                ["xprop", "-root", "-spy"],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
             )
@@ -45,15 +46,16 @@ class FocusFollower:
     def _follow(self, spy: subprocess.Popen[bytes]) -> None:
         with spy:
             for line in spy.stdout or ():
-                window = re.search(rb"0x[0-9a-f]+", line)
-                self._report(_owner(window[0].decode()) if window else 0)
+                if line.startswith(b"_NET_ACTIVE_WINDOW"):
+                    window = re.search(rb"[#=] (0x[0-9a-f]+|\d+)", line)
+                    self._report(_owner(window[1].decode()) if window else 0)
         if spy is self._spy:
             _log.warning("no longer following the active window: xprop has ended")
 
 
 def _owner(window: str) -> int:
     with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-        if int(window, 16):  # given 0, xprop would ask the user to click on a window
+        if int(window, 0):  # given 0, xprop would ask the user to click on a window
             command = ["xprop", "-id", window, "_NET_WM_PID"]
             answer = subprocess.run(command, capture_output=True, timeout=5).stdout
             if pid := re.search(rb"= (\d+)", answer):

@@ -62,7 +62,8 @@ class Queue:
 
     def merge_hints(self) -> None:
         hints = Hints(**self.process.hints | self.own_hints)
-        self.slot.hints = [lib.XS_NO_HINT if value is None else value for value in hints]
+        for number, value in enumerate(hints):
+            lib.xs_table_write_hint(self.slot, number, lib.XS_NO_HINT if value is None else value)
         if self.thread_priority is not None and hints.priority != NEVER_PRIORITY:
             hints = hints._replace(priority=self.thread_priority)
         limit = self.process.max_priority
@@ -119,6 +120,7 @@ class Queue:
         return {
             **self.identify(),
             "uid": self.process.uid,
+            "focused": self.process.focused,
             "scheduler": "LCL" if self.process.local_policy else "GLB",
             "level": report.level,
             "max_level": self.max_level,

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from xsched import _plugins
 from xsched._errors import XschedError
-from xsched._hints import NEVER_PRIORITY, check_hint, check_hints, hints_from
+from xsched._hints import NEVER_PRIORITY, check_hints, hints_from
 from xsched._native import lib
 from xsched._policy import Policy
 from xsched._server import processes
@@ -41,7 +41,7 @@ def _remarks(hints: Mapping[str, int], policy: type[Policy], process: Process) -
     if hints.get("priority") == NEVER_PRIORITY and "priority" in ignored:  # every policy heeds it
         ignored.remove("priority")
     if ignored:
-        names = " and ".join(name.removesuffix("_us").replace("_", " ") for name in ignored)
+        names = ", ".join(name.removesuffix("_us").replace("_", " ") for name in ignored)
         heeders = [p.name for p in _plugins.policies().values() if p.hints >= set(ignored)]
         cure = f", unlike {', '.join(heeders)}: see `xsched policy`" if heeders else ""
         remarks.append(f"the policy {policy.name} ignores {names}{cure}")
@@ -158,17 +158,12 @@ class Requests:
         return {}
 
     def _do_add(self, sender: Process, request: Message) -> Message:
-        hints = {}
-        for name, value in _field(request, "hints", dict).items():
-            # These may have been read back from a table that somebody scribbled on.
-            with contextlib.suppress(XschedError):
-                hints[name] = check_hint(name, value)
         queue = self.scheduler.add(
             sender,
             platform=_field(request, "platform", str)[:32],
             device=_field(request, "device", str)[:160],
             max_level=max(1, min(_field(request, "max_level", int), 3)),
-            hints=hints,
+            hints=check_hints(_field(request, "hints", dict)),
         )
         return {"id": queue.id, "slot": queue.index}
 

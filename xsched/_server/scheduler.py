@@ -71,7 +71,7 @@ class Scheduler:
         self, process: Process, platform: str, device: str, max_level: int, hints: dict[str, int]
     ) -> Queue:
         index = self.table.allocate()
-        slot = self.table.shared.slots[index]
+        slot = self.table.shared.slots + index
         queue = Queue(
             next(self._queue_ids), process, platform, device, max_level, index, slot, hints
         )

@@ -52,7 +52,7 @@ bool xs_member_renew(XsMember *member, uint64_t now) {
     if (!member->table) return true;
     if (XS_LOAD(slot->id) != member->id) return false;
     for (int hint = 0; hint < XS_HINT_COUNT; hint++)
-        member->own.hints[hint] = XS_LOAD(slot->hints[hint]);
+        xs_table_read_hint(slot, hint, &member->own.hints[hint]);
     slot->report = member->own.report;
     XS_STORE(slot->awaits, member->own.awaits);
     XS_STORE(slot->waits_for, member->own.waits_for);

@@ -6,7 +6,7 @@
 
 _Static_assert(offsetof(XsSlot, report) == 64 && sizeof(XsSlot) == 256, "slots fill cache lines");
 
-enum { MAX_LOAN_CHAIN = 8 };
+enum { MAX_LOAN_CHAIN = 8, CHECK_BITS = 30 };
 #define BARRED (XS_RANK_NEVER | XS_SUSPENDED)
 
 static XsSlot *end_of(XsTable *table) {
@@ -127,6 +127,19 @@ void xs_table_wake(XsTable *table, uint32_t domain, uint64_t effective_ns) {
 }
 
 void xs_table_nudge(XsSlot *slot) { xs_futex_bump(&slot->wake); }
+
+static int64_t sealed(XsHint hint, int64_t value) {
+    return (uint64_t)value << CHECK_BITS | xs_key(hint + 1, value) >> (64 - CHECK_BITS);
+}
+
+void xs_table_write_hint(XsSlot *slot, XsHint hint, int64_t value) {
+    XS_STORE(slot->hints[hint], sealed(hint, value));
+}
+
+void xs_table_read_hint(XsSlot *slot, XsHint hint, int64_t *value) {
+    int64_t word = XS_LOAD(slot->hints[hint]);
+    if (word == sealed(hint, word >> CHECK_BITS)) *value = word >> CHECK_BITS;
+}
 
 void xs_table_trace(XsTable *table, XsEvent event) {
     uint32_t index = __atomic_fetch_add(&table->events_written, 1, __ATOMIC_RELAXED);

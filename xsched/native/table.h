@@ -8,7 +8,7 @@
 #include "engine.h"
 
 enum {
-    XS_PROTOCOL = 2, /* changes with this layout, or with the messages that a shim sends */
+    XS_PROTOCOL = 3, /* changes with this layout, or with the messages that a shim sends */
     XS_MAX_QUEUES = 4096,
     XS_TRACE_EVENTS = 65536,
     XS_LEASE_MS = 200,
@@ -100,6 +100,10 @@ XsVerdict xs_table_judge(XsTable *table, XsSlot *slot, uint64_t now_ns);
 void xs_table_wake(XsTable *table, uint32_t domain, uint64_t effective_ns);
 /* Makes a queue's driver look at its slot again. */
 void xs_table_nudge(XsSlot *slot);
+/* A hint in a slot carries a check, since a scribbled one would outlast the table. Reading one that
+ * fails its check leaves `value` as it was. */
+void xs_table_write_hint(XsSlot *slot, XsHint hint, int64_t value);
+void xs_table_read_hint(XsSlot *slot, XsHint hint, int64_t *value);
 void xs_table_trace(XsTable *table, XsEvent event);
 void xs_table_ring(XsTable *table);
 /* Sleeps until the bell differs from `seen`, and returns its value. */

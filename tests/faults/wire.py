@@ -1,0 +1,43 @@
+"""A client that speaks to a test's own server by hand, and may say anything."""
+
+import json
+import mmap
+import os
+import socket
+
+from xsched._client import connect
+from xsched._native import ffi, lib
+
+
+class Wire:
+    def __init__(self, path):
+        self.socket = connect(path, 60)
+        self._answers = self.socket.makefile("rb")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self._answers.close()
+        self.socket.close()
+
+    def ask(self, op, **fields):
+        self.socket.sendall(json.dumps({"op": op, **fields}).encode() + b"\n")
+        return self.answer()
+
+    def answer(self):
+        return json.loads(self._answers.readline())
+
+    def hello(self, **environment):
+        """Maps the rank table, as `memory` and as `table`."""
+        greeting = {"op": "hello", "protocol": lib.XS_PROTOCOL, "environment": environment}
+        self.socket.sendall(json.dumps(greeting).encode() + b"\n")
+        answer, (descriptor,), _, _ = socket.recv_fds(self.socket, 4096, 1)
+        self.memory = mmap.mmap(descriptor, 0)
+        os.close(descriptor)
+        self._buffer = ffi.from_buffer(self.memory)
+        self.table = ffi.cast("XsTable *", self._buffer)
+        return json.loads(answer)
+
+    def add(self, device="bench", **hints):
+        return self.ask("add", platform="wire", device=device, max_level=1, hints=hints)
