@@ -94,7 +94,7 @@ class Accelerator:
             return zeros
         if right.ndim == 2:
             product = self._multiply(left.reshape(1, -1, k).swapaxes(1, 2), right[None], keep_b)
-            return product[0].T.reshape(*left.shape[:-1], n)
+            return product.swapaxes(1, 2).reshape(*left.shape[:-1], n)
         batch, m = np.broadcast_shapes(left.shape[:-2], right.shape[:-2]), left.shape[-2]
         left = np.broadcast_to(left, (*batch, m, k)).reshape(-1, m, k)
         right = np.broadcast_to(right, (*batch, k, n)).reshape(-1, k, n)
