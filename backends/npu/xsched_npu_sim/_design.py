@@ -9,7 +9,6 @@ import math
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, get_args
 
-import ml_dtypes
 import msgspec
 import numpy as np
 from msgspec import Meta, Struct
@@ -27,10 +26,17 @@ DtypeName = Literal[
     "bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64",
     "bfloat16", "float16", "float32", "float64",
 ]  # fmt: skip
-DTYPES: dict[str, np.dtype[Any]] = {
-    name: np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
-    for name in get_args(DtypeName)
-}
+DTYPE_NAMES = get_args(DtypeName)
+
+
+class _Dtypes(dict[str, np.dtype[Any]]):
+    def __missing__(self, name: str) -> np.dtype[Any]:
+        if name == "bfloat16":
+            import ml_dtypes  # noqa: F401 (it teaches NumPy the name, and takes a second to load)
+        return self.setdefault(name, np.dtype(name))
+
+
+DTYPES = _Dtypes()
 INDEX: DtypeName = "int64"
 
 Natural = Annotated[int, Meta(ge=0)]

@@ -54,6 +54,7 @@ ARRAY_METHODS = (
     "sort", "squeeze", "std", "sum", "swapaxes", "take", "transpose", "var", "view",
 )  # fmt: skip
 _ARRAY_FUNCTIONS = (
+    "arange", "array", "asarray", "empty", "eye", "full", "ones", "zeros",  # given like=
     "all", "amax", "amin", "any", "append", "argmax", "argmin", "argsort", "around", "array_split",
     "astype", "average", "bincount", "broadcast_to", "choose", "clip", "concatenate", "convolve",
     "copy", "copyto", "correlate", "count_nonzero", "cumprod", "cumsum", "diag", "diff", "dot",

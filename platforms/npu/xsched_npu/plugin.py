@@ -1,11 +1,12 @@
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from xsched_npu_sim import NATIVE_FOLDER
 
-from xsched import Command, HwCommand, HwQueue, Platform, Shim, hookimpl
+from xsched import Command, HwCommand, HwQueue, Meter, Platform, Shim, hookimpl
 
 _LIBRARY = NATIVE_FOLDER / "libnpu.so"
 
@@ -24,10 +25,18 @@ class NpuPlatform(Platform):
         header, port = NATIVE_FOLDER / "npu.h", Path(__file__).with_name("port.toml")
         return [build_shim(name="npu", header=header, library=_LIBRARY, prefix="npu_", port=port)]
 
+    def probe(self) -> Sequence[str]:
+        return [sys.executable, "-m", "xsched_npu._probe"]
+
     def hw_classes(self) -> tuple[type[HwQueue], type[HwCommand]]:
         from xsched_npu.hw import NpuCommand, NpuQueue
 
         return NpuQueue, NpuCommand
+
+    def roofline(self) -> Meter:
+        from xsched_npu.roofline import NpuMeter
+
+        return NpuMeter()
 
     def compile_flags(self) -> Sequence[str]:
         return [f"-I{NATIVE_FOLDER}"]

@@ -36,6 +36,12 @@ CorePort = tuple[Port, list[NDArray[Any]]]
 """With one typed view of each buffer, since vector loops tell aliases by identity."""
 
 
+def _affects_others(operation: design.Operation) -> bool:
+    if isinstance(operation, design.UseLock):
+        return operation.action != "equal"
+    return isinstance(operation, design.Release)
+
+
 class Core(Actor):
     def __init__(
         self,
@@ -101,8 +107,7 @@ class Core(Actor):
                 branches = (self._compile(operation.otherwise), self._compile(operation.body))
                 return functools.partial(self._branch, operation.condition, branches)
             case design.Loop():
-                locking = design.Acquire | design.Release | design.UseLock
-                alone = not any(isinstance(op, locking) for op in design.walk(operation.body))
+                alone = not any(map(_affects_others, design.walk(operation.body)))
                 nest = vectorize(operation, self._registers)
                 body = self._compile(operation.body)
                 return functools.partial(self._loop, operation, body, nest, alone=alone)
@@ -159,7 +164,7 @@ class Core(Actor):
             raise NpuError(f"{self.name} has a loop with step {step}, and it must be positive")
         if alone and (stop - start) // step >= FOREVER:
             # Nobody can ever see what it computes, and it will never let anybody go on.
-            self._ending = "is in an endless loop with no acquire or release"
+            self._ending = "is in an endless loop that releases nothing"
             registers[loop.out] = start
             yield from self._block(body)
             yield END

@@ -147,7 +147,9 @@ class Partition:
         return False
 
     def _report(self, title: str, chain: list[Actor]) -> str:
-        others = [core for core in self._cores if core not in chain and core.waiting]
+        others = [
+            core for core in self._cores if core not in chain and (core.waiting or core.ended)
+        ]
         # Cores first: they say the most, and a long report is cut short on its way to the host.
         actors = sorted([*chain, *others], key=lambda actor: isinstance(actor, Stream))
         return "\n  ".join([f"{title}:", *(line for actor in actors for line in actor.explain())])

@@ -14,7 +14,7 @@ from xsched_npu_sim._array.rings import Port
 from xsched_npu_sim._array.tracing import ChannelProbe, DmaEvent
 from xsched_npu_sim._words import Words
 
-DESCRIPTOR_SWITCH_CYCLES = 2
+DESCRIPTOR_SWITCH_CYCLES = 1
 
 
 class Channel(ABC):

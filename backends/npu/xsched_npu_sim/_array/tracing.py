@@ -155,7 +155,7 @@ class TraceUnit:
 
     def end_command(self) -> Iterator[str]:
         """Stop, so that each command's buffer holds a whole trace. Yields warnings."""
-        self._catch_up()
+        self._catch_up(ahead=2)  # so that what ends or pulses in the last cycle is closed
         if self.armed:
             event = self.kind.event_name(self._settings.start)
             yield f"{self.name} is empty: its start event, {event}, never fired"
@@ -167,8 +167,8 @@ class TraceUnit:
         self.armed = False
         self._stop()
 
-    def _catch_up(self) -> None:
-        edges, now = self._edges, self._clock.now
+    def _catch_up(self, ahead: int = 0) -> None:
+        edges, now = self._edges, self._clock.now + ahead
         while edges and edges[0][0] < now:
             time, fall, signal = heapq.heappop(edges)
             self._hold_until(time)
@@ -184,7 +184,7 @@ class TraceUnit:
     def _hold_until(self, time: int) -> None:
         if self._encoder and time > self._time and not self._sink.full:
             self._encoder.hold(self._mask, time - self._time)
-        self._time = time
+        self._time = max(self._time, time)
 
     def _on_rise(self, signal: int) -> None:
         if signal == self._timer_control >> 8 & self.kind.event_mask:

@@ -153,7 +153,7 @@ class CoreTracer:
 
     def _constant(self, number: Any, dtype: DtypeName | None) -> Value:
         array = np.asarray(number) if np.isscalar(number) else None
-        if array is None or array.dtype.name not in DTYPES:
+        if array is None or array.dtype.name not in design.DTYPE_NAMES:
             raise mistake(f"expected a number or an element, not {type(number).__name__}")
         if dtype is None:
             dtype = INDEX if array.dtype.kind in "iu" else "float32"

@@ -152,8 +152,8 @@ class Traced(NDArrayOperatorsMixin):
     def _no_value(self, *_: Any, **__: Any) -> NoReturn:
         raise mistake(
             "a kernel is traced at build time, when its data has no values yet: use np.where for "
-            "`if`, .astype for int() and np.asarray, np.take for a table, and np.zeros_like for a "
-            "scratch array"
+            "`if`, .astype for int() or np.asarray, and make tables and scratch arrays as in "
+            "np.array(table, like=argument) and np.zeros(shape, dtype, like=argument)"
         )
 
     __bool__ = __int__ = __float__ = __index__ = __array__ = _no_value
@@ -193,6 +193,6 @@ def trace_routine(name: str, definition: Definition, parameters: Sequence[Parame
         if isinstance(expected, np.ndarray) and expected.tobytes() != traced.tobytes():
             raise mistake(
                 f"the kernel {name} cannot be traced: it keeps state between calls, or writes to "
-                "an array that is not derived from its arguments (use np.zeros_like)"
+                "an array that is not derived from its arguments (pass like=argument)"
             )
     return Routine(name, tape.steps, *costs)

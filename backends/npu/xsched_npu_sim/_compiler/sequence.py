@@ -175,8 +175,8 @@ def _descriptor(dims: Dims) -> tuple[dict[str, int], int]:
     """The fields and the repeat count of a transfer. Its fourth dimension is the iteration."""
     fields = {"valid_bd": 1}
     passes = 1
-    if dims[0][1] == 0 and len(dims) > 1:
-        (passes, _), *dims = dims
+    if dims[0][1] == 0:
+        passes, dims = dims[0][0], dims[1:] or [(1, 1)]
         if passes > MAX_REPEATS:
             raise NpuError(f"a transfer repeats at most {MAX_REPEATS} times, not {passes}")
     if _is_linear(dims):

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from xsched_npu_sim._design import DTYPES, ArrayType, Dims, DtypeName
+from xsched_npu_sim._design import DTYPE_NAMES, ArrayType, Dims, DtypeName
 from xsched_npu_sim._errors import DesignError
 
 _NOT_THE_DESIGN = (
@@ -70,7 +70,7 @@ def dtype_name(spelling: Any) -> DtypeName:
         name = np.dtype(spelling).name
     except TypeError:
         name = repr(spelling)
-    if name not in DTYPES or spelling is None:
+    if name not in DTYPE_NAMES or spelling is None:
         raise mistake(f"{name} is not an element type of the NPU")
     return typing.cast(DtypeName, name)
 

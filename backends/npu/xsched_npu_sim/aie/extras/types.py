@@ -13,7 +13,7 @@ from xsched_npu_sim._design import DTYPES, INDEX, ArrayType
 i8, i16, i32, i64 = (functools.partial(np.dtype, f"int{bits}") for bits in (8, 16, 32, 64))
 ui8, ui16, ui32, ui64 = (functools.partial(np.dtype, f"uint{bits}") for bits in (8, 16, 32, 64))
 f16, f32, f64 = (functools.partial(np.dtype, f"float{bits}") for bits in (16, 32, 64))
-bf16 = functools.partial(np.dtype, DTYPES["bfloat16"])
+bf16 = functools.partial(DTYPES.__getitem__, "bfloat16")
 index = functools.partial(np.dtype, INDEX)
 
 

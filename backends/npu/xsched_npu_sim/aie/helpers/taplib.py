@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from xsched_npu_sim._compiler.source import integer, mistake
 from xsched_npu_sim._design import Dims
-from xsched_npu_sim._layout import visit
+from xsched_npu_sim._layout import MAX_DIMENSION_SIZE, visit
 
 __all__ = ["TensorAccessPattern", "TensorAccessSequence", "TensorTiler2D"]
 
@@ -208,7 +208,9 @@ def _fitted(dims: Dims) -> Dims:
     """The same order in four dimensions, merging neighbours that continue each other."""
     merged: Dims = []
     for size, stride in dims[:-1]:
-        if merged and size > 1 and merged[-1][1] == size * stride > 0:
+        continues = merged and size > 1 and merged[-1][1] == size * stride > 0
+        outermost = sum(step > 0 for _, step in merged) == 1  # the one size with no limit
+        if continues and (outermost or merged[-1][0] * size <= MAX_DIMENSION_SIZE):
             merged[-1] = (merged[-1][0] * size, stride)
         elif size > 1:
             merged.append((size, stride))

@@ -1,0 +1,123 @@
+"""`xsched npu`, the examples, and the commands and code in docs/npu.md."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from xsched_npu_sim import toolchain
+
+from tests.npu.support import EXAMPLES, example, simulate
+from tests.support import ROOT, XSCHED, run, xsched
+
+HOST_OPTIONS = ("-x", "final.xclbin", "-i", "insts.txt", "-k", "MLIR_AIE")
+
+
+@pytest.mark.parametrize(
+    "design",
+    [
+        "add_one/design.py",
+        "add_one/design.py --cores 3",
+        "add_one/design_placed.py --device npu2",
+        "add_one/design_placed.py --cores 3",
+        "matmul/design.py",
+        "matmul/design.py --columns 2",
+        "conv2d/design.py",
+    ],
+)
+def test_an_example_matches_numpy(design, tmp_path):
+    toolchain.save(example(*design.split()), tmp_path)
+    host = EXAMPLES / design.partition("/")[0] / "host.py"
+    result = xsched("npu", "python", host, *HOST_OPTIONS, cwd=tmp_path)
+    assert result.stdout.startswith("PASS")
+    assert result.stderr == ""
+
+
+def test_both_levels_lower_to_the_same_timing():
+    cycles = set()
+    for name in ("design.py", "design_placed.py"):
+        built = example(f"add_one/{name}", "--cores", 3, "--size", 480)
+        cycles.add(simulate(built, np.zeros(480, np.int32), np.zeros(480, np.int32)).clock.now)
+    assert len(cycles) == 1
+
+
+def blocks(language):
+    text = (ROOT / "docs" / "npu.md").read_text()
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+def test_the_docs_run(tmp_path, server):
+    shutil.copytree(EXAMPLES, tmp_path / "examples" / "npu")
+    for code in blocks("python"):
+        (tmp_path / re.match(r"# (\S+\.py)\n", code)[1]).write_text(code)
+    output = run("bash", "-euc", "".join(blocks("sh")), cwd=tmp_path).stdout
+    assert output.count("PASS") >= 4
+    names = {record["name"] for record in json.loads((tmp_path / "trace.json").read_text())}
+    assert {"INSTR_VECTOR", "PORT_RUNNING_0", "LOCK_STALL"} <= names
+
+
+def failure(*arguments, **options):
+    result = xsched("npu", *arguments, check=False, **options)
+    assert result.returncode == 1
+    return result.stderr
+
+
+def test_a_refused_design_names_its_line_and_keeps_the_old_files(tmp_path):
+    toolchain.save(example("add_one/design.py"), tmp_path)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    design = EXAMPLES / "add_one" / "design.py"
+    message = failure("build", design, "--out", tmp_path, "--", "--object", 8192, "--size", 8192)
+    line = int(re.fullmatch(r"xsched: \S*design.py:(\d+): compute tile .* 65536.*\n", message)[1])
+    assert ".forward(" in design.read_text().splitlines()[line - 1]
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_deadlock_reaches_the_host_script(tmp_path):
+    toolchain.save(example("add_one/design.py", "--cores", 3, "--size", 64), tmp_path)
+    host = EXAMPLES / "add_one" / "host.py"
+    message = failure("python", host, *HOST_OPTIONS, "--size", 64, cwd=tmp_path)
+    assert "deadlock" in message
+    assert "has moved 192 of 256 bytes" in message
+    assert "Traceback" not in message
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("print(1)", "made no design"),
+        ("import aie.compiler", "design.py:1: the NPU simulator has no module aie.compiler"),
+        ("def f(:", "invalid syntax (design.py, line 1)"),
+    ],
+)
+def test_a_script_that_cannot_be_built_gets_one_line(script, expected, tmp_path):
+    (tmp_path / "design.py").write_text(script)
+    message = failure("build", "design.py", "--out", "out", "--", cwd=tmp_path)
+    assert expected in message
+    assert message.count("\n") == 1
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_host_script_keeps_its_arguments_status_and_traceback(tmp_path):
+    (tmp_path / "host.py").write_text("import sys; print(sys.argv[1:]); sys.exit(7)")
+    result = xsched("npu", "python", "host.py", "--help", "-x", cwd=tmp_path, check=False)
+    assert (result.returncode, result.stdout) == (7, "['--help', '-x']\n")
+    (tmp_path / "host.py").write_text("1 / 0")
+    lines = failure("python", "host.py", cwd=tmp_path).splitlines()
+    assert lines[1].startswith('  File "host.py", line 1')
+    assert lines[-1].startswith("ZeroDivisionError")
+
+
+def test_no_top_level_aie_package_is_installed():
+    assert "No module named 'aie'" in run(sys.executable, "-c", "import aie", check=False).stderr
+
+
+def test_each_action_has_an_example():
+    actions = ("build", "python", "trace", "insts")
+    helps = [
+        subprocess.Popen([XSCHED, "npu", a, "--help"], stdout=subprocess.PIPE) for a in actions
+    ]
+    for action, process in zip(actions, helps, strict=True):
+        assert f"example:\n  xsched npu {action} " in process.communicate()[0].decode()
