@@ -105,18 +105,22 @@ class Queue:
         return "running" if self.slot.report.busy & 1 else "waiting"
 
     def identify(self) -> dict[str, object]:
+        report = self.slot.report
+        why_whole = ffi.buffer(report.why_whole)[:].partition(b"\0")[0]
         return {
             "id": self.id,
             "pid": self.process.pid,
             "command": self.process.command,
             "platform": self.platform,
             "device": self.device,
-            "commands_completed": self.slot.report.commands_completed,
+            "commands_completed": report.commands_completed,
+            "launches_sliced": report.sliced,
+            "launches_whole": report.whole,
+            "why_whole": why_whole.decode(errors="replace"),
         }
 
     def describe(self, now_ns: int) -> dict[str, object]:
         report = self.slot.report
-        why_whole = ffi.buffer(report.why_whole)[:].partition(b"\0")[0]
         return {
             **self.identify(),
             "uid": self.process.uid,
@@ -130,9 +134,6 @@ class Queue:
             "busy_us": stopwatch_us(report.busy, now_ns),
             "waited_us": stopwatch_us(report.waited, now_ns),
             "preemptions": report.preemptions,
-            "launches_sliced": report.sliced,
-            "launches_whole": report.whole,
-            "why_whole": why_whole.decode(errors="replace"),
         }
 
 
