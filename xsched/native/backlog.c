@@ -72,6 +72,13 @@ bool xs_backlog_has_room(XsBacklog *backlog, XsCommand command) {
            has_room(backlog, 1, ns, !backlog->whole_windows);
 }
 
+uint64_t xs_backlog_spare_ns(XsBacklog *backlog, XsCommand command) {
+    uint64_t used = backlog->in_flight_ns + cost_ns(xs_backlog_estimate_ns(backlog, command));
+    uint64_t budget = backlog->depth * window_ns(backlog);
+    if (backlog->threshold || used >= budget) return 0;
+    return XS_MIN(budget - used, XS_SHORT_WINDOW_NS / 2);
+}
+
 bool xs_backlog_fits(XsBacklog *backlog, XsCommand command) {
     uint64_t length = backlog->submitted + 1 - backlog->last_head;
     uint32_t limit = backlog->batch_size ? backlog->batch_size : backlog->threshold;

@@ -26,6 +26,8 @@ float xs_backlog_estimate_ns(XsBacklog *backlog, XsCommand command);
 bool xs_backlog_fits(XsBacklog *backlog, XsCommand command);
 /* Whether nothing is held, and the command has room in flight. */
 bool xs_backlog_has_room(XsBacklog *backlog, XsCommand command);
+/* The room in flight after the command, up to half a short window. 0 under a count threshold. */
+uint64_t xs_backlog_spare_ns(XsBacklog *backlog, XsCommand command);
 /* Returns its number, or 0 when memory runs out. */
 uint64_t xs_backlog_add(XsBacklog *backlog, XsCommand command, int priority);
 

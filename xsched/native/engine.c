@@ -56,6 +56,7 @@ static void publish(XsEngine *engine, uint64_t now) {
     engine->timed_to_ns += pause;
     XS_REPORT(member, busy, xs_stopwatch_set(report->busy + 2 * pause, busy, now));
     XS_REPORT(member, waited, xs_stopwatch_set(report->waited, ready && !busy, now));
+    xs_member_trace(member, now);
 }
 
 static void carry_priority(XsEngine *engine, int priority, uint64_t through) {
@@ -230,18 +231,21 @@ bool xs_engine_fits(XsEngine *engine, XsCommand command) {
     return fits;
 }
 
-bool xs_engine_would_launch(XsEngine *engine, XsCommand command) {
+uint64_t xs_engine_allowance_ns(XsEngine *engine, XsCommand command) {
     lock(engine);
     bool would = engine->stop == RUNNING && xs_backlog_has_room(&engine->backlog, command) &&
                  may_launch(engine, xs_now_ns());
+    uint64_t allowance = would ? 1 + xs_backlog_spare_ns(&engine->backlog, command) : 0;
     unlock(engine);
-    return would;
+    return allowance;
+}
+
+bool xs_engine_would_launch(XsEngine *engine, XsCommand command) {
+    return xs_engine_allowance_ns(engine, command) != 0;
 }
 
 uint64_t xs_engine_estimate_ns(XsEngine *engine, XsCommand command) {
-    lock(engine);
     float estimate = xs_backlog_estimate_ns(&engine->backlog, command);
-    unlock(engine);
     return XS_MIN(estimate, 1e18f);
 }
 
@@ -370,6 +374,12 @@ void xs_engine_count_launch(XsEngine *engine, const char *why_whole) {
         snprintf(report->why_whole, sizeof report->why_whole, "%s", why_whole);
         memmove(member->slot->report.why_whole, report->why_whole, sizeof report->why_whole);
     }
+    unlock(engine);
+}
+
+void xs_engine_count_short_launches(XsEngine *engine, uint64_t count) {
+    lock(engine);
+    XS_REPORT(&engine->member, whole, engine->member.own.report.whole + count);
     unlock(engine);
 }
 

@@ -88,6 +88,8 @@ bool xs_engine_fits(XsEngine *engine, XsCommand command);
 uint64_t xs_engine_follow(XsEngine *engine, XsCommand command);
 /* Whether `command`, submitted now, would be launched at once. */
 bool xs_engine_would_launch(XsEngine *engine, XsCommand command);
+/* The same, as a time: 0 if not, else how much may be launched after it without asking again. */
+uint64_t xs_engine_allowance_ns(XsEngine *engine, XsCommand command);
 /* 0 when the key has not been timed yet. */
 uint64_t xs_engine_estimate_ns(XsEngine *engine, XsCommand command);
 uint64_t xs_engine_in_flight_ns(XsEngine *engine);
@@ -123,6 +125,7 @@ uint64_t xs_engine_id(XsEngine *engine);
 /* For `xsched list`: a launch was cut into slices (NULL), or ran whole for this reason,
  * which replaces the one shown unless it is empty. */
 void xs_engine_count_launch(XsEngine *engine, const char *why_whole);
+void xs_engine_count_short_launches(XsEngine *engine, uint64_t count);
 
 /* ---- Process-wide ---- */
 

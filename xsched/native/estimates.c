@@ -1,15 +1,17 @@
 #include "estimates.h"
 
-#include "engine.h"
+#include "host.h"
 
 #include <stddef.h>
 
 enum { WAYS = 8 }; /* one cache line */
 
-uint64_t xs_key(uint64_t key, uint64_t value) {
+static uint64_t mix(uint64_t key, uint64_t value) {
     key = (key ^ value ^ 0x2545f4914f6cdd1dull) * 0x9e3779b97f4a7c15ull;
     return key ^ key >> 29;
 }
+
+uint64_t xs_key(uint64_t key, uint64_t value) { return mix(key, value); }
 
 static struct XsEstimate *set_of(XsEstimates *estimates, uint64_t hash) {
     return &estimates->entries[hash % (XS_ESTIMATES / WAYS) * WAYS];
@@ -19,26 +21,29 @@ static uint32_t tag_of(uint64_t hash) { return hash >> 32 | 1; }
 
 static struct XsEstimate *find(struct XsEstimate *set, uint32_t tag) {
     for (int way = 0; way < WAYS; way++)
-        if (set[way].tag == tag) return &set[way];
+        if (XS_LOAD(set[way].tag) == tag) return &set[way];
     return NULL;
 }
 
 float xs_estimate(XsEstimates *estimates, uint64_t key) {
-    uint64_t hash = xs_key(0, key);
+    uint64_t hash = mix(0, key);
     struct XsEstimate *entry = find(set_of(estimates, hash), tag_of(hash));
-    return entry ? entry->ns_per_unit : 0;
+    float ns_per_unit = 0;
+    if (entry) __atomic_load(&entry->ns_per_unit, &ns_per_unit, __ATOMIC_RELAXED);
+    return ns_per_unit;
 }
 
 void xs_estimate_learn(XsEstimates *estimates, uint64_t key, float ns_per_unit) {
-    uint64_t hash = xs_key(0, key);
+    uint64_t hash = mix(0, key);
     struct XsEstimate *set = set_of(estimates, hash), *entry = find(set, tag_of(hash));
     if (!entry) {
-        /* A first run often includes compiling or loading, so its time is thrown away. */
         entry = find(set, 0);
-        *(entry ? entry : &set[(hash >> 24) % WAYS]) = (struct XsEstimate){tag_of(hash), 0};
-    } else if (entry->ns_per_unit == 0) {
-        entry->ns_per_unit = ns_per_unit;
-    } else {
-        entry->ns_per_unit = (entry->ns_per_unit + ns_per_unit) / 2;
+        if (!entry) entry = &set[(hash >> 24) % WAYS];
+        XS_STORE(entry->tag, tag_of(hash));
+        ns_per_unit = 0; /* a first run often includes compiling or loading */
+    } else if (entry->ns_per_unit) {
+        /* One stall must not make the next windows absurdly small. */
+        ns_per_unit = (entry->ns_per_unit + XS_MIN(ns_per_unit, 16 * entry->ns_per_unit)) / 2;
     }
+    __atomic_store(&entry->ns_per_unit, &ns_per_unit, __ATOMIC_RELAXED);
 }

@@ -12,7 +12,7 @@ typedef struct {
     } entries[XS_ESTIMATES];
 } XsEstimates;
 
-/* 0 when unknown. */
+/* 0 when unknown. Needs no lock: a race with learning costs one wrong estimate. */
 float xs_estimate(XsEstimates *estimates, uint64_t key);
 void xs_estimate_learn(XsEstimates *estimates, uint64_t key, float ns_per_unit);
 

@@ -24,6 +24,7 @@ def build_shim(loader: Path | None = None) -> Path:
         except autogen.AutogenError as error:
             raise XschedError(str(error)) from None
         flags = ["-D_GNU_SOURCE", "-fvisibility=hidden", "-Wno-missing-field-initializers", "-ldl"]
+        flags += ["-fno-plt"]
         flags += [f"-I{folder}", f"-I{SHIM}", f"-I{include_folder}"]
         if library:
             flags += ["-Xlinker", f"-soname={library.soname}"]

@@ -1,9 +1,10 @@
 """Registers OpenCL, and chooses how its shim gets into a program."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from xsched import Command, HwCommand, HwQueue, Platform, Shim, XschedError, hookimpl
+from xsched import Command, HwCommand, HwQueue, Meter, Platform, Shim, XschedError, hookimpl
 from xsched_opencl import _locate
 
 
@@ -34,10 +35,18 @@ class OpenCL(Platform):
             shims.append(Shim("LD_PRELOAD", chosen))
         return shims
 
+    def probe(self) -> Sequence[str]:
+        return [sys.executable, "-P", "-m", "xsched_opencl._tenant", "probe"]
+
     def hw_classes(self) -> tuple[type[HwQueue], type[HwCommand]]:
         from xsched_opencl.hal import Kernel, OpenCLQueue
 
         return OpenCLQueue, Kernel
+
+    def roofline(self) -> Meter:
+        from xsched_opencl.roofline import OpenCLMeter
+
+        return OpenCLMeter()
 
     def link_flags(self) -> Sequence[str]:
         return ["-lOpenCL"]

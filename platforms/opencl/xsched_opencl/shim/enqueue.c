@@ -2,7 +2,7 @@
 #include "queue.h"
 
 XsCommand sized_command(uint64_t kind, uint64_t units) {
-    return (XsCommand){xs_key(kind, __builtin_clzll(units | 1)), units, false};
+    return (XsCommand){kind * 67 + __builtin_clzll(units | 1), units, false};
 }
 
 uint64_t volume(const size_t *region) { return region ? region[0] * region[1] * region[2] : 1; }
@@ -64,10 +64,21 @@ static void keep_spare(Queue *queue, Batch *batch) {
 }
 
 static bool needs_gate(Queue *queue, XsCommand command) {
+    XS_STORE(queue->allowance_ns, 0);
     if (queue->out_of_order) return !xs_engine_would_launch(queue->engine, command);
     if (queue->first_waiting) return true;
     if (queue->first_held) return !xs_engine_fits(queue->engine, command);
-    return !xs_engine_would_launch(queue->engine, command);
+    uint64_t allowance = xs_engine_allowance_ns(queue->engine, command);
+    XS_STORE(queue->allowance_ns, allowance);
+    return !allowance;
+}
+
+/* Asking the engine about each of a stream of tiny commands would slow it by a tenth. */
+static bool goes_on_allowance(Queue *queue, uint64_t ns) {
+    uint64_t allowance = XS_LOAD(queue->allowance_ns);
+    return ns && ns < allowance &&
+           __atomic_compare_exchange_n(&queue->allowance_ns, &allowance, allowance - ns, false,
+                                       __ATOMIC_RELAXED, __ATOMIC_RELAXED);
 }
 
 static bool add_gate(Enqueue *enqueue) {
@@ -78,6 +89,7 @@ static bool add_gate(Enqueue *enqueue) {
     if (!list || !(list[count] = next.clCreateUserEvent(enqueue->queue->context, NULL)))
         return false;
     if (count) memcpy(list, enqueue->wait_list, count * sizeof *list);
+    XS_STORE(enqueue->queue->allowance_ns, 0);
     enqueue->batch->gate = list[count];
     enqueue->batch->gate_epoch = gate_closed();
     enqueue->wait_list = list;
@@ -88,6 +100,10 @@ static bool add_gate(Enqueue *enqueue) {
 static void abandon(Enqueue *enqueue) {
     Queue *queue = enqueue->queue;
     Batch *batch = enqueue->batch;
+    if (!batch) {
+        pthread_mutex_unlock(&queue->enqueuing);
+        return;
+    }
     if (batch->gate) {
         next.clSetUserEventStatus(batch->gate, CL_COMPLETE);
         next.clReleaseEvent(batch->gate);
@@ -100,22 +116,33 @@ static void abandon(Enqueue *enqueue) {
     pthread_mutex_unlock(&queue->enqueuing);
 }
 
-bool begin_enqueue(Enqueue *enqueue, Queue *queue, XsCommand command, cl_uint wait_count,
-                   const cl_event *wait_list) {
-    if (!queue) return false;
-    *enqueue = (Enqueue){queue, command, .wait_count = wait_count, .wait_list = wait_list};
-    pthread_mutex_lock(&queue->enqueuing);
+static bool prepare_batch(Enqueue *enqueue) {
+    Queue *queue = enqueue->queue;
     pthread_mutex_lock(&queue->lock);
     if (!queue->monitored) start_monitor(queue);
     Batch *batch = enqueue->batch = queue->monitored ? new_batch(queue) : NULL;
-    bool gated = batch && needs_gate(queue, command);
+    bool gated = batch && needs_gate(queue, enqueue->command);
     pthread_mutex_unlock(&queue->lock);
-    if (!batch) {
-        pthread_mutex_unlock(&queue->enqueuing);
-        return false;
-    }
-    if (!find_dependencies(queue, &batch->dependencies, wait_count, wait_list) ||
-        ((gated || batch->dependencies.count) && !add_gate(enqueue))) {
+    return batch &&
+           find_dependencies(queue, &batch->dependencies, enqueue->wait_count,
+                             enqueue->wait_list) &&
+           (!(gated || batch->dependencies.count) || add_gate(enqueue));
+}
+
+bool begin_enqueue(Enqueue *enqueue, Queue *queue, XsCommand command, uint64_t estimate_ns,
+                   cl_uint wait_count, const cl_event *wait_list) {
+    if (!queue) return false;
+    enqueue->queue = queue;
+    enqueue->command = command;
+    enqueue->batch = NULL;
+    enqueue->is_short_launch = false;
+    enqueue->wait_count = wait_count;
+    enqueue->wait_list = wait_list;
+    enqueue->event = NULL;
+    enqueue->long_list = NULL;
+    pthread_mutex_lock(&queue->enqueuing);
+    bool is_free = !wait_count && !queue->fences.count && goes_on_allowance(queue, estimate_ns);
+    if (!is_free && !prepare_batch(enqueue)) {
         free(enqueue->long_list);
         abandon(enqueue);
         return false;
@@ -124,39 +151,45 @@ bool begin_enqueue(Enqueue *enqueue, Queue *queue, XsCommand command, cl_uint wa
     return true;
 }
 
-/* With the lock. Returns an event that we no longer need, if the command joined a batch. */
+static bool must_wait(Queue *queue, Batch *batch) {
+    return batch->dependencies.count ||
+           (batch->gate && queue->first_waiting && !queue->out_of_order);
+}
+
+/* With the lock. Returns an event that we no longer need, if any. */
 static cl_event record(Queue *queue, Batch *batch, XsCommand command, cl_event event,
                        bool *must_pump) {
+    /* One without a gate is running already, or will be when the batch before it is. */
+    command.follows = !batch || !batch->gate;
+    Batch *last = queue->first ? queue->last : NULL;
+    if (command.follows && last && !last->sealed && !queue->out_of_order) {
+        cl_event replaced = last->last;
+        last->last = event;
+        last->through = xs_engine_submit(queue->engine, command);
+        if (batch) keep_spare(queue, batch);
+        return replaced == last->first ? NULL : replaced;
+    }
+    if (!batch && !(batch = new_batch(queue))) return event;
     batch->first = batch->last = event;
-    if (batch->dependencies.count ||
-        (batch->gate && queue->first_waiting && !queue->out_of_order)) {
+    if (must_wait(queue, batch)) {
         batch->command = command;
         batch->priority = xs_set_thread_priority(XS_NO_PRIORITY);
         xs_set_thread_priority(batch->priority);
         append_waiting(queue, batch);
         *must_pump = batch->due;
-        return NULL;
-    }
-    command.follows = !batch->gate;
-    batch->head = batch->through = xs_engine_submit(queue->engine, command);
-    Batch *last = queue->first ? queue->last : NULL;
-    if (batch->gate || !last || last->sealed || queue->out_of_order) {
+    } else {
+        batch->head = batch->through = xs_engine_submit(queue->engine, command);
         /* Otherwise a callback, or the monitor, is already due to look at this queue. */
         *must_pump = !last || (batch->gate && !queue->first_held);
         append_batch(queue, batch, batch->gate || queue->first_held);
-        return NULL;
     }
-    cl_event replaced = last->last;
-    last->last = event;
-    last->through = batch->through;
-    keep_spare(queue, batch);
-    return replaced == last->first ? NULL : replaced;
+    return NULL;
 }
 
 cl_int end_enqueue(Enqueue *enqueue, cl_int status, cl_bool blocking, cl_event *event) {
     Queue *queue = enqueue->queue;
     xs_mark_inside_driver(false);
-    free(enqueue->long_list);
+    if (enqueue->long_list) free(enqueue->long_list);
     if (status != CL_SUCCESS || !enqueue->event) {
         abandon(enqueue);
         return status;
@@ -164,6 +197,8 @@ cl_int end_enqueue(Enqueue *enqueue, cl_int status, cl_bool blocking, cl_event *
     if (event || blocking) next.clRetainEvent(enqueue->event);
     if (event) *event = enqueue->event;
     if (!queue->out_of_order && queue->fences.events) release_events(&queue->fences);
+
+    XS_STORE(queue->short_launches, queue->short_launches + enqueue->is_short_launch);
 
     bool must_pump = false;
     pthread_mutex_lock(&queue->lock);

@@ -12,6 +12,7 @@ enum {
     CHOSEN_LOCAL = 256
 };
 #define TWIN_PATIENCE_NS (20000 * XS_MS)
+#define SHORT_NS (500 * XS_US) /* less than any two slices */
 #define PROBE_PATIENCE_NS (10 * XS_MS)
 
 typedef struct {
@@ -63,7 +64,7 @@ static cl_int enqueue_slice(Launch *launch, const size_t start[3], const size_t 
     Enqueue enqueue;
     cl_event event;
     XsCommand command = {launch->key, volume(global), false};
-    if (!begin_enqueue(&enqueue, launch->queue, command, wait_count, wait_list))
+    if (!begin_enqueue(&enqueue, launch->queue, command, 0, wait_count, wait_list))
         return CL_OUT_OF_HOST_MEMORY;
     cl_int status =
         next.clEnqueueNDRangeKernel(launch->queue->handle, launch->kernel->twin, 3, words, global,
@@ -75,15 +76,16 @@ static cl_int enqueue_slice(Launch *launch, const size_t start[3], const size_t 
     return CL_SUCCESS;
 }
 
-static uint64_t group_ns(Launch *launch, uint64_t groups) {
-    XsCommand command = {launch->key, groups * volume(launch->range.local), false};
-    return xs_engine_estimate_ns(launch->queue->engine, command);
+/* The device drains between slices, which a queue with no rival has less reason to pay for. */
+static uint64_t slice_ns(Queue *queue) {
+    return xs_engine_window_ns(queue->engine) * (xs_engine_contested(queue->engine) ? 1 : 2);
 }
 
-/* Equal slices of about a window each; 0 if the kernel has not been timed. */
+/* The work-groups in each of some equal slices; 0 if the kernel has not been timed. */
 static uint64_t timed_slice(Launch *launch, uint64_t groups) {
-    uint64_t ns = group_ns(launch, groups), window = xs_engine_window_ns(launch->queue->engine);
-    return ns ? groups / XS_MAX(XS_MIN(ns / window, MAX_SLICES), 1) + 1 : 0;
+    XsCommand whole = {launch->key, groups * volume(launch->range.local), false};
+    uint64_t ns = xs_engine_estimate_ns(launch->queue->engine, whole);
+    return ns ? groups / XS_MAX(XS_MIN(ns / slice_ns(launch->queue), MAX_SLICES), 1) + 1 : 0;
 }
 
 static cl_int enqueue_slices(Launch *launch) {
@@ -146,12 +148,11 @@ static const char *why_not_worth_slicing(Launch *launch, XsCommand whole, uint64
                                          uint64_t *patience_ns) {
     XsEngine *engine = launch->queue->engine;
     *patience_ns = TWIN_PATIENCE_NS;
+    if (xs_engine_level(engine) == 1) return "";
     if (always_slices) return most_groups > 1 ? NULL : "";
     uint64_t ns = xs_engine_estimate_ns(engine, whole);
-    if (ns && ns < XS_MS / 2)
-        return ""; /* shorter than any two windows, so spare the table a scan */
     bool contested = xs_engine_contested(engine);
-    if (ns ? ns < 2 * xs_engine_window_ns(engine) : !contested) return "";
+    if (ns ? ns < 2 * slice_ns(launch->queue) : !contested) return "";
     if (most_groups <= smallest_slice(launch->queue)) return ns ? "too few work-groups" : "";
     if (!contested) *patience_ns = 0;
     return NULL;
@@ -189,43 +190,50 @@ static const char *try_slices(Launch *launch, XsCommand whole, const size_t *off
     return why;
 }
 
+/* False if nothing has been enqueued. Not inlined, to keep the path of short kernels lean. */
+__attribute__((noinline)) static bool launch_sliced(Launch *launch, XsCommand whole,
+                                                    const size_t *offset, const size_t *global,
+                                                    const size_t *local, cl_event *event,
+                                                    cl_int *status) {
+    const char *why = try_slices(launch, whole, offset, global, local, status);
+    xs_engine_count_launch(launch->queue->engine, why);
+    if (!launch->first) return false;
+    bool wanted = event && *status == CL_SUCCESS;
+    if (wanted && launch->queue->profiling) stand_for_slices(launch->last, launch->first);
+    if (launch->first != launch->last) next.clReleaseEvent(launch->first);
+    if (wanted)
+        *event = launch->last;
+    else
+        next.clReleaseEvent(launch->last);
+    return true;
+}
+
 cl_int XEnqueueNDRangeKernel(cl_command_queue handle, cl_kernel kernel, cl_uint dimensions,
                              const size_t *offset, const size_t *global, const size_t *local,
                              cl_uint wait_count, const cl_event *wait_list, cl_event *event) {
-    Launch launch = {find_queue(handle),
-                     find_kernel(kernel),
-                     {.dimensions = dimensions},
-                     .wait_count = wait_count,
-                     .wait_list = wait_list};
+    Queue *queue = find_queue(handle);
+    Kernel *known = queue ? find_kernel(kernel) : NULL;
     bool well_formed = global && dimensions >= 1 && dimensions <= 3 && !wait_count == !wait_list;
-    uint64_t kind = launch.kernel ? launch.kernel->name_key : (uintptr_t)kernel, items = 1;
+    uint64_t kind = known ? known->name_key : (uintptr_t)kernel, items = 1;
     for (cl_uint d = 0; well_formed && d < dimensions; d++) {
         well_formed = !__builtin_mul_overflow(items, global[d], &items) && items;
-        kind = xs_key(kind, local ? local[d] : 0);
+        kind = kind * 0x100000001b3 + (local ? local[d] : 0);
     }
     XsCommand whole = sized_command(kind, items);
-    launch.key = whole.key;
+    uint64_t ns = queue ? xs_engine_estimate_ns(queue->engine, whole) : 0;
+    bool is_short = ns && ns < SHORT_NS && !always_slices;
 
     cl_int status = CL_SUCCESS;
-    if (launch.queue && launch.kernel && well_formed && xs_engine_level(launch.queue->engine) > 1) {
-        const char *why = try_slices(&launch, whole, offset, global, local, &status);
-        xs_engine_count_launch(launch.queue->engine, why);
+    if (known && well_formed && !is_short) {
+        Launch launch = {queue,     known,      {.dimensions = dimensions},
+                         whole.key, wait_count, wait_list};
+        if (launch_sliced(&launch, whole, offset, global, local, event, &status)) return status;
     }
-    if (launch.first) {
-        bool wanted = event && status == CL_SUCCESS;
-        if (wanted && launch.queue->profiling) stand_for_slices(launch.last, launch.first);
-        if (launch.first != launch.last) next.clReleaseEvent(launch.first);
-        if (wanted)
-            *event = launch.last;
-        else
-            next.clReleaseEvent(launch.last);
-        return status;
-    }
-
     Enqueue enqueue;
-    if (!begin_enqueue(&enqueue, launch.queue, whole, wait_count, wait_list))
+    if (!begin_enqueue(&enqueue, queue, whole, ns, wait_count, wait_list))
         return next.clEnqueueNDRangeKernel(handle, kernel, dimensions, offset, global, local,
                                            wait_count, wait_list, event);
+    enqueue.is_short_launch = is_short;
     status = next.clEnqueueNDRangeKernel(handle, kernel, dimensions, offset, global, local,
                                          enqueue.wait_count, enqueue.wait_list, &enqueue.event);
     return end_enqueue(&enqueue, status, CL_FALSE, event);

@@ -128,8 +128,13 @@ static Batch *retire(Queue *queue) {
         batch->next = ended;
         ended = batch;
     }
-    if (ended) xs_engine_completed(queue->engine, ended->through);
-    if (ended && queue->blocked) xs_engine_set_blocked(queue->engine, queue->blocked = false);
+    if (!ended) return NULL;
+    XS_STORE(queue->allowance_ns, 0);
+    xs_engine_completed(queue->engine, ended->through);
+    uint64_t short_launches = XS_LOAD(queue->short_launches);
+    xs_engine_count_short_launches(queue->engine, short_launches - queue->short_launches_told);
+    queue->short_launches_told = short_launches;
+    if (queue->blocked) xs_engine_set_blocked(queue->engine, queue->blocked = false);
     return ended;
 }
 

@@ -1,6 +1,8 @@
 /* The life of a queue: taken over when it is made, let go when it is released and empty. */
 #include "queue.h"
 
+#include "scope.h"
+
 enum { BUSY_POLL_US = 20000, IDLE_POLL_US = 200000, FASTEST_POLL_US = 50, SLOWEST_RETRY_US = 2000 };
 
 bool forked;
@@ -53,7 +55,7 @@ cl_command_queue adopt_queue(cl_command_queue handle) {
     cl_command_queue_properties properties;
     cl_context context;
     cl_device_id device;
-    if (!handle || forked || !ASK(CL_QUEUE_PROPERTIES, properties) ||
+    if (!handle || forked || !xs_auto_queues() || !ASK(CL_QUEUE_PROPERTIES, properties) ||
         properties & CL_QUEUE_ON_DEVICE || !ASK(CL_QUEUE_CONTEXT, context) ||
         !ASK(CL_QUEUE_DEVICE, device))
         return handle;

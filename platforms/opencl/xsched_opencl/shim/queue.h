@@ -47,13 +47,16 @@ struct Queue {
     pthread_mutex_t enqueuing;
     Events fences; /* what markers and barriers make later commands wait for */
 
+    uint64_t allowance_ns; /* what may be launched without asking the engine; the pump clears it */
+    uint64_t short_launches;
+
     pthread_mutex_t lock; /* guards the rest */
     XsEngine *engine;
     Batch *first, *last; /* known to the engine, in its order */
     Batch *first_held;
     Batch *first_waiting, *last_waiting, *first_due, *last_due;
     Batch *spare;
-    uint64_t head_since_ns;
+    uint64_t head_since_ns, short_launches_told;
     bool pumping, pump_again, monitored, closed, interrupted, lending, blocked;
     Activity activity;
 };
@@ -82,7 +85,8 @@ void release_events(Events *events);
 typedef struct {
     Queue *queue;
     XsCommand command;
-    Batch *batch;
+    Batch *batch; /* NULL for a command that went on the allowance */
+    bool is_short_launch;
     /* Give these to the driver in place of the program's. */
     cl_uint wait_count;
     const cl_event *wait_list;
@@ -90,9 +94,9 @@ typedef struct {
     cl_event short_list[4], *long_list;
 } Enqueue;
 
-/* False when the call must go to the driver as it is. */
-bool begin_enqueue(Enqueue *enqueue, Queue *queue, XsCommand command, cl_uint wait_count,
-                   const cl_event *wait_list);
+/* False when the call must go to the driver as it is. The estimate may be 0, at some cost. */
+bool begin_enqueue(Enqueue *enqueue, Queue *queue, XsCommand command, uint64_t estimate_ns,
+                   cl_uint wait_count, const cl_event *wait_list);
 /* Returns the call's status, which for a blocking call is that of its wait. */
 cl_int end_enqueue(Enqueue *enqueue, cl_int status, cl_bool blocking, cl_event *event);
 /* The key for commands of one kind and about one size. */

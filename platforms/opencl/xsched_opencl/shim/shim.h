@@ -27,6 +27,7 @@ typedef struct {
         void *value;
     } * entries;
     size_t capacity, count;
+    uint64_t removals;
 } Map;
 #define MAP_INITIALIZER                                                                            \
     { .lock = PTHREAD_MUTEX_INITIALIZER }

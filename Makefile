@@ -1,0 +1,59 @@
+# Every target sets up what it needs: Debian packages, a virtual environment and the C libraries.
+
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: demo test lint test-clients test-models soak bench native clean needs-run needs-test
+
+demo: .venv/installed native
+	$(BIN)/xsched demo
+
+test: lint
+	XSCHED_CFLAGS=-Werror $(BIN)/pytest
+
+lint: .venv/installed-dev native
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/mypy tools/build_native.py
+
+test-clients: .venv/installed-dev native
+	tools/fetch_clients.sh
+	$(BIN)/pytest -m clients
+
+test-models: .venv/installed-dev native
+	@tools/require_packages.sh yosys
+	$(PIP) transformers
+	$(BIN)/pytest -m models
+
+soak: .venv/installed-dev native
+	$(BIN)/pytest -m soak
+
+bench: .venv/installed-dev native
+	@tools/require_packages.sh clblast-utils libclblast1
+	$(BIN)/python -m benchmarks
+
+native: .venv/installed
+	@CFLAGS=-Werror $(BIN)/python tools/build_native.py
+
+needs-run:
+	@tools/require_packages.sh gcc libc6-dev python3-venv pocl-opencl-icd ocl-icd-opencl-dev
+
+needs-test: needs-run
+	@tools/require_packages.sh g++ binutils clinfo iverilog sqlite3 libsqlite3-dev \
+		libvulkan-dev libze-dev
+
+.venv/installed: pyproject.toml | needs-run
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(PIP) hatchling --editable .
+	touch $@
+
+# PyTorch is pinned so that its CPU build is taken where the index has one.
+.venv/installed-dev: .venv/installed | needs-test
+	$(PIP) --editable '.[dev,ray]' torch==2.13.0
+	touch $@
+
+clean:
+	git clean -fdX

@@ -1,0 +1,116 @@
+"""Run an urgent and a batch OpenCL program alone, together, and together under xsched.
+
+The urgent one has a 4 ms task about every 20 ms, and the batch one never rests. They take turns
+many times, since a machine's speed drifts. The demo uses a server of its own.
+
+example:
+  xsched demo
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from rich.console import Console
+from rich.table import Table
+
+import xsched
+from xsched import XschedError
+from xsched_opencl import _driver
+from xsched_opencl._tenant import rounds_for_urgent_task
+from xsched_opencl.plugin import OpenCL
+
+_ROUNDS = 5
+_ALONE, _BARE, _SCHEDULED = "Each alone", "Together", "Together, with xsched"
+_Process = subprocess.Popen[str]
+_Durations = dict[tuple[str, str], list[float]]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seconds", type=float, default=12, help="time to measure for; default 12")
+
+
+@contextlib.contextmanager
+def _tenant(role: str, rounds: int, prefix: Sequence[str] = ()) -> Iterator[_Process]:
+    command = [*prefix, sys.executable, "-P", "-m", "xsched_opencl._tenant", role, str(rounds)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as p:
+        try:
+            yield p
+        finally:
+            p.kill()
+
+
+def _work(seconds: float, *processes: _Process) -> list[list[float]]:
+    try:
+        for process in processes:
+            print(seconds, file=process.stdin, flush=True)
+        return [json.loads(next(process.stdout or iter(()))) for process in processes]
+    except (StopIteration, BrokenPipeError):
+        raise XschedError("one of the demo's programs has ended: try `xsched doctor`") from None
+
+
+def _measure(seconds: float, progress: Console) -> _Durations:
+    rounds = rounds_for_urgent_task(0.004)
+    durations: _Durations = defaultdict(list)
+    with contextlib.ExitStack() as stack:
+        scheduler = stack.enter_context(xsched.Scheduler())
+        run = ["env", f"XSCHED_SOCKET={scheduler._socket}", sys.executable, "-P", "-m", "xsched"]
+        run += ["run", "--platform", "opencl", "--priority"]
+        urgent, batch = (stack.enter_context(_tenant(role, rounds)) for role in ("urgent", "batch"))
+        favoured = stack.enter_context(_tenant("urgent", rounds, [*run, "1", "--"]))
+        yielding = stack.enter_context(_tenant("batch", rounds, [*run, "0", "--"]))
+        turns = [
+            (_ALONE, {"urgent": urgent}),
+            (_ALONE, {"batch": batch}),
+            (_BARE, {"urgent": urgent, "batch": batch}),
+            (_SCHEDULED, {"urgent": favoured, "batch": yielding}),
+        ]
+        progress.print("Compiling kernels")
+        _work(0.05, urgent, batch, favoured, yielding)
+        _work(0.3, favoured, yielding)
+        for number in range(1, _ROUNDS + 1):
+            progress.print(f"Measuring, round {number} of {_ROUNDS}")
+            for case, tenants in turns:
+                results = _work(seconds / _ROUNDS / len(turns), *tenants.values())
+                for role, result in zip(tenants, results, strict=True):
+                    durations[case, role] += result
+    return durations
+
+
+def _tabulate(durations: _Durations) -> Table:
+    cases = (_ALONE, _BARE, _SCHEDULED)
+    table = Table("", *cases)
+    for percentile in (50, 95, 99):
+        latencies = [
+            statistics.quantiles(durations[case, "urgent"], n=100, method="inclusive")[
+                percentile - 1
+            ]
+            for case in cases
+        ]
+        cells = (f"{value * 1000:.1f} ms ({value / latencies[0]:.2f}x)" for value in latencies)
+        table.add_row(f"Urgent latency, p{percentile}", *cells)
+    rates = [1 / statistics.mean(durations[case, "batch"]) for case in cases]
+    table.add_row("Batch throughput", *(f"{rate:.1f}/s ({rate / rates[0]:.0%})" for rate in rates))
+    return table
+
+
+def run(options: argparse.Namespace) -> int:
+    if not 1 <= options.seconds <= 3600:
+        raise XschedError("--seconds must be from 1 to 3600")
+    if any("xsched_opencl" in os.environ.get(name, "") for name in ("OPENCL_LAYERS", "LD_PRELOAD")):
+        raise XschedError("the demo needs unscheduled programs too: start it without `xsched run`")
+    platform = OpenCL()
+    if why := platform.why_unavailable():
+        raise XschedError(why)
+    progress = Console(stderr=True, markup=False, highlight=False)
+    name = _driver.ask("clGetDeviceInfo", _driver.first_device(), _driver.DEVICE_NAME, "char[512]")
+    progress.print(f"Preparing {name}")
+    platform.shims()
+    Console().print(_tabulate(_measure(options.seconds, progress)))
+    return 0

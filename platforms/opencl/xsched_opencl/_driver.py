@@ -1,0 +1,124 @@
+"""The part of the OpenCL API that our Python code calls. Every handle is an integer."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import cffi
+
+from xsched import XschedError
+from xsched_opencl._locate import SONAME
+
+ALL_DEVICES = 0xFFFFFFFF
+DEVICE_COMPUTE_UNITS = 0x1002
+DEVICE_NAME = 0x102B
+QUEUE_DEVICE = 0x1091
+QUEUE_PROPERTIES = 0x1093
+OUT_OF_ORDER = 1
+
+ffi = cffi.FFI()
+ffi.cdef("""
+    typedef uintptr_t handle;
+    int clGetPlatformIDs(unsigned, handle *, unsigned *);
+    int clGetPlatformInfo(handle, unsigned, size_t, void *, size_t *);
+    int clGetDeviceIDs(handle, uint64_t, unsigned, handle *, unsigned *);
+    int clGetDeviceInfo(handle, unsigned, size_t, void *, size_t *);
+    int clGetCommandQueueInfo(handle, unsigned, size_t, void *, size_t *);
+    handle clCreateContext(void *, unsigned, handle *, void *, void *, int *);
+    handle clCreateCommandQueue(handle, handle, uint64_t, int *);
+    handle clCreateBuffer(handle, uint64_t, size_t, void *, int *);
+    handle clCreateProgramWithSource(handle, unsigned, char **, size_t *, int *);
+    handle clCreateKernel(handle, char *, int *);
+    int clBuildProgram(handle, unsigned, handle *, char *, void *, void *);
+    int clSetKernelArg(handle, unsigned, size_t, void *);
+    int clEnqueueNDRangeKernel(handle, handle, unsigned, size_t *, size_t *, size_t *,
+                               unsigned, handle *, handle *);
+    int clEnqueueReadBuffer(handle, handle, unsigned, size_t, size_t, void *,
+                            unsigned, handle *, handle *);
+    int clEnqueueWriteBuffer(handle, handle, unsigned, size_t, size_t, void *,
+                             unsigned, handle *, handle *);
+    int clFinish(handle);
+    int clRetainCommandQueue(handle);
+    int clReleaseCommandQueue(handle);
+    int clReleaseContext(handle);
+    int clReleaseMemObject(handle);
+    int clReleaseProgram(handle);
+
+    void xsched_opencl_device_key(handle, void *, void *, void *, char *);
+""")
+
+
+class OpenCLError(XschedError):
+    """A call to the driver failed. `status` is its error code."""
+
+    def __init__(self, function: str, status: int) -> None:
+        super().__init__(f"{function} failed with OpenCL error {status}")
+        self.status = status
+
+
+@functools.cache
+def loader() -> Any:
+    try:
+        return ffi.dlopen(SONAME)
+    except OSError:
+        raise XschedError(f"{SONAME} is missing: install ocl-icd-opencl-dev") from None
+
+
+def call(function: str, *arguments: object) -> None:
+    """None stands for a null pointer."""
+    pointers = (ffi.NULL if argument is None else argument for argument in arguments)
+    if status := getattr(loader(), function)(*pointers):
+        raise OpenCLError(function, status)
+
+
+def create(function: str, *arguments: object) -> int:
+    status = ffi.new("int *")
+    pointers = (ffi.NULL if argument is None else argument for argument in arguments)
+    made: int = getattr(loader(), function)(*pointers, status)
+    if status[0]:
+        raise OpenCLError(function, status[0])
+    return made
+
+
+def ask(function: str, subject: int, what: int, kind: str = "uint64_t[1]") -> Any:
+    answer = ffi.new(kind)
+    call(function, subject, what, ffi.sizeof(answer), answer, None)
+    return ffi.string(answer).decode(errors="replace") if kind.startswith("char") else answer[0]
+
+
+def first_device() -> int:
+    found = ffi.new("handle *")
+    try:
+        call("clGetPlatformIDs", 1, found, None)
+        call("clGetDeviceIDs", found[0], ALL_DEVICES, 1, found, None)
+    except OpenCLError as error:
+        cure = "install your device's driver, or pocl-opencl-icd for the CPU"
+        raise XschedError(f"there is no OpenCL device ({error}): {cure}") from None
+    return int(found[0])
+
+
+def open_queue(device: int) -> tuple[int, int]:
+    """A new context, and a queue in it."""
+    context = create("clCreateContext", None, 1, [device], None, None)
+    return context, create("clCreateCommandQueue", context, device, 0)
+
+
+def build_kernel(context: int, source: str, name: str) -> int:
+    text = ffi.new("char[]", source.encode())
+    program = create("clCreateProgramWithSource", context, 1, [text], None)
+    try:
+        call("clBuildProgram", program, 0, None, b"", None, None)
+        return create("clCreateKernel", program, name.encode())
+    finally:
+        call("clReleaseProgram", program)
+
+
+def set_argument(kernel: int, index: int, value: bytes) -> None:
+    call("clSetKernelArg", kernel, index, len(value), ffi.from_buffer(value))
+
+
+def launch(queue: int, kernel: int, size: Sequence[int], local: Sequence[int] | None) -> None:
+    sizes = (list(size), list(local) if local else None)
+    call("clEnqueueNDRangeKernel", queue, kernel, len(size), None, *sizes, 0, None, None)

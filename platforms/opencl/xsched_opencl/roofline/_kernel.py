@@ -1,0 +1,127 @@
+"""Times a user's kernel, whose arguments are given as text."""
+
+from __future__ import annotations
+
+import os
+import re
+import struct
+from pathlib import Path
+from typing import NamedTuple
+
+from xsched import XschedError
+from xsched_opencl import _driver
+from xsched_opencl._driver import OpenCLError, call, ffi
+from xsched_opencl.roofline._bench import Bench, ask_text
+
+_KERNEL_NAMES = 0x1168
+_ARGUMENT_COUNT = 0x1191
+_ADDRESS_SPACE, _TYPE_NAME, _ARGUMENT_NAME = 0x1196, 0x1198, 0x119A
+_LOCAL = 0x119C
+_BAD_GROUP = (-54, -55)
+_SCALARS = {
+    **{"char": "b", "uchar": "B", "short": "h", "ushort": "H", "int": "i", "uint": "I"},
+    **{"long": "q", "ulong": "Q", "half": "e", "float": "f", "double": "d"},
+}
+_MAX_SOURCE_BYTES = 16 << 20
+_BUDGET_S = 0.5
+
+
+class Launch(NamedTuple):
+    source: Path
+    name: str | None
+    items: list[int]
+    group: list[int] | None
+    arguments: list[str]
+    link_bytes: float
+
+
+def parse_amount(text: str) -> float:
+    number = r"(?:\d{1,20}(?:\.\d*)?|\.\d+)(?:e[-+]?\d{1,2})?"
+    found = re.fullmatch(rf"({number}) *(?:([kmgt])(i?))?b?", text.strip().lower())
+    if not found or text.strip().endswith("m"):  # which could as well mean thousandths
+        raise XschedError(f"{text!r} is not an amount: give one such as 4096, 2e9, 1.5G or 64Mi")
+    power = " kmgt".index(found[2] or " ")
+    return float(found[1]) * float((1024 if found[3] else 1000) ** power)
+
+
+def time_launch(device: int, launch: Launch) -> tuple[str, float, bool]:
+    """The kernel's name, its median time with the host's copies, and if its buffers fit the cache.
+
+    It takes over this process's standard output, so run it in one of its own.
+    """
+    os.dup2(2, 1)  # a kernel may printf, and ours may be JSON
+    try:
+        with Bench(device) as bench:
+            return _time(bench, launch)
+    except OpenCLError as error:
+        hint = ": --local must divide --global, and suit the device" * (error.status in _BAD_GROUP)
+        raise XschedError(f"{error}{hint}") from None
+
+
+def _time(bench: Bench, launch: Launch) -> tuple[str, float, bool]:
+    name, kernel = _build(bench, launch)
+    wanted = _driver.ask("clGetKernelInfo", kernel, _ARGUMENT_COUNT)
+    if wanted != len(launch.arguments):
+        names = [ask_text("clGetKernelArgInfo", kernel, n, _ARGUMENT_NAME) for n in range(wanted)]
+        raise XschedError(
+            f"{name} takes {wanted} arguments ({', '.join(names)}): give --arg for each"
+        )
+    footprint = sum(_set_argument(bench, kernel, *pair) for pair in enumerate(launch.arguments))
+    link_bytes = round(launch.link_bytes)
+    staging, host = bench.zeros(link_bytes or 1), ffi.new("char[]", link_bytes)
+    if link_bytes:
+        bench.copy("Read", staging, host, link_bytes)  # so that the host's pages are real too
+
+    def run() -> None:
+        if link_bytes:
+            bench.copy("Write", staging, host, link_bytes)
+        _driver.launch(bench.queue, kernel, launch.items, launch.group)
+
+    return name, bench.median(run, _BUDGET_S), footprint <= bench.cache_bytes
+
+
+def _build(bench: Bench, launch: Launch) -> tuple[str, int]:
+    with launch.source.open("rb") as file:
+        source = file.read(_MAX_SOURCE_BYTES + 1)
+    if len(source) > _MAX_SOURCE_BYTES:
+        raise XschedError(f"{launch.source} is larger than {_MAX_SOURCE_BYTES >> 20} MiB")
+    os.chdir(launch.source.parent)  # for its #include lines
+    program = bench.build(source.removeprefix(b"\xef\xbb\xbf"), "-cl-kernel-arg-info -I .")
+    names = list(filter(None, ask_text("clGetProgramInfo", program, _KERNEL_NAMES).split(";")))
+    if not names:
+        raise XschedError(f"{launch.source} has no kernel: is it OpenCL C, in UTF-8?")
+    name = launch.name or (names[0] if len(names) == 1 else "")
+    if name not in names:
+        raise XschedError(f"give --name, with one of the file's kernels: {', '.join(names)}")
+    return name, bench.kernel(program, name)
+
+
+def _set_argument(bench: Bench, kernel: int, index: int, text: str) -> int:
+    """Returns the bytes of global memory that it takes."""
+    name = ask_text("clGetKernelArgInfo", kernel, index, _ARGUMENT_NAME)
+    kind = ask_text("clGetKernelArgInfo", kernel, index, _TYPE_NAME)
+    if not kind.endswith("*"):
+        _driver.set_argument(kernel, index, _pack(name, kind, text))
+        return 0
+    size, space = round(parse_amount(text)), ffi.new("unsigned *")
+    call("clGetKernelArgInfo", kernel, index, _ADDRESS_SPACE, ffi.sizeof("unsigned"), space, None)
+    if space[0] == _LOCAL:
+        call("clSetKernelArg", kernel, index, min(size, bench.max_buffer), None)
+        return 0
+    _driver.set_argument(kernel, index, struct.pack("P", bench.zeros(size)))
+    return size
+
+
+def _pack(name: str, kind: str, text: str) -> bytes:
+    if kind not in _SCALARS:
+        cure = "time it yourself, and give --seconds"
+        raise XschedError(f"--arg cannot give {name}, which is a {kind}: {cure}")
+    code = _SCALARS[kind]
+    try:
+        if code in "efd":
+            return struct.pack(code, float(text))
+        is_plain = text.strip().lstrip("+-").isdecimal()
+        value = int(text) if is_plain else parse_amount(text)
+        return struct.pack(code, value if value % 1 else int(value))
+    except (ValueError, OverflowError, struct.error, XschedError):
+        raise XschedError(f"{text!r} does not fit {name}, which is a {kind}") from None
