@@ -7,13 +7,13 @@ import fcntl
 import hashlib
 import os
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from xsched._errors import XschedError
 from xsched._paths import cache_folder
 
-__all__ = ["INCLUDE_FOLDER", "LIBRARY", "cached", "compile_library"]
+__all__ = ["INCLUDE_FOLDER", "LIBRARY", "cached", "compile_library", "library_paths"]
 
 INCLUDE_FOLDER = Path(__file__).with_name("native")
 LIBRARY = INCLUDE_FOLDER / "libxsched.so"
@@ -52,6 +52,16 @@ def _fill(folder: Path, make: Callable[[Path], None]) -> None:
             draft.mkdir()
             make(draft)
             draft.rename(folder)
+
+
+def library_paths(soname: str) -> Iterator[Path]:
+    """Where the dynamic loader would look for a library, in order. Some may not exist."""
+    for folder in filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")):
+        yield Path(folder, soname)
+    cache = Path("/etc/ld.so.cache")
+    names = cache.read_bytes() if cache.exists() else b""
+    for before in names.split(os.fsencode(f"/{soname}\0"))[:-1]:
+        yield Path(os.fsdecode(before.rpartition(b"\0")[2]), soname)
 
 
 def _user_flags() -> list[str]:

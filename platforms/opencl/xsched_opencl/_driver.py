@@ -85,7 +85,11 @@ def create(function: str, *arguments: object) -> int:
 def ask(function: str, subject: int, what: int, kind: str = "uint64_t[1]") -> Any:
     answer = ffi.new(kind)
     call(function, subject, what, ffi.sizeof(answer), answer, None)
-    return ffi.string(answer).decode(errors="replace") if kind.startswith("char") else answer[0]
+    return text_of(answer) if kind.startswith("char") else answer[0]
+
+
+def text_of(characters: Any) -> str:
+    return ffi.buffer(characters)[:].partition(b"\0")[0].decode(errors="replace")
 
 
 def first_device() -> int:

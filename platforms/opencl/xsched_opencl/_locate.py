@@ -6,22 +6,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from xsched import XschedError
+from xsched.build import library_paths
 
 SONAME = "libOpenCL.so.1"
+_BYTES_BEFORE_LIBRARY_NAMES = 4 << 20
 _INCLUDE_FOLDERS = ("/usr/local/include", "/usr/include")
 
 
 def _folders(variable: str) -> list[Path]:
     return [Path(folder) for folder in os.environ.get(variable, "").split(":") if folder]
-
-
-def _system_loaders() -> Iterator[Path]:
-    """In the dynamic loader's order."""
-    yield from (folder / SONAME for folder in _folders("LD_LIBRARY_PATH"))
-    cache = Path("/etc/ld.so.cache")
-    if cache.exists():
-        names = map(os.fsdecode, cache.read_bytes().split(b"\0"))
-        yield from (Path(name) for name in names if name.endswith(f"/{SONAME}"))
 
 
 def _is_loader(path: Path) -> bool:
@@ -34,6 +27,11 @@ def _is_loader(path: Path) -> bool:
 
 def _loader_of(program: Path) -> Iterator[Path]:
     """A program may bring a loader of its own, by its run path."""
+    if not os.access(program, os.R_OK):
+        return
+    with program.open("rb") as file:  # asking ldd about every program would take too long
+        if b"libOpenCL.so" not in file.read(_BYTES_BEFORE_LIBRARY_NAMES):
+            return
     import subprocess
 
     with_plain_libraries = {k: v for k, v in os.environ.items() if k != "LD_PRELOAD"}
@@ -50,7 +48,7 @@ def chosen_loader() -> Path | None:
 
 
 def find_loader(program: Path | None = None) -> Path | None:
-    candidates = [*(_loader_of(program) if program else ()), *_system_loaders()]
+    candidates = [*(_loader_of(program) if program else ()), *library_paths(SONAME)]
     found = chosen_loader() or next(filter(_is_loader, candidates), None)
     return found and found.resolve()
 

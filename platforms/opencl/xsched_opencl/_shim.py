@@ -36,6 +36,7 @@ def build_shim(loader: Path | None = None) -> Path:
         *sorted((include_folder / "CL").glob("cl*.h")),
         *sorted([*_PACKAGE.glob("shim/*"), _PACKAGE / "_generate.py", Path(__file__)]),
         *autogen.generator_files(),
-        *([loader, str(loader)] if loader else []),
     ]
+    if loader:
+        inputs += [loader, str(loader)]
     return cached("opencl", inputs, make) / name

@@ -31,7 +31,7 @@ def _device_key(device: int) -> str:
     loader, key = _driver.loader(), ffi.new("char[160]")
     queries = (loader.clGetDeviceInfo, loader.clGetPlatformInfo, loader.clGetDeviceIDs)
     shim.xsched_opencl_device_key(device, *queries, key)
-    return ffi.buffer(key)[:].rstrip(b"\0").decode(errors="replace")
+    return _driver.text_of(key)
 
 
 class OpenCLQueue(HwQueue):
