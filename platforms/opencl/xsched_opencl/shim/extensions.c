@@ -1,21 +1,43 @@
 #include "queue.h"
 
 bool has_unseen_arguments;
-static cl_int (*about_command_buffer)(void *, cl_uint, size_t, void *, size_t *);
+
+/* Each command buffer's queue is noted when it is made, since PoCL 3.1 answers wrongly if asked. */
+static Map command_buffers = MAP_INITIALIZER;
+static void *(*create_command_buffer)(cl_uint, const cl_command_queue *, const void *, cl_int *);
+
+static void *note_command_buffer(cl_uint count, const cl_command_queue *queues,
+                                 const void *properties, cl_int *status) {
+    void *buffer = create_command_buffer(count, queues, properties, status);
+    pthread_mutex_lock(&command_buffers.lock);
+    if (buffer) map_put(&command_buffers, buffer, queues[0]);
+    pthread_mutex_unlock(&command_buffers.lock);
+    return buffer;
+}
+
+cl_command_queue queue_of_command_buffer(void *buffer, cl_uint count, cl_command_queue *queues) {
+    return count && queues ? queues[0] : map_find(&command_buffers, buffer);
+}
+
+static void *wrap_one(const Extension *extension, void *real) {
+    void *known = NULL;
+    if (__atomic_compare_exchange_n(extension->real, &known, real, false, __ATOMIC_SEQ_CST,
+                                    __ATOMIC_SEQ_CST) ||
+        known == real)
+        return extension->wrapper;
+    xs_warn("%s is scheduled only on the first platform that offered it", extension->name);
+    return real;
+}
 
 static void *wrap(const char *name, void *real) {
     if (!real || !name) return real;
     if (strncmp(name, "clSetKernel", strlen("clSetKernel")) == 0)
         XS_STORE(has_unseen_arguments, true);
-    for (const Extension *extension = EXTENSIONS; extension->name; extension++) {
-        void *known = NULL;
-        if (strcmp(extension->name, name) != 0) continue;
-        if (__atomic_compare_exchange_n(extension->real, &known, real, false, __ATOMIC_SEQ_CST,
-                                        __ATOMIC_SEQ_CST) ||
-            known == real)
-            return extension->wrapper;
-        xs_warn("%s is scheduled only on the first platform that offered it", name);
-    }
+    if (strcmp(name, "clCreateCommandBufferKHR") == 0)
+        return wrap_one(&(Extension){name, note_command_buffer, (void **)&create_command_buffer},
+                        real);
+    for (const Extension *extension = EXTENSIONS; extension->name; extension++)
+        if (strcmp(extension->name, name) == 0) return wrap_one(extension, real);
     return real;
 }
 
@@ -24,16 +46,5 @@ void *XGetExtensionFunctionAddress(const char *name) {
 }
 
 void *XGetExtensionFunctionAddressForPlatform(cl_platform_id platform, const char *name) {
-    if (name && strcmp(name, "clEnqueueCommandBufferKHR") == 0)
-        XS_STORE(about_command_buffer, next.clGetExtensionFunctionAddressForPlatform(
-                                           platform, "clGetCommandBufferInfoKHR"));
     return wrap(name, next.clGetExtensionFunctionAddressForPlatform(platform, name));
-}
-
-cl_command_queue queue_of_command_buffer(void *buffer, cl_uint count, cl_command_queue *queues) {
-    enum { COMMAND_BUFFER_QUEUES = 0x1294 };
-    cl_command_queue queue = count && queues ? queues[0] : NULL;
-    if (!queue && buffer && about_command_buffer)
-        about_command_buffer(buffer, COMMAND_BUFFER_QUEUES, sizeof queue, &queue, NULL);
-    return queue;
 }

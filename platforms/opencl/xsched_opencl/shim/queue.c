@@ -3,6 +3,8 @@
 
 #include "scope.h"
 
+#include <dlfcn.h>
+
 enum { BUSY_POLL_US = 20000, IDLE_POLL_US = 200000, FASTEST_POLL_US = 50, SLOWEST_RETRY_US = 2000 };
 
 bool forked;
@@ -48,6 +50,14 @@ static bool has_work(uint64_t handle) {
     return busy;
 }
 
+/* A queue from PyOpenCL's own loader may be handed to a library that uses the system's, which takes
+ * in its layers only once it has been asked for platforms. */
+static void wake_system_loader(void) {
+    void *loader = dlopen("libOpenCL.so.1", RTLD_LAZY | RTLD_LOCAL);
+    __typeof__(clGetPlatformIDs) *list = loader ? dlsym(loader, "clGetPlatformIDs") : NULL;
+    if (list) list(0, NULL, &(cl_uint){0});
+}
+
 #define ASK(what, answer)                                                                          \
     (next.clGetCommandQueueInfo(handle, what, sizeof answer, &answer, NULL) == CL_SUCCESS)
 
@@ -59,6 +69,8 @@ cl_command_queue adopt_queue(cl_command_queue handle) {
         properties & CL_QUEUE_ON_DEVICE || !ASK(CL_QUEUE_CONTEXT, context) ||
         !ASK(CL_QUEUE_DEVICE, device))
         return handle;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, wake_system_loader);
     Queue *queue = new_queue();
     if (!queue) return handle;
     queue->handle = handle;

@@ -1,0 +1,60 @@
+"""OpenCL programs that use xsched's Python API."""
+
+import sys
+
+import pytest
+
+from tests.faults.tenants import hog
+from tests.support import XSCHED, run, xsched
+
+SETUP = """
+import sys, numpy as np, pyopencl as cl, xsched
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
+source = "kernel void scale(global int *x, int by) { x[get_global_id(0)] *= by; }"
+scale = cl.Kernel(cl.Program(context, source).build(), "scale")
+numbers = np.arange(256, dtype=np.int32)
+buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=numbers)
+"""
+SERVICE = """
+print("ready", flush=True)
+input()
+with xsched.priority(5):
+    urgent = scale(queue, (256,), None, buffer, np.int32(2))
+urgent.wait()
+print("urgent request done", flush=True)
+scale(queue, (256,), None, buffer, np.int32(3))
+cl.enqueue_copy(queue, numbers, buffer)
+print(numbers[255], flush=True)
+"""
+UNDER_AN_XQUEUE = """
+from xsched_opencl.hal import Kernel, OpenCLQueue, Read, Write
+result, factor = np.zeros_like(numbers), np.array(1, np.int32)
+with OpenCLQueue(queue) as hw_queue, xsched.XQueue(hw_queue) as xqueue:
+    xqueue.suspend()
+    xqueue.submit(Write(hw_queue, buffer, numbers + 1))
+    for factor[()] in (2, 3, 5):
+        xqueue.submit(Kernel(hw_queue, scale, [256], [16], [buffer, factor]))
+    xqueue.submit(Read(hw_queue, buffer, result))
+    queue.finish()
+    assert not result.any()
+    xqueue.resume()
+print((result == 30 * (numbers + 1)).all())
+"""
+
+
+def test_one_request_of_a_service_can_be_urgent(server, start, spawn):
+    service = spawn(XSCHED, "run", "--", sys.executable, "-c", SETUP + SERVICE)
+    assert service.stdout.readline() == "ready\n"
+    middle = hog(server, start("opencl", "--priority", 1))
+    print(file=service.stdin, flush=True)
+    assert service.stdout.readline() == "urgent request done\n"
+    server.queue_of(service, state="waiting", priority=0)
+    middle.kill()
+    assert service.stdout.readline() == f"{255 * 6}\n"
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_an_xqueue_holds_opencl_commands_with_their_arguments(server, wrapped):
+    command = [sys.executable, "-c", SETUP + UNDER_AN_XQUEUE]
+    assert (xsched("run", "--", *command) if wrapped else run(*command)).stdout == "True\n"

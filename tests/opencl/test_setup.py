@@ -1,0 +1,31 @@
+"""A first try, on a machine that has all it needs and on one that has not."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.support import xsched
+
+
+def test_the_demo_shows_latency_and_throughput_side_by_side(socket_path):
+    result = xsched("demo", "--seconds", 3, env=os.environ | {"COLUMNS": "120"})
+    assert "round 5 of 5" in result.stderr
+    assert len(re.findall(r"\d ms \(\d+\.\d\dx\)", result.stdout)) == 9
+    assert len(re.findall(r"\d/s \(\d+%\)", result.stdout)) == 3
+
+
+@pytest.mark.parametrize(
+    ("variable", "cure"), [("OCL_ICD_VENDORS", "pocl-opencl-icd"), ("PATH", "install")]
+)
+def test_a_missing_driver_or_compiler_gets_one_line(server, tmp_path, variable, cure):
+    lacking = os.environ | {variable: str(tmp_path), "XSCHED_CACHE_DIR": str(tmp_path / "cache")}
+    result = xsched("run", "--", Path("/bin/echo"), "it ran", env=lacking)
+    assert result.stdout == "it ran\n"
+    (line,) = result.stderr.splitlines()
+    assert line.startswith("xsched: ") and cure in line
+
+    demo = xsched("demo", env=lacking, check=False)
+    assert demo.returncode == 1 and cure in demo.stderr.splitlines()[-1]
+    assert "Traceback" not in demo.stderr
