@@ -8,7 +8,7 @@ from xsched._errors import XschedError
 from xsched._hints import Hints
 from xsched._hooks import hookimpl
 from xsched._hw import HwCommand, HwQueue
-from xsched._platform import Platform, Shim
+from xsched._platform import Meter, Platform, Shim
 from xsched._plugins import plugin_manager
 from xsched._policy import Decision, Policy, QueueView
 from xsched._priority import priority
@@ -33,6 +33,7 @@ __all__ = [
     "Hints",
     "HwCommand",
     "HwQueue",
+    "Meter",
     "Platform",
     "Policy",
     "QueueView",

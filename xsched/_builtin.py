@@ -15,6 +15,7 @@ _COMMANDS = {
     "policy": "show the policies, or switch to one",
     "trace": "record a timeline for Perfetto",
     "metrics": "print counters in Prometheus's text format",
+    "roofline": "tell whether work is bound by compute, by memory or by the host link",
     "env": "print the variables that schedule a program without `xsched run`",
     "doctor": "check the installation, and say how to mend it",
     "platforms": "show which accelerator APIs can be scheduled here",

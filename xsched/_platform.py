@@ -5,9 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from xsched._hw import HwCommand, HwQueue
+
+if TYPE_CHECKING:
+    import argparse
+
+    from xsched.roofline import Roofline
 
 
 class Shim(NamedTuple):
@@ -15,6 +20,20 @@ class Shim(NamedTuple):
 
     variable: str
     path: Path
+
+
+class Meter(ABC):
+    """Makes a platform's roofline for `xsched roofline`. Return one from `Platform.roofline`.
+
+    Its docstring goes into the command's --help, and ends with an example.
+    """
+
+    def configure(self, parser: argparse.ArgumentParser) -> None:  # noqa: B027
+        """Add the options that choose a device and its workloads."""
+
+    @abstractmethod
+    def measure(self, options: argparse.Namespace) -> Roofline:
+        """Report a user's mistake by raising XschedError or OSError."""
 
 
 class Platform(ABC):
@@ -58,6 +77,10 @@ class Platform(ABC):
 
     def hw_classes(self) -> tuple[type[HwQueue], type[HwCommand]] | None:
         """The classes with which a Python program puts this API's queues under an XQueue."""
+        return None
+
+    def roofline(self) -> Meter | None:
+        """What gives `xsched roofline` this platform's ceilings and workloads."""
         return None
 
     def compile_flags(self) -> Sequence[str]:

@@ -13,13 +13,13 @@ from xsched.roofline import Roofline, Workload
 
 __all__ = ["roofline"]
 
-# A build does not say what buffers it takes, so it gets the most. Pages that it leaves cost nothing.
+# A build does not say what buffers it takes, so it gets the most. Untouched pages cost nothing.
 _BUFFERS, _BUFFER_BYTES = 32, 1 << 30
 
 
 def roofline(queue: driver.Queue, runs: Mapping[str, driver.Stats]) -> Roofline:
     """Places named counters, such as `queue.stats()`, under the ceilings of a queue's columns."""
-    return _roofline(queue.device, queue.columns, runs)
+    return _roofline(queue.context.generation, queue.columns, runs)
 
 
 def _roofline(generation: str, columns: int | None, runs: Mapping[str, driver.Stats]) -> Roofline:
@@ -32,14 +32,14 @@ def _roofline(generation: str, columns: int | None, runs: Mapping[str, driver.St
             "bfloat16": peaks.bfloat16_operations_per_cycle,
             "int8": peaks.operations_per_cycle,
         },
-        bandwidth={"memory": peaks.memory_bytes_per_cycle, "link": peaks.host_bytes_per_cycle},
+        bandwidth={"memory": peaks.memory_bytes_per_cycle, "link": peaks.link_bytes_per_cycle},
         workloads=[_workload(name, stats) for name, stats in runs.items()],
         unit="cycle",
     )
 
 
 def _workload(name: str, stats: driver.Stats) -> Workload:
-    traffic = {"memory": stats.memory_bytes, "link": stats.host_read_bytes + stats.host_write_bytes}
+    traffic = {"memory": stats.memory_bytes, "link": stats.link_read_bytes + stats.link_write_bytes}
     return Workload(name, stats.operations, traffic, stats.cycles)
 
 
@@ -57,23 +57,27 @@ class NpuMeter(Meter):
         add = parser.add_mutually_exclusive_group().add_argument
         text = "a folder that `xsched npu build` wrote; may be repeated"
         add("--run", type=Path, action="append", default=[], metavar="DIR", help=text)
-        add("--device", type=str.lower, choices=("npu1", "npu2"), help="with no design; default npu1")
+        text = "whose ceilings to show, with no design; default npu1"
+        add("--device", type=str.lower, choices=("npu1", "npu2"), help=text)
 
     def measure(self, options: argparse.Namespace) -> Roofline:
-        runs, generations, columns = {}, set(), 0
+        runs, generations, widest = {}, set(), 0
         for folder in options.run:
             try:
-                queue, runs[str(folder)] = _run(folder)
+                generation, columns, runs[str(folder)] = _run(folder)
             except NpuError as error:
                 raise XschedError(f"{folder}: {' '.join(str(error).split())}") from None
-            generations.add(queue.device)
-            columns = max(columns, queue.columns)
+            generations.add(generation)
+            widest = max(widest, columns)
         if len(generations) > 1:
             raise XschedError("the designs are for both generations: give those of one at a time")
-        return _roofline(min(generations, default=options.device or "npu1"), columns or None, runs)
+        return _roofline(min(generations, default=options.device or "npu1"), widest or None, runs)
 
 
-def _run(folder: Path) -> tuple[driver.Queue, driver.Stats]:
+def _run(folder: Path) -> tuple[str, int, driver.Stats]:
+    """The design's generation and columns, and the counters of one launch."""
+    if not (folder / "final.xclbin").is_file():
+        raise XschedError(f"{folder} has no final.xclbin: make one with `xsched npu build`")
     design, words = pyxrt.xclbin(folder / "final.xclbin"), read_insts(folder / "insts.txt")
     with driver.Context(design.generation) as context:
         queue = driver.Queue(context, design.content)
@@ -81,4 +85,4 @@ def _run(folder: Path) -> tuple[driver.Queue, driver.Stats]:
         queue.wait(queue.launch(driver.Program(context, words), buffers))
         for warning in queue.take_warnings():
             warn(f"warning: {' '.join(warning.split())}")
-        return queue, queue.stats()
+        return design.generation, queue.columns, queue.stats()

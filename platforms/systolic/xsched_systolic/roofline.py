@@ -8,15 +8,15 @@ from pathlib import Path
 
 import xsched_systolic_sim as systolic
 
-from xsched import XschedError
+from xsched import Meter, XschedError
 from xsched._terminal import warn
-from xsched.roofline import Meter, Roofline, Workload
+from xsched.roofline import Roofline, Workload
 
 __all__ = ["roofline"]
 
 
 def roofline(array: systolic.Array, runs: Mapping[str, systolic.Counters]) -> Roofline:
-    """Places named counters, such as `Array.cost`, `Queue.stats` or a PyTorch report's."""
+    """Places named counters, such as `Array.cost`, `Queue.stats()` or a PyTorch report's."""
     return _roofline(array, [_workload(name, counters) for name, counters in runs.items()])
 
 

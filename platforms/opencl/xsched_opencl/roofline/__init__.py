@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import argparse
 import math
-import multiprocessing
 import re
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
 from xsched import Meter, XschedError
@@ -23,7 +20,7 @@ __all__ = ["roofline"]
 def roofline(workloads: Sequence[Workload] = (), *, device: int = 0) -> Roofline:
     """Measures a device's ceilings, in a few seconds. Devices count from 0, across platforms."""
     with Bench(device) as bench:
-        return Roofline(bench.name, _ceilings.compute(bench), _ceilings.bandwidth(bench), workloads)
+        return Roofline(bench.name, *_ceilings.measure(bench), workloads)
 
 
 def _amount(text: str) -> float:
@@ -80,24 +77,18 @@ class OpenCLMeter(Meter):
             raise XschedError("state the kernel's work and traffic, with --operations and --bytes")
         name, seconds, fits_cache = options.name or "kernel", options.seconds, False
         if options.kernel:
-            name, seconds, fits_cache = _time_apart(options)
+            name, seconds, fits_cache = time_launch(options.device, _launch_of(options))
         level = options.served_by or ("cache" if fits_cache else "memory")
         traffic = {level: options.bytes, "link": options.link_bytes}
         workload = Workload(name, options.operations, traffic, seconds)
         return roofline([workload], device=options.device)
 
 
-def _time_apart(options: argparse.Namespace) -> tuple[str, float, bool]:
-    """In a process of its own, since on a CPU device a wild index ends the program."""
+def _launch_of(options: argparse.Namespace) -> Launch:
     if not options.items:
         raise XschedError("give the kernel's number of work-items, with --global")
     if options.local and len(options.local) != len(options.items):
         raise XschedError("--local must have as many sizes as --global")
-    launch = Launch(
+    return Launch(
         options.kernel, options.name, options.items, options.local, options.arg, options.link_bytes
     )
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        try:
-            return pool.submit(time_launch, options.device, launch).result()
-        except BrokenProcessPool:
-            raise XschedError("the kernel crashed: are its buffers large enough?") from None

@@ -49,7 +49,7 @@ def ask_text(function: str, *subject: int) -> str:
     call(function, *subject, 0, None, size)
     text = ffi.new("char[]", size[0] + 1)
     call(function, *subject, size[0], text, None)
-    return bytes(ffi.string(text)).decode(errors="replace")
+    return _driver.text_of(text)
 
 
 class Bench(contextlib.ExitStack):

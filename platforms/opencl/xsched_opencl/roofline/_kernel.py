@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import os
 import re
+import signal
 import struct
+import threading
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,10 +22,8 @@ _ARGUMENT_COUNT = 0x1191
 _ADDRESS_SPACE, _TYPE_NAME, _ARGUMENT_NAME = 0x1196, 0x1198, 0x119A
 _LOCAL = 0x119C
 _BAD_GROUP = (-54, -55)
-_SCALARS = {
-    **{"char": "b", "uchar": "B", "short": "h", "ushort": "H", "int": "i", "uint": "I"},
-    **{"long": "q", "ulong": "Q", "half": "e", "float": "f", "double": "d"},
-}
+_SCALARS = {"char": "b", "uchar": "B", "short": "h", "ushort": "H", "int": "i", "uint": "I"}
+_SCALARS |= {"long": "q", "ulong": "Q", "half": "e", "float": "f", "double": "d"}
 _MAX_SOURCE_BYTES = 16 << 20
 _BUDGET_S = 0.5
 
@@ -47,15 +49,42 @@ def parse_amount(text: str) -> float:
 def time_launch(device: int, launch: Launch) -> tuple[str, float, bool]:
     """The kernel's name, its median time with the host's copies, and if its buffers fit the cache.
 
-    It takes over this process's standard output, so run it in one of its own.
+    It runs in a process of its own, since on a CPU device a wild index ends the program.
     """
-    os.dup2(2, 1)  # a kernel may printf, and ours may be JSON
+    ours, theirs = multiprocessing.Pipe()
+    child = multiprocessing.get_context("spawn").Process(
+        target=_answer, args=(theirs, device, launch)
+    )
+    child.start()
+    theirs.close()
+    try:
+        answer: tuple[str, float, bool] | str = ours.recv()
+    except EOFError:
+        answer = "the kernel crashed: are its buffers large enough?"
+    finally:
+        child.kill()
+        child.join()
+    if isinstance(answer, str):
+        raise XschedError(answer)
+    return answer
+
+
+def _answer(parent: Connection, device: int, launch: Launch) -> None:
+    def end_with_parent() -> None:  # even if the kernel never does
+        parent.poll(None)
+        os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.dup2(2, 1)  # a kernel may printf, and our output may be JSON
     try:
         with Bench(device) as bench:
-            return _time(bench, launch)
+            parent.send(_time(bench, launch))
     except OpenCLError as error:
         hint = ": --local must divide --global, and suit the device" * (error.status in _BAD_GROUP)
-        raise XschedError(f"{error}{hint}") from None
+        parent.send(f"{error}{hint}")
+    except (XschedError, OSError) as error:
+        parent.send(str(error))
 
 
 def _time(bench: Bench, launch: Launch) -> tuple[str, float, bool]:
