@@ -38,10 +38,10 @@ def serve(name):
     while name == "resnet":
         compiled(**inputs)
     for _ in sys.stdin:
-        before, start = backend.accelerator.queue.stats, time.perf_counter()
+        before, start = backend.accelerator.queue.stats(), time.perf_counter()
         compiled(**inputs)
         seconds = time.perf_counter() - start
-        after = backend.accelerator.queue.stats
+        after = backend.accelerator.queue.stats()
         print(seconds, after.cycles - before.cycles, after.wait_cycles - before.wait_cycles)
         sys.stdout.flush()
 

@@ -1,5 +1,5 @@
 import numpy as np
-from xsched_npu.hw import NpuCommand, NpuQueue
+from xsched_npu.hal import NpuCommand, NpuQueue
 from xsched_npu_sim import driver
 from xsched_npu_sim.aie.dialects import aiex
 from xsched_npu_sim.aie.dialects.aie import buffer, core, object_fifo, tile

@@ -94,11 +94,11 @@ def test_the_counters_are_exact_and_under_the_peaks(context):
     design.run()
     stats, peaks = design.queue.stats() - before, design.queue.peaks
     assert stats.operations == 2 * 128**3
-    assert (stats.host_read_bytes, stats.host_write_bytes) == (2 * 2 * 128**2, 4 * 128**2)
-    assert peaks == driver.peaks("npu1") == (4 * 2048, 1984, 64, 1_600_000_000)
+    assert (stats.link_read_bytes, stats.link_write_bytes) == (2 * 2 * 128**2, 4 * 128**2)
+    assert peaks == driver.peaks("npu1") == (4 * 2048, 1984, 64, 1_600_000_000, 2048, 4096, 16)
     assert driver.peaks("npu2").operations_per_cycle == 8 * 4096
     assert stats.operations < stats.cycles * peaks.operations_per_cycle
-    assert stats.host_read_bytes < stats.memory_bytes < stats.cycles * peaks.memory_bytes_per_cycle
+    assert stats.link_read_bytes < stats.memory_bytes < stats.cycles * peaks.memory_bytes_per_cycle
 
 
 @pytest.mark.parametrize("level", [1, 2, 3])
@@ -183,6 +183,20 @@ def test_random_interrupts_with_another_context_in_between_change_no_bit(context
     stats = design.queue.stats()
     assert stats.preemptions >= 5
     assert (design.contents(), stats.cycles) == (expected, cycles)
+
+
+def test_a_held_queue_is_busy_and_counts_its_wait(context):
+    held, other = add_one(context), matmul(context)
+    held.queue.deactivate()
+    held.launch()
+    other.run()
+    assert not held.queue.is_idle()
+    assert held.queue.stats().held_level == 2
+    held.queue.reactivate()
+    held.queue.synchronize()
+    assert held.queue.is_idle()
+    stats = held.queue.stats()
+    assert (stats.held_level, stats.wait_cycles) == (0, other.queue.stats().cycles)
 
 
 def test_a_fault_fails_one_launch_and_the_design_starts_afresh(context):

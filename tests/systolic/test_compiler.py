@@ -132,9 +132,9 @@ def test_kept_weights_cross_the_link_once_until_they_change(rng):
     a, b = rng.normal(size=(4, 40)), rng.normal(size=(40, 40))
 
     def link_words():
-        before = accelerator.queue.stats
+        before = accelerator.queue.stats()
         assert relative_error(accelerator.matmul(a, b, keep_b=True), a @ b) < 1e-3
-        return (accelerator.queue.stats - before).link_bytes // 4
+        return (accelerator.queue.stats() - before).link_bytes // 4
 
     assert [link_words(), link_words()] == [320 + 1600, 320]
     b[17, 3] = 50

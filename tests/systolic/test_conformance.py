@@ -1,5 +1,5 @@
 import numpy as np
-from xsched_systolic.hw import SystolicCommand, SystolicQueue
+from xsched_systolic.hal import SystolicCommand, SystolicQueue
 from xsched_systolic_sim import Array, Context, Memory, Program, Queue
 
 from tests.systolic.oracle import (

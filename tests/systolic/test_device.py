@@ -77,9 +77,9 @@ def test_stopping_everywhere_with_a_stranger_between_gives_the_same_bits(
     victim.context.step(0)
     victim.launch()
     stops = []
-    while (stats := victim.queue.stats).completed == 0:
+    while (stats := victim.queue.stats()).completed == 0:
         stops.append(stats.instructions)
-        while victim.queue.stats.cycles == stats.cycles:  # past the restore, into an instruction
+        while victim.queue.stats().cycles == stats.cycles:  # past the restore, into an instruction
             victim.context.step(9)
         hold(victim.queue)
         stranger.launch()
@@ -93,7 +93,7 @@ def test_stopping_everywhere_with_a_stranger_between_gives_the_same_bits(
     assert stops[1:] == [
         i + 1 for i, w in enumerate(instructions) if everywhere or w >> 28 == STORE
     ]
-    assert victim.queue.stats.cycles == sum(victim.cycles)
+    assert victim.queue.stats().cycles == sum(victim.cycles)
 
 
 @pytest.mark.parametrize("level", [1, 2, 3])
@@ -107,7 +107,7 @@ def test_preemption_delay_in_cycles(rng, tenant, level):
         slow.context.step(0)
         slow.launch()
         slow.context.step(now)
-        arrival = slow.queue.stats.clock
+        arrival = slow.queue.stats().clock
         urgent.launch()
         for action in [slow.queue.deactivate, slow.queue.interrupt][: level - 1]:
             action()
@@ -117,8 +117,8 @@ def test_preemption_delay_in_cycles(rng, tenant, level):
         places = {1: ends[-1:], 2: tile_ends, 3: ends}[level]
         stop = places[bisect.bisect_left(places, now)]
         delay = stop - now + (0 if stop in tile_ends else save)
-        assert urgent.queue.stats.last_start - arrival == delay
-        assert slow.queue.stats.preemption_delay == (delay if level > 1 else 0)
+        assert urgent.queue.stats().last_start - arrival == delay
+        assert slow.queue.stats().preemption_delay == (delay if level > 1 else 0)
         slow.queue.restore()
         slow.queue.reactivate()
         slow.check()
@@ -134,7 +134,7 @@ def test_a_fault_fails_that_launch_alone(rng, tenant):
     with pytest.raises(SystolicError, match="instruction 1: STORE at address 188 reaches past"):
         good.queue.synchronize()
     good.check()
-    assert (good.queue.stats.completed, good.queue.stats.failed) == (2, 1)
+    assert (good.queue.stats().completed, good.queue.stats().failed) == (2, 1)
 
 
 def test_a_context_cannot_reach_the_memory_or_buffers_of_another(rng, tenant):

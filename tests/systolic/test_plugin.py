@@ -3,12 +3,12 @@
 import sys
 
 import pytest
-from xsched_systolic.hw import SystolicCommand, SystolicQueue
-from xsched_systolic_sim import Array, Context, Memory, Program, Queue, SystolicError
+from xsched_systolic.hal import SystolicCommand, SystolicQueue
+from xsched_systolic_sim import Array, Context, Memory, Program, Queue
 
 from tests.support import XSCHED, run, wait_until, xsched
 from tests.systolic.oracle import interpret, random_case
-from xsched import XQueue
+from xsched import XQueue, XschedError
 
 ARRAY = Array(4, 4, 4, 16)
 # For each line of input, launches 100 tiles, or a bad instruction, and reports. Given a level, it
@@ -25,7 +25,7 @@ PROGRAM = """if True:
         program = systolic.Program(context, words, case.layers)
         queue.launch(program, memory)
         if sys.argv[1:]:
-            while queue.stats.held_level != int(sys.argv[1]):
+            while queue.stats().held_level != int(sys.argv[1]):
                 time.sleep(0.005)
             print("held", flush=True)
         program.close()  # this waits for the launch, and must not swallow its fault
@@ -34,7 +34,7 @@ PROGRAM = """if True:
         except systolic.SystolicError as error:
             print(error, flush=True)
         else:
-            stats = queue.stats
+            stats = queue.stats()
             print(stats.preemptions, stats.preemption_delay, stats.last_start, flush=True)
 """
 
@@ -49,7 +49,7 @@ def test_an_unmodified_c_program_is_scheduled(server, spawn, c_example, rng):
         program, memory = Program(context, case.instructions, case.layers), Memory(context, 999)
         context.step(0)
         urgent.submit(SystolicCommand(queue, program, memory))
-        wait_until(lambda: queue.stats.submitted)
+        wait_until(lambda: queue.stats().submitted)
         process = spawn(XSCHED, "run", "--", c_example, 50)
         listed = server.queue_of(process, platform="systolic", device=queue.device, level=3)
         assert listed["priority"] == 0
@@ -67,17 +67,17 @@ def test_an_unmodified_python_program_gives_way_in_the_modelled_cycles(
         queue, case = urgent.hw_queue.queue, random_case(rng, ARRAY)
         program, memory = Program(context, case.instructions, case.layers), Memory(context, 999)
         context.step(30)
-        start = queue.stats.clock
+        start = queue.stats().clock
         slow = spawn(XSCHED, "run", "--level", level, "--", sys.executable, "-c", PROGRAM, level)
         tell(slow, "good")
-        wait_until(lambda: queue.stats.clock == start + 30, "the launch")
+        wait_until(lambda: queue.stats().clock == start + 30, "the launch")
 
         urgent.submit(SystolicCommand(queue, program, memory))
-        wait_until(lambda: queue.stats.submitted)
+        wait_until(lambda: queue.stats().submitted)
         assert slow.stdout.readline() == "held\n"
         context.step(None)
         urgent.wait_all()
-        assert queue.stats.last_start == start + 30 + delay
+        assert queue.stats().last_start == start + 30 + delay
     assert slow.stdout.readline().split() == ["1", str(delay), str(start)]
 
 
@@ -96,6 +96,6 @@ def test_the_python_classes_run_a_command_and_refuse_a_strangers(server, rng):
         queue.write(memory, case.dram)
         with XQueue(SystolicQueue(queue)) as xqueue:
             xqueue.submit(SystolicCommand(queue, program, memory))
-            with pytest.raises(SystolicError, match="another queue"):
+            with pytest.raises(XschedError, match="another queue"):
                 xqueue.wait(xqueue.submit(SystolicCommand(Queue(context), program, memory)))
         assert (queue.read(memory) == interpret(case)[0]).all()

@@ -11,6 +11,7 @@ PROGRAM_BYTES = 16 << 10
 TASK_QUEUE_DEPTH = 4
 MAX_LOCK_VALUE = 63
 CORE_MEMORY_BYTES_PER_CYCLE = 96  # two 256-bit loads and one store
+MAC_SLOWDOWN = {"int8": 1, "uint8": 1, "bfloat16": 2, "int16": 4}
 
 S2MM, MM2S = 0, 1
 DIRECTION_NAMES = ("S2MM", "MM2S")

@@ -92,8 +92,8 @@ class NpuModel(Model):
     counter_names = (
         "operations",
         "memory_bytes",
-        "host_read_bytes",
-        "host_write_bytes",
+        "link_read_bytes",
+        "link_write_bytes",
         "trace_bytes",
     )
 

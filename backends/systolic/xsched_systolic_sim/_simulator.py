@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from xsched_sim_transport._binding import read_header
 
 from xsched_systolic_sim._array import Array, Counters, PerUnit, Words, count
 from xsched_systolic_sim._case import Case, Instructions, Result, describe_fault, stride_table
 from xsched_systolic_sim._errors import SystolicError
-from xsched_systolic_sim._native import NATIVE_FOLDER, read_header
+from xsched_systolic_sim._native import NATIVE_FOLDER
 
-_ffi: Any = read_header("array.h")
+_ffi: Any = read_header(NATIVE_FOLDER / "array.h")
 native: Any = _ffi.dlopen(str(NATIVE_FOLDER / "libsystolic_array.so"))
 _CACHE_LINE_BYTES = 64
 _CYCLES_BETWEEN_SIGNALS = 1 << 20

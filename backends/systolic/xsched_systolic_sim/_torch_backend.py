@@ -229,7 +229,7 @@ class _Offload(TorchDispatchMode):  # type: ignore[misc]
 
 def _is_alive(accelerator: Accelerator) -> bool:
     try:
-        return bool(accelerator.queue.stats)
+        return bool(accelerator.queue.stats())
     except SystolicError:
         return False
 
@@ -260,13 +260,13 @@ class Backend:
                 if isinstance(tensor, torch.nn.Parameter) and _fits(tensor)
             }
             accelerator = self.accelerator
-            before = accelerator.queue.stats
+            before = accelerator.queue.stats()
             with _Offload(accelerator, parameters) as offload:
                 outputs = graph(*inputs)
             for record in list(_open_reports.values()):
                 record.array += offload.record.array
                 record.host += offload.record.host
-                record.counters += accelerator.queue.stats - before
+                record.counters += accelerator.queue.stats() - before
             return outputs
 
         return run

@@ -1,1 +1,1 @@
-"""The plugin for the simulated XDNA NPUs."""
+"""The simulated XDNA NPUs. `xsched_npu.hal` has the classes for Python programs."""

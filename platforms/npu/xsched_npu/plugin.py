@@ -26,10 +26,10 @@ class NpuPlatform(Platform):
         return [build_shim(name="npu", header=header, library=_LIBRARY, prefix="npu_", port=port)]
 
     def probe(self) -> Sequence[str]:
-        return [sys.executable, "-m", "xsched_npu._probe"]
+        return [sys.executable, "-P", "-m", "xsched_npu._probe"]
 
     def hw_classes(self) -> tuple[type[HwQueue], type[HwCommand]]:
-        from xsched_npu.hw import NpuCommand, NpuQueue
+        from xsched_npu.hal import NpuCommand, NpuQueue
 
         return NpuQueue, NpuCommand
 

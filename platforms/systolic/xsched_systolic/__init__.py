@@ -1,1 +1,1 @@
-"""Schedules the simulated systolic array. The Python classes are in `xsched_systolic.hw`."""
+"""The simulated systolic array. `xsched_systolic.hal` has the classes for Python programs."""

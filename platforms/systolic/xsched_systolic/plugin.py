@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from xsched import Command, HwCommand, HwQueue, Platform, Shim, hookimpl
+from xsched import Command, HwCommand, HwQueue, Meter, Platform, Shim, hookimpl
 
 
 def _driver() -> Path:
@@ -36,9 +36,14 @@ class SystolicPlatform(Platform):
         return [sys.executable, "-P", "-m", "xsched_systolic._probe"]
 
     def hw_classes(self) -> tuple[type[HwQueue], type[HwCommand]]:
-        from xsched_systolic.hw import SystolicCommand, SystolicQueue
+        from xsched_systolic.hal import SystolicCommand, SystolicQueue
 
         return SystolicQueue, SystolicCommand
+
+    def roofline(self) -> Meter:
+        from xsched_systolic.roofline import SystolicMeter
+
+        return SystolicMeter()
 
     def compile_flags(self) -> Sequence[str]:
         return [f"-I{_driver().parent}"]

@@ -132,7 +132,7 @@ class Partition:
             self.controller.warn(self._report("a transfer that nothing waits for is stuck", chain))
             self.controller.waiting = False
             return True
-        moved = self.counters["host_read_bytes"] + self.counters["host_write_bytes"]
+        moved = self.counters["link_read_bytes"] + self.counters["link_write_bytes"]
         self._events_without_progress += _EVENTS_PER_CHECK
         if (progress := (self.controller.position, moved)) != self._progress:
             self._progress, self._progress_cycle = progress, self.clock.now

@@ -115,7 +115,7 @@ class ShimChannel(Channel):
     ) -> None:
         self.tile = tile
         self.name = f"{DIRECTION_NAMES[direction]} {number} of {tile}, for {fifo!r},"
-        self.counter = "host_read_bytes" if direction == MM2S else "host_write_bytes"
+        self.counter = "link_read_bytes" if direction == MM2S else "link_write_bytes"
         self.tasks: deque[Task] = deque()
         """The first is the one that runs."""
         self.tokens = 0

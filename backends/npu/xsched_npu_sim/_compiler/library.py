@@ -13,7 +13,7 @@ import numpy as np
 
 from xsched_npu_sim._compiler import builder
 from xsched_npu_sim._compiler.routines import Definition
-from xsched_npu_sim._hardware import GENERATIONS
+from xsched_npu_sim._hardware import GENERATIONS, MAC_SLOWDOWN
 
 VECTOR_BYTES = 64
 SETUP_CYCLES = 8
@@ -70,8 +70,7 @@ def _multiplying(
 ) -> None:
     def vectors(*arguments: Any) -> Any:
         peak = GENERATIONS[builder.current().design.generation].int8_macs_per_core
-        slowdown = {"int8": 1, "uint8": 1, "bfloat16": 2, "int16": 4}
-        return -(-macs(*arguments) * slowdown.get(arguments[0].dtype.name, 16) // peak)
+        return -(-macs(*arguments) * MAC_SLOWDOWN.get(arguments[0].dtype.name, 16) // peak)
 
     def operations(*arguments: Any) -> Any:
         return 2 * macs(*arguments)

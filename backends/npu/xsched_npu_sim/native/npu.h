@@ -35,11 +35,13 @@ typedef struct {
     uint64_t cycles;
     uint64_t operations;   /* a multiplication and an addition count as two */
     uint64_t memory_bytes; /* to and from tile memory, by cores and DMA */
-    uint64_t host_read_bytes, host_write_bytes, trace_bytes; /* through the shim tiles */
+    uint64_t link_read_bytes, link_write_bytes, trace_bytes; /* to and from the host */
     uint64_t submitted, completed, failed;
+    uint64_t wait_cycles; /* off the array with a launch to run; added when it gets on */
     uint64_t preemptions, switch_cycles;
     uint64_t preemption_delay; /* from the latest deactivate or interrupt until it was off */
     uint64_t last_start, last_end;
+    uint64_t held_level; /* 3 while interrupted, else 2 while deactivated, else 0 */
 } npu_stats;
 
 /* The cause of this thread's latest failure. A deadlock's has several lines. */
@@ -82,6 +84,8 @@ npu_status npu_launch(npu_queue queue, npu_program program, const npu_buffer *bu
 npu_status npu_wait(npu_queue queue, uint64_t ticket, int timeout_ms);
 /* Waits for the launches made so far, and gives the first fault that was not yet reported. */
 npu_status npu_synchronize(npu_queue queue);
+/* The same, but gives NPU_BUSY instead of waiting. */
+npu_status npu_query(npu_queue queue);
 
 /* The queue leaves the array at its next preempt instruction or at the end of the launch, and
  * starts nothing until it is reactivated. */

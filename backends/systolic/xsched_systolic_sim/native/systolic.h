@@ -66,13 +66,13 @@ systolic_status systolic_close(systolic_context context);
 systolic_status systolic_memory_create(systolic_context context, size_t words,
                                        systolic_memory *memory);
 /* Launches that were already made keep a memory or a program until they end. */
-void systolic_memory_destroy(systolic_memory memory);
+systolic_status systolic_memory_destroy(systolic_memory memory);
 
 /* Copies the arrays. The layers are in order, and the first begins at instruction 0. */
 systolic_status systolic_program_create(systolic_context context, const uint32_t *instructions,
                                         size_t instruction_count, const systolic_layer *layers,
                                         size_t layer_count, systolic_program *program);
-void systolic_program_destroy(systolic_program program);
+systolic_status systolic_program_destroy(systolic_program program);
 /* Its number of instructions. */
 size_t systolic_program_length(systolic_program program);
 
