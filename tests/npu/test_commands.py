@@ -44,6 +44,45 @@ def test_both_levels_lower_to_the_same_timing():
     assert len(cycles) == 1
 
 
+OLDER_SPELLING = """
+from aie.dialects.aie import *
+from aie.dialects.aiex import *
+from aie.dialects.scf import *
+from aie.extras.dialects.ext.func import func
+
+@device(AIEDevice.npu)
+def negate():
+    line = T.memref(8, T.i16())
+    down = object_fifo("down", tile(0, 0), tile(0, 2), 2, TypeAttr.get(ObjectFifoType.get(line)))
+    up = object_fifo("up", tile(0, 2), tile(0, 0), 2, line)
+
+    @func(emit=True)
+    def flip(source, result):
+        for i in for_(8):
+            result[i] = 0 - source[i]
+            yield_([])
+
+    @core(tile(0, 2))
+    def program():
+        flip(down.acquire(ObjectFifoPort.Consume, 1), up.acquire(ObjectFifoPort.Produce, 1))
+        up.release(ObjectFifoPort.Produce, 1)
+
+    @FuncOp.from_py_func(T.memref(4, T.i32()), T.memref(4, T.i32()))
+    def sequence(source, result):
+        npu_dma_memcpy_nd("down", 0, source, sizes=[1, 1, 1, 4], strides=[0, 0, 0])
+        npu_writebd_shimtile(bd_id=1, buffer_length=4, ddr_id=1)
+        npu_write32(column=0, row=0, address=0x1D204, value=1 << 31 | 1)
+        npu_sync(column=0, row=0, direction=0, channel=0)
+"""
+
+
+def test_a_design_in_the_spelling_of_2024_runs(tmp_path):
+    (tmp_path / "design.py").write_text(OLDER_SPELLING)
+    source, result = np.arange(8, dtype=np.int16), np.zeros(8, np.int16)
+    simulate(toolchain.build(tmp_path / "design.py"), source, result)
+    assert (result == -source).all()
+
+
 def blocks(language):
     text = (ROOT / "docs" / "npu.md").read_text()
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
@@ -89,6 +128,10 @@ def test_a_deadlock_reaches_the_host_script(tmp_path):
     [
         ("print(1)", "made no design"),
         ("import aie.compiler", "design.py:1: the NPU simulator has no module aie.compiler"),
+        (
+            "from aie.dialects.aie import *\nmemtile_dma(None)",
+            "design.py:2: the simulator has no hand-written DMA",
+        ),
         ("def f(:", "invalid syntax (design.py, line 1)"),
     ],
 )

@@ -5,14 +5,16 @@ import random
 
 import numpy as np
 import pytest
-from xsched_npu_sim import DeviceError, NpuError, _insts, driver, toolchain
+from xsched_npu_sim import DeviceError, NpuError, _insts, driver, pyxrt, toolchain
 from xsched_npu_sim._array import Partition
 from xsched_npu_sim._design import MAGIC, from_xclbin
 from xsched_npu_sim._disassemble import disassemble
+from xsched_npu_sim._trace.units import units_from_insts
+from xsched_npu_sim._words import read_words
 from xsched_npu_sim.aie.utils.trace import write_out_trace
 from xsched_npu_sim.aie.utils.xrt import read_insts
 
-from tests.npu.support import example
+from tests.npu.support import decoded, example, simulate
 
 TRACE = "00220001\nf0000000\n00000000\n05c030fe\n" + "fefefefe\n" * 4
 UNIT = {"kind": "core", "row": 2, "col": 1, "events": [33, 'my "name"']}
@@ -70,6 +72,50 @@ def test_a_bad_input_is_named_and_leaves_the_old_output(decode, tmp_path, option
     assert len(list(tmp_path.iterdir())) == 3
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("words.txt", b"1\n" * 101, "more than 100 lines"),
+        ("words.txt", b"\n" * 101, "more than 100 lines"),
+        ("words.txt", b"0" * 1000, "words.txt:1: the line is too long"),
+        ("words.txt", bytes(9999), "larger than 100 lines"),
+        ("words.bin", bytes(404), "is larger than"),
+    ],
+    ids=["words", "blanks", "line", "size", "binary"],
+)
+def test_a_file_past_its_limit_is_refused(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(NpuError, match=message):
+        read_words(tmp_path / name, 100)
+
+
+def test_an_endless_input_is_refused(tmp_path):
+    with pytest.raises(NpuError, match="/dev/zero:1: expected one 32-bit word"):
+        read_insts("/dev/zero")
+    with pytest.raises(NpuError, match="larger than 32 MiB"):
+        pyxrt.xclbin("/dev/zero")
+    with pytest.raises(NpuError, match="larger than 1 MiB"):
+        toolchain.decode_trace("/dev/zero", tmp_path / "out.json", config="/dev/zero")
+
+
+def test_a_damaged_trace_gives_an_error_or_json_and_nothing_else():
+    built, rng, refused = example("vector_scale/design.py"), random.Random(0), 0
+    buffers = np.zeros((3, 4096), np.uint32)
+    simulate(built, *buffers)
+    packets = np.trim_zeros(buffers[2, 2048:], "b")
+    for _ in range(300):
+        words = packets[rng.choice([0, 0, 0, 3]) : rng.randrange(8, len(packets))].copy()
+        for _ in range(rng.choice([1, 20])):
+            words[rng.randrange(len(words))] ^= rng.getrandbits(32) & rng.getrandbits(32)
+        try:
+            times = [record["ts"] for record in decoded(words, built) if "ts" in record]
+        except NpuError:
+            refused += 1
+        else:
+            assert times == sorted(times)
+    assert 0 < refused < 150
+
+
 def test_a_saved_trace_keeps_the_zero_words_inside_packets(tmp_path):
     words = [int(word, 16) for word in TRACE.split()]
     write_out_trace(np.array(words + [0] * 24, np.uint32), tmp_path / "trace.txt")
@@ -105,6 +151,7 @@ def test_damaged_instructions_give_an_error_or_a_run_and_nothing_else():
             partition = Partition(design)
             partition.begin(stream, list(np.zeros((3, 4096), np.uint32)))
             partition.run(20_000)
+            units_from_insts(stream)
         except NpuError:
             refused += 1
     assert 100 < refused < 600

@@ -28,6 +28,7 @@ def test_event_ids():
     assert (enums.PLEvent.DMA_S2MM_1_STREAM_STARVATION, enums.PLEvent.BROADCAST_A_15) == (31, 125)
     assert enums.MemTileEvent.DMA_MM2S_SEL0_START_TASK == 23
     assert enums.MemTileEvent.LOCK_SEL1_REL == 52
+    assert (enums.MemEvent.GROUP_MEMORY_CONFLICT, enums.PLEvent.GROUP_LOCK) == (76, 38)
 
 
 def test_the_default_arguments():
@@ -41,7 +42,33 @@ def test_the_default_arguments():
         "warmup_iters": 2,
         "trace_size": 0,
         "trace_file": "trace.txt",
+        "in1_size": 0,
+        "in2_size": 0,
+        "out_size": 0,
     }
+
+
+def test_a_script_may_take_the_size_options_or_declare_them_again():
+    words = ["-x", "a", "-k", "b", "-i", "c", "-i1s", "64", "--out-size", "32"]
+    parser = test.create_default_argparser()
+    options = parser.parse_args(words)
+    assert (options.instr, options.in1_size, options.out_size) == ("c", "64", "32")
+    parser.add_argument("-i1s", "--in1_size", type=int)
+    assert parser.parse_args(words).in1_size == 64
+
+
+@pytest.mark.parametrize(
+    ("name", "last", "reserved"),
+    [
+        ("CoreEvent", 127, {54}),
+        ("MemEvent", 127, {13, 14, 85, 103, 104, 105}),
+        ("ShimTileEvent", 127, set()),
+        ("MemTileEvent", 160, set()),
+    ],
+)
+def test_every_event_id_has_one_name(name, last, reserved):
+    members = getattr(trace_events_enum, name).__members__
+    assert sorted(members.values()) == sorted(set(range(last + 1)) - reserved)
 
 
 def test_an_application_runs_again_and_again(files):

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xsched_npu_sim import driver
-from xsched_npu_sim._design import from_xclbin
+from xsched_npu_sim._design import MAX_XCLBIN_BYTES, from_xclbin
 from xsched_npu_sim._errors import DeviceError, NpuError
-from xsched_npu_sim._words import FileName
+from xsched_npu_sim._words import FileName, read_at_most
 
 __all__ = [
     "bo",
@@ -55,7 +55,7 @@ class _KernelEntry:
 
 class xclbin:
     def __init__(self, path: FileName) -> None:
-        self.content = Path(path).read_bytes()
+        self.content = read_at_most(Path(path), MAX_XCLBIN_BYTES)
         try:
             self.generation = from_xclbin(self.content).generation
         except NpuError as error:

@@ -20,7 +20,7 @@ from xsched_npu_sim._compiler.builder import Built, Module
 from xsched_npu_sim._errors import NpuError
 from xsched_npu_sim._trace import units
 from xsched_npu_sim._trace.decode import Summary, write_perfetto
-from xsched_npu_sim._words import FileName, format_words, read_words
+from xsched_npu_sim._words import MAX_TRACE_WORDS, FileName, format_words, read_words
 
 __all__ = [
     "Built",
@@ -119,9 +119,9 @@ def save(built: Built, folder: FileName) -> None:
 
 
 def _read_stream(path: FileName) -> _insts.InstructionStream:
-    words = read_words(path)
+    words = read_words(path, _insts.MAX_WORDS)
     try:
-        return _insts.decode(words[: _insts.MAX_WORDS + 1].tolist())
+        return _insts.decode(words.tolist())
     except NpuError as error:
         raise NpuError(f"{path}: {error}") from None
 
@@ -143,6 +143,6 @@ def decode_trace(
     for source in (trace, config or insts):
         if source and Path(out).exists() and Path(out).samefile(source):
             raise NpuError(f"the output would overwrite {source}")
-    words = read_words(trace)
+    words = read_words(trace, MAX_TRACE_WORDS)
     with _replacing(Path(out), "w") as file:
         return write_perfetto(words, described, file)

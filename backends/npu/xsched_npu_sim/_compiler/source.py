@@ -7,11 +7,11 @@ import operator
 import os
 import sys
 import typing
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -109,3 +109,12 @@ def refuse_options(function: str, options: dict[str, Any]) -> None:
     for name, value in options.items():
         if value not in (None, False, 0, []):
             raise mistake(f"the option {name} of {function} is not simulated")
+
+
+def not_simulated(feature: str) -> Callable[..., NoReturn]:
+    """Stands for an upstream function, so that a call says more than that its name is unknown."""
+
+    def refuse(*_: Any, **__: Any) -> NoReturn:
+        raise mistake(f"the simulator has no {feature}")
+
+    return refuse

@@ -13,6 +13,7 @@ from xsched_npu_sim._hardware import split_address
 from xsched_npu_sim._insts import InstructionStream, register_writes
 from xsched_npu_sim._trace import registers
 from xsched_npu_sim._trace.registers import SLOTS, UnitKind
+from xsched_npu_sim._words import read_at_most
 
 MAX_CONFIG_BYTES = 1 << 20
 CONFIG_VERSION = 1
@@ -48,10 +49,9 @@ class _Config(msgspec.Struct):
 
 
 def units_from_config(path: Path) -> list[Unit]:
-    if path.stat().st_size > MAX_CONFIG_BYTES:
-        raise NpuError(f"{path} is larger than {MAX_CONFIG_BYTES >> 20} MiB")
+    content = read_at_most(path, MAX_CONFIG_BYTES)
     try:
-        config = msgspec.json.decode(path.read_text("utf-8-sig"), type=_Config, strict=False)
+        config = msgspec.json.decode(content.decode("utf-8-sig"), type=_Config, strict=False)
         if config.version != CONFIG_VERSION:
             raise NpuError(f"its version is {config.version}, not {CONFIG_VERSION}")
         units = [_unit_of(entry) for entry in config.units]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import enum
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -24,10 +25,13 @@ __all__ = [
     "DMAChannelDir",
     "LockAction",
     "ObjectFifoPort",
+    "ObjectFifoType",
     "T",
+    "TypeAttr",
     "WireBundle",
     "buffer",
     "call",
+    "cascade_flow",
     "constant",
     "core",
     "device",
@@ -35,16 +39,26 @@ __all__ = [
     "external_func",
     "flow",
     "lock",
+    "mem",
+    "memtile_dma",
     "np",  # designs rely on upstream's star import for it
     "npu_write_rtp",
     "object_fifo",
     "object_fifo_link",
     "packetflow",
+    "shim_dma",
+    "shim_dma_allocation",
     "tile",
     "use_lock",
 ]
 
 _STACK_BYTES = 1024
+
+mem = memtile_dma = source.not_simulated("hand-written DMA: use object_fifo")
+shim_dma = shim_dma_allocation = mem
+cascade_flow = source.not_simulated("cascade streams")
+# Older designs wrap an object's type in these two, which adds nothing to it here.
+TypeAttr = ObjectFifoType = SimpleNamespace(get=source.array_type)
 
 
 class AIEDevice(enum.Enum):

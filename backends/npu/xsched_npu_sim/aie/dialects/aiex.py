@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 from xsched_npu_sim import _hardware, _insts
@@ -22,6 +23,7 @@ from xsched_npu_sim.aie.helpers.taplib import TensorAccessPattern
 
 __all__ = [
     "EndOp",
+    "FuncOp",
     "bds",
     "dma_await_task",
     "dma_bd",
@@ -38,6 +40,7 @@ __all__ = [
     "npu_sync",
     "npu_write32",
     "npu_writebd",
+    "npu_writebd_shimtile",
     "runtime_sequence",
     "set_lock_value",
     "shim_dma_bd",
@@ -59,6 +62,10 @@ def runtime_sequence(*types: Any) -> Callable[[Callable[..., Any]], None]:
         design.in_sequence = False
 
     return record
+
+
+FuncOp = SimpleNamespace(from_py_func=runtime_sequence)
+"""How older designs declare the runtime sequence."""
 
 
 def _emit(instruction: _insts.Instruction) -> None:
@@ -243,6 +250,9 @@ def npu_writebd(
             emitter.add(_insts.AddressPatch(register, argument, known.get("buffer_offset", 0)))
 
     builder.defer(emit)
+
+
+npu_writebd_shimtile = npu_writebd
 
 
 def set_lock_value(lock: lock, value: int) -> None:

@@ -16,7 +16,8 @@ def _truth(text: str) -> bool:
 
 
 def create_default_argparser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser()
+    # Scripts from before upstream had the three sizes add them themselves.
+    parser = argparse.ArgumentParser(conflict_handler="resolve")
     add = parser.add_argument
     add("-x", "--xclbin", required=True, help="the design, from `xsched npu build`")
     add("-k", "--kernel", required=True, help="the kernel in the xclbin: MLIR_AIE")
@@ -25,8 +26,10 @@ def create_default_argparser() -> argparse.ArgumentParser:
     add("--verify", default=True, type=_truth, help="whether to check the output")
     add("--iters", default=1, type=int, help="the number of timed runs")
     add("--warmup", dest="warmup_iters", default=0, type=int, help="untimed runs before those")
-    add("-t", "--trace_sz", dest="trace_size", default=0, type=int, help="trace size in bytes")
-    add("--trace_file", default="trace.txt", help="where the trace is written")
+    add("-t", "--trace_sz", "--trace-sz", dest="trace_size", default=0, type=int, help="in bytes")
+    add("--trace_file", "--trace-file", default="trace.txt", help="where the trace is written")
+    for flag, name in (("-i1s", "in1"), ("-i2s", "in2"), ("-os", "out")):
+        add(flag, f"--{name}_size", f"--{name}-size", default=0, help="a buffer's size in bytes")
     return parser
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from xsched_npu_sim._compiler.source import integer, mistake, where
+from xsched_npu_sim._compiler.source import integer, mistake, not_simulated, where
 from xsched_npu_sim._errors import NpuError
 from xsched_npu_sim._hardware import S2MM, SHIM, Tile, task_queue
 from xsched_npu_sim._insts import TaskWord
@@ -39,6 +39,8 @@ __all__ = [
     "PortEvent",
     "ShimTileEvent",
     "ShimTilePortEvent",
+    "config_ctrl_pkts_aie",
+    "configure_packet_ctrl_flow",
     "configure_packet_tracing_aie2",
     "configure_packet_tracing_flow",
     "configure_shim_trace_start_aie2",
@@ -48,6 +50,8 @@ __all__ = [
     "pack4bytes",
     "write_out_trace",
 ]
+
+configure_packet_ctrl_flow = config_ctrl_pkts_aie = not_simulated("control packets")
 
 
 class PacketType(enum.IntEnum):

@@ -37,7 +37,7 @@ class AIE_Application_Error(NpuError):
 
 
 def read_insts(insts_path: FileName) -> Words:
-    return read_words(insts_path)
+    return read_words(insts_path, _insts.MAX_WORDS)
 
 
 read_insts_binary = read_insts_sequence = read_insts

@@ -1,0 +1,3 @@
+from xsched_npu_sim.aie.helpers.dialects.ext.func import call, func
+
+__all__ = ["call", "func"]
