@@ -1,12 +1,10 @@
 """How fast the NPU simulator runs a design and decodes a trace, and how both grow with size.
 
+usage: python -m benchmarks.npu [add_one] [decode]
 Times are of whole commands, with Python's start-up and the start of the device.
-
-example:
-  python benchmarks/npu.py --scales 1 10
+Exits with 1 if a target is missed. It takes under a minute.
 """
 
-import argparse
 import contextlib
 import os
 import re
@@ -21,9 +19,12 @@ from xsched_npu_sim import driver, toolchain
 from xsched_npu_sim.aie.utils.trace import write_out_trace
 from xsched_sim_transport import running_devices, stop_devices
 
+from benchmarks.support import verdict
+
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples" / "npu"
 CORES, OBJECT = 3, 1024
 TRACE_FILE_BYTES = 10_000_000
+LINEAR_GROWTH = 12  # for ten times the work, with a fifth more for noise
 
 
 def xsched_npu(*arguments, cwd):
@@ -49,7 +50,7 @@ def add_one(folder, scale):
     )
     status = Path(f"/proc/{running_devices(folder)['npu1']}/status").read_text()
     device_mb = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
-    return f"add-one, {size:,} values", seconds, f"{device_mb:.0f} MB in the device"
+    return f"add-one on three cores, {size:,} values", seconds, device_mb
 
 
 def scale_trace():
@@ -66,34 +67,42 @@ def scale_trace():
 def decode(folder, scale):
     built, packets = scale_trace()
     toolchain.save(built, folder)
-    copies = scale * TRACE_FILE_BYTES // (len("00000000\n") * len(packets))
-    write_out_trace(np.tile(packets, copies), folder / "trace.txt")
+    # In pieces, because a child's peak memory starts at its parent's.
+    trace = folder / "trace.txt"
+    write_out_trace(packets, trace)
+    text = trace.read_text()
+    with trace.open("w") as file:
+        file.writelines(text for _ in range(scale * TRACE_FILE_BYTES // len(text)))
     seconds, peak_mb = xsched_npu(
         "trace", "trace.txt", "--insts", "insts.txt", "--out", "trace.json", cwd=folder
     )
     sizes = [(folder / name).stat().st_size / 1e6 for name in ("trace.txt", "trace.json")]
     (folder / "trace.json").unlink()
-    return f"decode, {sizes[0]:.0f} MB to {sizes[1]:.0f} MB of JSON", seconds, f"{peak_mb:.0f} MB"
+    return f"decoding a {sizes[0]:.0f} MB trace to {sizes[1]:.0f} MB of JSON", seconds, peak_mb
 
 
-def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("--scales", type=int, nargs="+", default=[1, 10])
-    scales = parser.parse_args().scales
+def measure(workload, target_s):
     with tempfile.TemporaryDirectory(prefix="xs-") as name:
         os.environ["XSCHED_SIM_DIR"] = name
         os.environ.pop("XSCHED_SIM_IDLE_S", None)
         try:
-            for workload in (add_one, decode):
-                results = [workload(Path(name), scale) for scale in scales]
-                for title, seconds, memory in results:
-                    ratio = seconds / results[0][1]
-                    print(f"{title:<40}{seconds:7.2f} s  x{ratio:<5.1f} {memory}", flush=True)
+            title, seconds, peak_mb = workload(Path(name), 1)
+            large_title, large_seconds, large_mb = workload(Path(name), 10)
         finally:
             stop_devices(Path(name))
+    met = [verdict(f"{title}: {seconds:.2f} s", f"at most {target_s} s", seconds <= target_s)]
+    for amount, growth in (
+        (f"{large_seconds:.1f} s", large_seconds / seconds),
+        (f"{large_mb:.0f} MB of memory in the simulator", large_mb / peak_mb),
+    ):
+        figure = f"{large_title}: {amount}, {growth:.1f} times that at a tenth of the size"
+        met.append(verdict(figure, f"linear, at most {LINEAR_GROWTH}", growth <= LINEAR_GROWTH))
+    return all(met)
 
 
 if __name__ == "__main__":
-    main()
+    known = {"add_one": (add_one, 2), "decode": (decode, 10)}
+    if not set(sys.argv[1:]) <= set(known):
+        sys.exit(__doc__)
+    results = [measure(*known[name]) for name in sys.argv[1:] or known]
+    sys.exit(not all(results))

@@ -1,13 +1,14 @@
 """The systolic simulator against a NumPy interpreter, and ResNet-50 against float PyTorch.
 
-usage: python benchmarks/systolic.py [interpreter] [resnet]
-The second needs torch, transformers and pillow. Exits with 1 if a target is missed.
+usage: python -m benchmarks.systolic [interpreter] [resnet] [priority]
+The last two need torch, transformers and pillow. Exits with 1 if a target is missed.
 """
 
 import os
 import re
 import runpy
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -17,7 +18,8 @@ import numpy as np
 from xsched_sim_transport import running_devices, stop_devices
 from xsched_systolic_sim import Array, Context, Memory, Program, Queue, compile_layers, simulate
 
-ROOT = Path(__file__).parents[1]
+from benchmarks.support import verdict
+from tests.support import ROOT
 
 
 def median_seconds(functions, rounds):
@@ -29,11 +31,6 @@ def median_seconds(functions, rounds):
             function()
             own.append(time.perf_counter() - start)
     return [statistics.median(own) for own in times]
-
-
-def verdict(figure, target, is_met):
-    print(f"{figure} (target: {target}){'' if is_met else ' MISSED'}")
-    return is_met
 
 
 def against_interpreter(bits):
@@ -50,14 +47,18 @@ def against_interpreter(bits):
         queue.launch(program, memory)
         queue.synchronize()
 
-    engines = [lambda: interpret(case), lambda: simulate(case), launch, lambda: queue.run(case)]
-    plain, *ours = median_seconds(engines, rounds=7)
-    local, shared, with_setup = (plain / seconds for seconds in ours)
-    print(f"4 x 4, {bits} bits, {len(case.instructions)} instructions: NumPy takes {plain:.2f} s")
-    local_met = verdict(f"  simulate: {local:.0f} times as fast", "50", local >= 50)
-    shared_met = verdict(f"  a launch on the device: {shared:.0f} times", "50", shared >= 50)
-    print(f"  and with allocating, loading and reading back: {with_setup:.0f} times")
-    return local_met and shared_met
+    engines = {
+        "in the program's process": lambda: simulate(case),
+        "a launch on the shared device": launch,
+        "a launch with allocating, loading and reading back": lambda: queue.run(case),
+    }
+    plain, *ours = median_seconds([lambda: interpret(case), *engines.values()], rounds=15)
+    work = f"{len(case.instructions):,} instructions on 4 x 4 at {bits} bits"
+    met = []
+    for name, seconds in zip(engines, ours, strict=True):
+        figure = f"{work}, {name}: {plain / seconds:.0f} times as fast as a NumPy interpreter"
+        met.append(verdict(figure, "at least 50", plain / seconds >= 50))
+    return all(met)
 
 
 def interpreter():
@@ -78,16 +79,26 @@ def resnet():
         runs = [lambda: model(**inputs), lambda: compiled(**inputs)]
         _, first = median_seconds(runs, rounds=1)
         floats, ours = median_seconds(runs, rounds=9)
-    print(f"ResNet-50, 32 x 32: {ours:.2f} s an image, float PyTorch {floats:.3f} s")
-    print(f"  the first image, with tracing and loading the weights: {first:.1f} s")
     memory = peak_bytes(os.getpid()) + peak_bytes(running_devices()["systolic-32x32x32-32"])
-    fast = verdict(f"  {ours / floats:.1f} times float's time", "at most 30", ours <= 30 * floats)
-    small = verdict(f"  program and device peak at {memory / 1e9:.2f} GB", "under 2", memory < 2e9)
-    return fast and small
+    name = "ResNet-50 on 32 x 32"
+    print(f"{name}, the first image, with tracing and loading the weights: {first:.1f} s")
+    speed = f"{name}, each later image: {ours:.2f} s, {ours / floats:.1f} times float PyTorch"
+    size = f"{name}, peak memory of the program and the device: {memory / 1e9:.2f} GB"
+    fast = verdict(speed, "at most 30 times", ours <= 30 * floats)
+    return verdict(size, "under 2 GB", memory < 2e9) and fast
+
+
+def priority():
+    command = [sys.executable, ROOT / "examples/systolic/priority.py"]
+    table = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    for row in table.splitlines()[1:]:
+        setting, ms, running, waiting = row.rsplit(None, 3)
+        print(f"MiniLM on 8 x 8, {setting}: {ms} ms, {running} cycles running, {waiting} waiting")
+    return True
 
 
 def main(names):
-    parts = {"interpreter": interpreter, "resnet": resnet}
+    parts = {"interpreter": interpreter, "resnet": resnet, "priority": priority}
     if not set(names) <= set(parts):
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as folder:

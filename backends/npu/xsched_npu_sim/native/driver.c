@@ -1,6 +1,8 @@
 #include "npu.h"
 #include "xsim_handle.h"
 
+#include <string.h>
+
 /* These agree with _model.py. */
 enum request_kind { LOAD_DESIGN, UNLOAD_DESIGN, CHECK_PROGRAM, TAKE_WARNINGS };
 struct request {
@@ -38,7 +40,7 @@ static void *offer(npu_context context, const void *content, size_t bytes, enum 
                    uint32_t queue, int *status) {
     xsim_handle *copy = xsim_handle_with_buffer(&context->owner, sizeof *copy, bytes, status);
     if (*status) return NULL;
-    xsim_handle_fill(copy, 0, content, bytes);
+    memcpy(copy->buffer.data, content, bytes);
     *status = ask(copy, kind, queue, NULL, NULL);
     if (*status) xsim_handle_destroy(copy);
     return *status ? NULL : copy;

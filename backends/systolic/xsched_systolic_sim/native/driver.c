@@ -95,8 +95,9 @@ systolic_status systolic_program_create(systolic_context context, const uint32_t
     if (status) return status;
     (*program)->layer_count = layer_count;
     (*program)->length = instruction_count;
-    xsim_handle_fill(&(*program)->handle, 0, layers, layer_bytes);
-    xsim_handle_fill(&(*program)->handle, layer_bytes, instructions, instruction_bytes);
+    char *data = (*program)->handle.buffer.data;
+    memcpy(data, layers, layer_bytes);
+    memcpy(data + layer_bytes, instructions, instruction_bytes);
     return SYSTOLIC_OK;
 }
 

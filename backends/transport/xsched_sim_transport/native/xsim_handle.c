@@ -1,10 +1,7 @@
-#define _GNU_SOURCE
 #include "xsim_handle.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
 
 static void *allocate(size_t size, int *status) {
     void *object = calloc(1, size);
@@ -46,14 +43,6 @@ void *xsim_handle_with_queue(xsim_owner *owner, size_t size, int *status) {
     xsim_handle *handle = allocate(size, status);
     if (handle) *status = xsim_queue_create(owner->device, &handle->queue);
     return adopt(owner, handle, *status);
-}
-
-void xsim_handle_fill(xsim_handle *handle, size_t offset, const void *source, size_t bytes) {
-#ifdef MADV_POPULATE_WRITE
-    /* One call costs less than a fault for each page. An old kernel refuses, and takes those. */
-    madvise(handle->buffer.data, offset + bytes, MADV_POPULATE_WRITE);
-#endif
-    memcpy((char *)handle->buffer.data + offset, source, bytes);
 }
 
 int xsim_handle_preempt(void *queue, xsim_preemption action) {

@@ -38,10 +38,6 @@ XSIM_API void *xsim_owner_open(const char *model, const char *name, size_t size,
 XSIM_API void *xsim_handle_with_buffer(xsim_owner *owner, size_t size, size_t bytes, int *status);
 XSIM_API void *xsim_handle_with_queue(xsim_owner *owner, size_t size, int *status);
 
-/* Copies into a handle's buffer where it has not been touched yet. */
-XSIM_API void xsim_handle_fill(xsim_handle *handle, size_t offset, const void *source,
-                               size_t bytes);
-
 /* These take a driver's own handle, which may be NULL. */
 XSIM_API int xsim_handle_preempt(void *queue, xsim_preemption action);
 XSIM_API int xsim_handle_destroy(void *handle);
