@@ -11,6 +11,7 @@ from pathlib import Path
 
 from xsched_autogen import merge_headers
 
+from benchmarks.support import own_server, verdict
 from xsched.ports import build_shim
 
 ROOT = Path(__file__).parents[1]
@@ -75,7 +76,8 @@ def time_generator(folder):
         run(
             sys.executable, ROOT / "tools/autogen/gen.py", *arguments, "--intercept", folder / "i.c"
         )
-        print(f"{name:36} {time.perf_counter() - start:.2f} s to merge and generate")
+        seconds = time.perf_counter() - start
+        yield verdict(f"merging and generating {name}: {seconds:.1f} s", "3 s", seconds < 3)
 
 
 def time_shim(folder):
@@ -90,24 +92,12 @@ def time_shim(folder):
     for name, arguments in WORKLOADS.items():
         pairs = [[float(run(main, *arguments, env=env)) for env in environments] for _ in range(3)]
         bare, scheduled = map(statistics.median, zip(*pairs, strict=True))
-        print(f"{name:36} {bare:8.3f} us bare, {scheduled:8.3f} scheduled: {scheduled / bare:.2f}")
-
-
-def main():
-    with tempfile.TemporaryDirectory(prefix="xs-") as scratch:
-        os.environ.update(
-            XSCHED_SOCKET=f"{scratch}/socket",
-            XSCHED_CACHE_DIR=scratch,
-            XSCHED_PYTHON=sys.executable,
-        )
-        try:
-            time_generator(Path(scratch))
-            time_shim(Path(scratch))
-        finally:
-            subprocess.run(
-                [sys.executable, "-m", "xsched", "server", "--stop"], capture_output=True
-            )
+        print(f"toy driver, {name}: {bare:.3f} us each bare, {scheduled:.3f} us scheduled")
 
 
 if __name__ == "__main__":
-    main()
+    with own_server(), tempfile.TemporaryDirectory() as scratch:
+        os.environ["XSCHED_CACHE_DIR"] = scratch
+        met = list(time_generator(Path(scratch)))
+        time_shim(Path(scratch))
+    sys.exit(not all(met))
