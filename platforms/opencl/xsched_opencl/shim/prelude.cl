@@ -4,16 +4,36 @@
  *   one dimension    the payloads are the first group, the number of groups, and the true offset
  *   two or three     each payload has those three as fields of XSCHED_BITS, for its dimension
  *
- * The first two flags count the dimensions past one, and the third is 0. twin.c writes all this.
- * The driver's built-ins are called with constants only: PoCL 7 cannot load other calls. */
+ * The first two flags count the dimensions past one, and the third is 0. twin.c writes all this. */
 #define XSCHED_FUNCTION __attribute__((always_inline))
-#define XSCHED_PICK(f, d, otherwise) ((d) == 0 ? f(0) : (d) == 1 ? f(1) : (d) == 2 ? f(2) : otherwise)
 
-/* PoCL tells its optimizer that a small launch has small offsets. Adding a zero that the
- * optimizer knows nothing about keeps it from dropping the upper bits. */
+/* PoCL 7 cannot load a kernel once its optimizer has merged two calls of a built-in into one. */
+#ifdef __has_attribute
+#if __has_attribute(nomerge)
+#define XSCHED_UNMERGED __attribute__((nomerge))
+#endif
+#endif
+#ifndef XSCHED_UNMERGED
+#define XSCHED_UNMERGED
+#endif
+
+/* Defines a function that gives what the driver says of this slice, or 0 past its dimensions. */
+#define XSCHED_OF_SLICE(name, builtin)                                                             \
+    XSCHED_FUNCTION size_t name(uint xsched_d) {                                                   \
+        XSCHED_UNMERGED return (builtin(0) & -(size_t)(xsched_d == 0)) |                           \
+                               (builtin(1) & -(size_t)(xsched_d == 1)) |                           \
+                               (builtin(2) & -(size_t)(xsched_d == 2));                            \
+    }
+XSCHED_OF_SLICE(xsched_slice_offset, get_global_offset)
+XSCHED_OF_SLICE(xsched_slice_group, get_group_id)
+XSCHED_OF_SLICE(xsched_local_size, get_local_size)
+XSCHED_OF_SLICE(xsched_local_id, get_local_id)
+
+/* PoCL tells its optimizer that a small launch has small offsets. So we add a zero of which, for
+ * all that the optimizer knows, any bit may be set. A multiple of a constant would not do: the
+ * optimizer trims the constant, finds the sum small again, and drops a field's mask. */
 XSCHED_FUNCTION size_t xsched_word(uint xsched_d) {
-    return XSCHED_PICK(get_global_offset, xsched_d, 0) +
-           (get_global_offset(2) & 3) * (size_t)0x9e3779b97f4a7c15ul;
+    return xsched_slice_offset(xsched_d) + ((xsched_slice_offset(2) & 3) << xsched_slice_offset(1));
 }
 
 XSCHED_FUNCTION size_t xsched_field(uint xsched_d, uint xsched_which) {
@@ -28,24 +48,24 @@ XSCHED_FUNCTION uint xsched_work_dim(void) {
 }
 
 XSCHED_FUNCTION size_t xsched_group_id(uint xsched_d) {
-    return xsched_field(xsched_d, 0) + XSCHED_PICK(get_group_id, xsched_d, 0);
+    return xsched_field(xsched_d, 0) + xsched_slice_group(xsched_d);
 }
 
-/* Drivers differ on dimensions that do not exist, so the driver is asked about those. */
+/* Drivers differ on dimensions that do not exist, so the program's own question is passed on.
+ * Rusticl aborts if it is asked with a constant 3. */
 XSCHED_FUNCTION size_t xsched_num_groups(uint xsched_d) {
-    return xsched_d > 2 ? get_num_groups(3) : xsched_field(xsched_d, 1);
+    return xsched_d > 2 ? get_num_groups(xsched_d) : xsched_field(xsched_d, 1);
 }
 
 XSCHED_FUNCTION size_t xsched_global_size(uint xsched_d) {
-    return xsched_d > 2 ? get_global_size(3)
-                        : xsched_field(xsched_d, 1) * XSCHED_PICK(get_local_size, xsched_d, 1);
+    return xsched_d > 2 ? get_global_size(xsched_d)
+                        : xsched_field(xsched_d, 1) * xsched_local_size(xsched_d);
 }
 
 XSCHED_FUNCTION size_t xsched_global_offset(uint xsched_d) { return xsched_field(xsched_d, 2); }
 
 XSCHED_FUNCTION size_t xsched_index(uint xsched_d) {
-    return xsched_group_id(xsched_d) * XSCHED_PICK(get_local_size, xsched_d, 1) +
-           XSCHED_PICK(get_local_id, xsched_d, 0);
+    return xsched_group_id(xsched_d) * xsched_local_size(xsched_d) + xsched_local_id(xsched_d);
 }
 
 XSCHED_FUNCTION size_t xsched_global_id(uint xsched_d) {
