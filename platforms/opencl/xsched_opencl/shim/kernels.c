@@ -25,7 +25,6 @@ static void free_kernel(Kernel *kernel) {
 }
 
 static Kernel *follow(cl_kernel handle, cl_program program) {
-    static uint64_t unknown_programs;
     Kernel *kernel = handle && !forked ? calloc(1, sizeof *kernel) : NULL;
     if (!kernel) return NULL;
     *kernel =
@@ -36,8 +35,7 @@ static Kernel *follow(cl_kernel handle, cl_program program) {
 
     /* Some programs make a kernel anew for each launch, and its timings must carry over. */
     char *name = name_of(handle);
-    uint64_t build = kernel->program ? kernel->program->recipe.built_at_ns : 0;
-    if (!build) build = __atomic_add_fetch(&unknown_programs, 1, __ATOMIC_RELAXED);
+    uint64_t build = kernel->program ? kernel->program->serial : 0;
     kernel->name_key = xs_key(build, name ? digest_of(name, strlen(name)).low : 0);
     free(name);
 

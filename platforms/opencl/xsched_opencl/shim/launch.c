@@ -117,6 +117,7 @@ static cl_int enqueue_slices(Launch *launch) {
 /* The driver would choose anew for each slice, so we choose once for the launch. */
 static void choose_local(const Launch *launch, const size_t *global, size_t local[3]) {
     size_t room = XS_MIN(launch->kernel->twin_max_local, CHOSEN_LOCAL);
+    if (always_slices) room = XS_MIN(room, XS_MAX(global[0] / TESTING_SLICES, 1));
     for (cl_uint d = 0; d < launch->range.dimensions; room /= local[d++])
         for (local[d] = XS_MAX(XS_MIN(room, launch->queue->device.max_local[d]), 1);
              global[d] % local[d];)
@@ -127,7 +128,7 @@ static const char *fill_range(Launch *launch, const size_t *offset, const size_t
                               const size_t *local) {
     Kernel *kernel = launch->kernel;
     Range *range = &launch->range;
-    if (!local && (kernel->program->cooperates || kernel->required_local[0]))
+    if (!local && (kernel->program->sees_groups || kernel->required_local[0]))
         return "the driver is to choose the work-group size, and it matters";
     size_t chosen[3];
     if (!local) choose_local(launch, global, chosen);

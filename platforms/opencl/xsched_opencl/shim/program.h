@@ -5,15 +5,17 @@
 #define XSCHED_OPENCL_PROGRAM_H
 #include "queue.h"
 
-/* How a program was built. */
-typedef struct {
-    char *source, *options, *folder;
-    int64_t built_at_ns; /* by the wall clock, to compare with included files */
-} Recipe;
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 typedef struct {
     uint64_t low, high;
 } Digest;
+
+/* How a program was built. */
+typedef struct {
+    char *source, *options;
+    Digest surroundings; /* of what else the compiler read */
+} Recipe;
 
 typedef enum { TWIN_UNASKED, TWIN_BUILDING, TWIN_SETTLED } TwinState;
 
@@ -24,14 +26,15 @@ typedef struct Program {
     cl_program handle;
     enum { FROM_SOURCE, FROM_BINARY, FROM_ELSEWHERE } origin;
     Digest binary;
-    Recipe recipe; /* its source is fetched when first needed */
+    uint64_t serial; /* of the build */
+    Recipe recipe;   /* empty unless it was built from source */
 
     uint32_t state; /* a TwinState, and a futex. The rest is fixed once it is settled. */
     const char *why_whole;
     cl_program twin;
     cl_device_id device;
     unsigned field_bits;
-    bool cooperates; /* the items of a work-group share memory or wait for each other */
+    bool sees_groups; /* its results may depend on the size of a work-group */
     struct Program *next_to_build;
 } Program;
 
@@ -62,8 +65,8 @@ void drop_program(Program *program);
 /* For a new kernel, which keeps its program known to us. Never NULL unless memory runs out. */
 Program *attach_to_program(cl_program handle);
 void detach_from_program(Program *program);
-/* Fills in what the recipe lacks. False if we never saw the source. */
-bool complete_recipe(Program *program, Recipe *recipe);
+/* Makes a copy. False if we never saw the source. */
+bool find_recipe(Program *program, Recipe *recipe);
 
 /* kernels.c */
 Kernel *find_kernel(cl_kernel handle);
@@ -78,8 +81,12 @@ void free_recipe(Recipe *recipe);
 /* The whole file, with a NUL after it; NULL if it can't be read or is longer than `limit`. */
 char *read_file(const char *path, size_t limit, size_t *size);
 
-/* safety.c. Returns why slices might change the program's results, or NULL. */
-const char *why_unsafe(const Recipe *recipe, bool *cooperates);
+/* safety.c */
+/* Covers every file that an #include could mean, and options from the environment, as they are now.
+ */
+Digest digest_surroundings(const Recipe *recipe);
+/* Returns why slices might change the program's results, or NULL. */
+const char *why_unsafe(const Recipe *recipe, bool *sees_groups);
 
 /* twin.c */
 /* Starts the build if need be, and waits so long for it. Returns NULL, or why there is no twin. */

@@ -1,9 +1,6 @@
 /* Follows the program's cl_program objects, to know how each was built. */
 #include "program.h"
 
-#include <time.h>
-#include <unistd.h>
-
 static Map programs = MAP_INITIALIZER;
 
 void hold_program(Program *program) { __atomic_add_fetch(&program->holders, 1, __ATOMIC_RELAXED); }
@@ -16,8 +13,10 @@ void drop_program(Program *program) {
 }
 
 static Program *new_program(cl_program handle) {
+    static uint64_t count;
+    uint64_t serial = __atomic_add_fetch(&count, 1, __ATOMIC_RELAXED);
     Program *program = calloc(1, sizeof *program);
-    if (program) *program = (Program){1, 1, handle, .origin = FROM_ELSEWHERE};
+    if (program) *program = (Program){1, 1, handle, .origin = FROM_ELSEWHERE, .serial = serial};
     return program;
 }
 
@@ -90,17 +89,24 @@ cl_int XReleaseProgram(cl_program handle) {
     return release_after_gates((Release)next.clReleaseProgram, handle);
 }
 
+static void write_recipe(Recipe *recipe, cl_program handle, const char *options) {
+    size_t size = 0;
+    if (next.clGetProgramInfo(handle, CL_PROGRAM_SOURCE, 0, NULL, &size) != CL_SUCCESS) return;
+    *recipe = (Recipe){calloc(1, size + 1), strdup(options)};
+    if (recipe->source && recipe->options &&
+        next.clGetProgramInfo(handle, CL_PROGRAM_SOURCE, size, recipe->source, NULL) == CL_SUCCESS)
+        recipe->surroundings = digest_surroundings(recipe);
+    else
+        free_recipe(recipe);
+}
+
 /* Kernels made from now on belong to this build. No options means that it is not to be copied. */
 static void note_build(cl_program handle, const char *options) {
     Program *old = find_and_hold(handle, 0), *program = old ? new_program(handle) : NULL;
     if (program) {
-        struct timespec now;
-        clock_gettime(CLOCK_REALTIME, &now);
         program->origin = old->origin;
         program->binary = old->binary;
-        program->recipe.options = options ? strdup(options) : NULL;
-        program->recipe.folder = get_current_dir_name();
-        program->recipe.built_at_ns = now.tv_sec * 1000 * XS_MS + now.tv_nsec;
+        if (options && old->origin == FROM_SOURCE) write_recipe(&program->recipe, handle, options);
         pthread_mutex_lock(&programs.lock);
         Program *replaced = map_get(&programs, handle);
         program->references = replaced->references;
@@ -133,21 +139,14 @@ cl_int XCompileProgram(cl_program handle, cl_uint count, const cl_device_id *dev
                                  header_names, notify, argument);
 }
 
-bool complete_recipe(Program *program, Recipe *recipe) {
+bool find_recipe(Program *program, Recipe *recipe) {
     const Recipe *own = &program->recipe;
-    size_t size = 0;
     *recipe = (Recipe){0};
     if (program->origin == FROM_BINARY) return recall_recipe(program->binary, recipe);
-    if (program->origin != FROM_SOURCE || !own->options ||
-        next.clGetProgramInfo(program->handle, CL_PROGRAM_SOURCE, 0, NULL, &size) != CL_SUCCESS)
-        return false;
-    *recipe = (Recipe){calloc(1, size + 1), strdup(own->options),
-                       strdup(own->folder ? own->folder : ""), own->built_at_ns};
-    if (recipe->source && recipe->options && recipe->folder &&
-        !next.clGetProgramInfo(program->handle, CL_PROGRAM_SOURCE, size, recipe->source, NULL))
-        return true;
-    free_recipe(recipe);
-    return false;
+    if (own->source)
+        *recipe = (Recipe){strdup(own->source), strdup(own->options), own->surroundings};
+    if (!recipe->source || !recipe->options) free_recipe(recipe);
+    return recipe->source;
 }
 
 /* Many programs save their binaries, and launch only what they load from those. */
@@ -159,7 +158,7 @@ cl_int XGetProgramInfo(cl_program handle, cl_program_info what, size_t room, voi
     unsigned char **binaries = value;
     size_t sizes[64], filled = 0;
     Recipe recipe;
-    if (program && complete_recipe(program, &recipe)) {
+    if (program && find_recipe(program, &recipe)) {
         next.clGetProgramInfo(handle, CL_PROGRAM_BINARY_SIZES, sizeof sizes, sizes, &filled);
         for (size_t i = 0; filled <= sizeof sizes && i < filled / sizeof *sizes; i++)
             if (binaries[i] && sizes[i]) remember_recipe(digest_of(binaries[i], sizes[i]), &recipe);

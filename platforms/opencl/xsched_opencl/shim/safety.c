@@ -8,14 +8,17 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 enum { MAX_FILES = 512, MAX_FILE_BYTES = 16 << 20, MAX_FOLDERS = 64, MAX_NESTING = 32 };
 
+/* What the prelude redefines. */
+#define REPLACED "get_global_* get_group_id get_num_groups get_work_dim xsched_* XSCHED_*"
+
 typedef struct {
-    const Recipe *recipe;
+    bool judges; /* otherwise it only follows includes */
     const char *why;
-    bool reads_atomics, has_volatile, has_loops, cooperates, has_variables;
+    Digest surroundings;
+    bool has_atomics, has_global_fences, rereads_memory, has_loops, sees_groups, has_variables;
     char *folders[MAX_FOLDERS];
     size_t folder_count, file_count, nesting;
     struct {
@@ -34,7 +37,7 @@ typedef struct {
     Token previous;
     int parentheses, braces;
     bool in_condition, after_condition;
-    bool may_be_variable, is_other_declaration; /* of the declaration at program scope */
+    bool may_be_variable, is_constant, is_settled; /* of the declaration at program scope */
 } Place;
 
 static bool is_name(Token token) {
@@ -56,7 +59,7 @@ static bool is_any(Token token, const char *words) {
 static Token next_token(const char **cursor) {
     const char *at = *cursor;
     for (;;) {
-        at += strspn(at, " \t\r\f\v");
+        at += strspn(at, " \t\f\v");
         if (at[0] == '/' && at[1] == '/')
             at += strcspn(at, "\n");
         else if (at[0] == '/' && at[1] == '*')
@@ -77,60 +80,79 @@ static Token next_token(const char **cursor) {
 
 static Token peek(const char *cursor) { return next_token(&cursor); }
 
-static void join_continued_lines(char *text) {
+/* Does what a compiler does before it looks for tokens. */
+static void normalize_lines(char *text) {
     char *to = text;
-    for (const char *from = text; *from;) {
-        size_t blanks = *from == '\\' ? strspn(from + 1, " \t\r") : 0;
-        if (*from == '\\' && from[1 + blanks] == '\n')
-            from += 2 + blanks;
-        else
+    const char *from = text + (strncmp(text, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0);
+    while (*from) {
+        size_t splice = *from == '\\' ? 1 + strspn(from + 1, " \t\f\v") : 0;
+        if (from[splice] == '\r' || from[splice] == '\n') {
+            if (!splice) *to++ = '\n';
+            from += splice + (strncmp(from + splice, "\r\n", 2) == 0 ? 2 : 1);
+        } else {
             *to++ = *from++;
+        }
     }
     *to = 0;
 }
 
+/* A call that is a whole statement tells its work-item nothing. */
+static bool is_statement(const Place *place, const char *rest) {
+    bool begins = is_any(place->previous, "; { } else") || place->after_condition;
+    if (!begins || place->parentheses || !is_any(next_token(&rest), "(")) return false;
+    for (int depth = 1; depth;) {
+        Token token = next_token(&rest);
+        if (!token.length || is_any(token, "; #")) return false;
+        depth += is_any(token, "(") - is_any(token, ")");
+    }
+    return is_any(peek(rest), ";");
+}
+
 static void read_name(Scan *scan, Place *place, Token name, const char *rest) {
-    if (is_any(name, "asm __asm* __builtin_amdgcn* __nvvm* __spirv* __builtin_IB* _Z* _group_id* "
-                     "_num_groups* _global_offset* _work_dim"))
+    if (is_any(name, "asm __asm* __builtin_amdgcn* __builtin_r600* __ockl_* __nvvm* __spirv* "
+                     "__builtin_IB* _Z* _group_id* _num_groups* _global_offset* _work_dim"))
         scan->why = "the source has assembly or a vendor's built-ins";
     if (is_any(name, "enqueue_kernel pipe"))
         scan->why = "the source enqueues kernels or uses pipes";
-    if (is_any(name, "__DATE__ __TIME__ __TIMESTAMP__"))
-        scan->why = "the source depends on when it is built";
+    if (is_any(name, "__DATE__ __TIME__ __TIMESTAMP__ __has_include* __has_embed"))
+        scan->why = "the source depends on when or where it is built";
     scan->has_loops |= is_any(name, "for while goto");
-    scan->cooperates |= is_any(name, "barrier local __local work_group_* sub_group_* async_work_* "
-                                     "get_sub_group_* get_num_sub_groups intel_sub_group_*");
+    /* A bare get_ is about to be pasted to something. */
+    scan->sees_groups |=
+        is_any(name, "barrier local __local work_group_* sub_group_* async_work_* get_sub_group_* "
+                     "get_num_* intel_sub_group_* get_local_* get_group_* get_enqueued_* "
+                     "get_max_sub_group_size get_");
     const char *local = "local __local";
-    scan->has_volatile |=
+    scan->rereads_memory |=
         is_any(name, "volatile") && !is_any(place->previous, local) && !is_any(peek(rest), local);
+    scan->rereads_memory |= is_any(name, "mem_fence read_mem_fence atomic_compare_exchange_*");
+    scan->has_global_fences |= is_any(name, "CLK_GLOBAL_MEM_FENCE");
     if (is_any(name, "atomic_* atom_* __sync_* __atomic_* __opencl_atomic_* __c11_atomic_*")) {
-        /* A call that is a whole statement tells its work-item nothing. */
-        bool begins_statement = is_any(place->previous, "; { } else") || place->after_condition;
-        scan->reads_atomics |= !begins_statement || place->parentheses || !is_any(peek(rest), "(");
+        scan->has_atomics = true;
+        scan->rereads_memory |= *name.text == '_' || !is_statement(place, rest);
     }
 }
 
+static bool begins_static_variable(Token token, const char *rest) {
+    return is_any(token, "static") && !is_any(peek(rest), "constant __constant inline");
+}
+
+/* A prototype counts as a variable, since a macro that declares one looks the same. */
 static void follow_declarations(Scan *scan, Place *place, Token token, const char *rest) {
-    if (place->braces) {
-        const char *constant = "constant __constant";
-        scan->has_variables |= is_any(token, "static") && !is_any(peek(rest), constant);
-    } else if (place->parentheses) {
-        return;
-    } else if (is_any(token, ";")) {
-        scan->has_variables |= place->may_be_variable && !place->is_other_declaration &&
-                               !is_any(place->previous, ") }");
-        place->may_be_variable = place->is_other_declaration = false;
-    } else if (is_any(token, "=")) {
-        scan->has_variables |= !place->is_other_declaration;
-    } else if (is_any(token, "{") && is_any(place->previous, ")")) {
-        place->may_be_variable = place->is_other_declaration = false; /* a function's body */
-    } else {
-        place->is_other_declaration |= is_any(token, "constant __constant typedef sampler_t");
-        place->may_be_variable |= is_name(token);
-    }
+    if (place->braces) scan->has_variables |= begins_static_variable(token, rest);
+    if (place->braces || place->parentheses) return;
+    bool is_variable = place->may_be_variable && !place->is_constant && !place->is_settled;
+    if (is_any(token, "; =") && !is_any(place->previous, "}")) scan->has_variables |= is_variable;
+    if (is_any(token, ";") || (is_any(token, "{") && is_any(place->previous, ")")))
+        place->may_be_variable = place->is_constant = place->is_settled = false;
+    if (*token.text == '*') place->is_constant = false; /* that was said of what it points to */
+    place->is_constant |= is_any(token, "constant __constant sampler_t");
+    place->is_settled |= is_any(token, "typedef =");
+    place->may_be_variable |= is_name(token);
 }
 
 static void read_token(Scan *scan, Place *place, Token token, const char *rest) {
+    if (*token.text == '%' && *rest == ':') scan->why = "the source has digraphs or trigraphs";
     if (is_name(token)) read_name(scan, place, token, rest);
     place->after_condition = false;
     if (is_any(token, "(") && place->parentheses++ == 0)
@@ -141,6 +163,17 @@ static void read_token(Scan *scan, Place *place, Token token, const char *rest) 
     place->previous = token;
 }
 
+static void read_macro_token(Scan *scan, Place *place, Token token, const char *rest) {
+    scan->has_variables |=
+        begins_static_variable(token, rest) || (is_any(token, ";") && !place->braces);
+    read_token(scan, place, token, rest);
+}
+
+static void note_surroundings(Scan *scan, const void *data, size_t size) {
+    Digest both[] = {scan->surroundings, digest_of(data, size)};
+    scan->surroundings = digest_of(both, sizeof both);
+}
+
 static void read_text(Scan *scan, char *text, const char *folder);
 
 static void read_candidate(Scan *scan, const char *folder, Token name) {
@@ -148,19 +181,18 @@ static void read_candidate(Scan *scan, const char *folder, Token name) {
     struct stat status;
     bool absolute = *name.text == '/';
     snprintf(path, sizeof path, "%s/%.*s", absolute ? "" : folder, (int)name.length, name.text);
-    if (stat(path, &status) != 0 || S_ISDIR(status.st_mode)) return;
-    for (size_t i = 0; i < scan->file_count; i++)
-        if (scan->files[i].device == status.st_dev && scan->files[i].inode == status.st_ino) return;
-    if (status.st_ctim.tv_sec * 1000000000 + status.st_ctim.tv_nsec > scan->recipe->built_at_ns) {
-        scan->why = "an included file has changed since the build";
-        return;
-    }
-    size_t size;
+    size_t known = stat(path, &status) == 0 && !S_ISDIR(status.st_mode) ? 0 : SIZE_MAX, size;
+    while (known < scan->file_count && (scan->files[known].device != status.st_dev ||
+                                        scan->files[known].inode != status.st_ino))
+        known++;
+    note_surroundings(scan, &known, sizeof known);
+    if (known != scan->file_count) return;
     bool has_room = scan->file_count < MAX_FILES && scan->nesting < MAX_NESTING;
     char *text = has_room ? read_file(path, MAX_FILE_BYTES, &size) : NULL;
     if (!text || strlen(text) != size) {
         scan->why = "an included file can't be read";
     } else {
+        note_surroundings(scan, text, size);
         scan->files[scan->file_count].device = status.st_dev;
         scan->files[scan->file_count++].inode = status.st_ino;
         *strrchr(path, '/') = 0;
@@ -177,53 +209,42 @@ static void read_include(Scan *scan, const char *rest, const char *folder) {
         scan->why = "the source includes a file named by a macro";
         return;
     }
-    Token name = {opening.text + 1, strcspn(opening.text + 1, "\">\n")};
-    /* Drivers search the working folder too, so a move matters only if the name is found there. */
-    char *here = get_current_dir_name(), path[2 * PATH_MAX];
-    for (size_t i = 0; i < scan->folder_count; i++) {
-        const char *searched = scan->folders[i], *then = scan->recipe->folder;
-        bool moved = *searched != '/' && (!here || strcmp(here, then) != 0);
-        for (int when = 0; moved && when < 2; when++) {
-            snprintf(path, sizeof path, "%s/%s/%.*s", when ? then : ".", searched, (int)name.length,
-                     name.text);
-            if (access(path, F_OK) == 0)
-                scan->why = "the program has changed folder since the build";
-        }
-        read_candidate(scan, searched, name);
-    }
-    free(here);
+    const char *closing = *opening.text == '"' ? "\"\n" : ">\n";
+    Token name = {opening.text + 1, strcspn(opening.text + 1, closing)};
+    for (size_t i = 0; i < scan->folder_count; i++) read_candidate(scan, scan->folders[i], name);
     read_candidate(scan, folder, name);
 }
 
 static void read_directive(Scan *scan, const char **cursor, const char *folder) {
     Token directive = peek(*cursor);
-    if (is_any(directive, "include include_next import")) {
-        read_include(scan, directive.text + directive.length, folder);
-        *cursor += strcspn(*cursor, "\n");
-        return;
-    }
+    bool includes = is_any(directive, "include include_next import embed");
+    if (includes) read_include(scan, directive.text + directive.length, folder);
     Place place = {0};
     for (Token token; (token = next_token(cursor)).length && *token.text != '\n';) {
+        if (includes || !scan->judges) continue;
         bool in_body = is_any(directive, "define") && place.previous.text != directive.text;
-        if (!in_body && is_any(token, "get_global_* get_group_id get_num_groups get_work_dim"))
+        if (!in_body && is_any(token, REPLACED))
             scan->why = "the source redefines or tests a built-in function";
-        read_token(scan, &place, token, *cursor);
+        read_macro_token(scan, &place, token, *cursor);
     }
 }
 
 static void read_text(Scan *scan, char *text, const char *folder) {
-    join_continued_lines(text);
+    if (strstr(text, "?\?=") || strstr(text, "?\?/"))
+        scan->why = "the source has digraphs or trigraphs";
+    normalize_lines(text);
     Place place = {0};
     bool starts_line = true;
     const char *cursor = text;
     for (Token token; !scan->why && (token = next_token(&cursor)).length;) {
         if (*token.text == '#' && starts_line) {
             read_directive(scan, &cursor, folder);
-        } else if (!(starts_line = *token.text == '\n')) {
+        } else if (!(starts_line = *token.text == '\n') && scan->judges) {
             follow_declarations(scan, &place, token, cursor);
             read_token(scan, &place, token, cursor);
         }
     }
+    scan->has_variables |= place.braces || place.parentheses; /* branches have misled us */
 }
 
 /* Cuts the next word out of the options, without its quotes. */
@@ -241,47 +262,84 @@ static char *next_option(char **cursor) {
     return word;
 }
 
+static void read_definition(Scan *scan, const char *cursor) {
+    if (is_any(peek(cursor), REPLACED " get_local_* size_t uint"))
+        scan->why = "the source redefines or tests a built-in function";
+    Place place = {0};
+    for (Token token; (token = next_token(&cursor)).length;)
+        read_macro_token(scan, &place, token, cursor);
+}
+
 static void read_options(Scan *scan, char *options) {
     scan->folders[scan->folder_count++] = ".";
     for (char *word; (word = next_option(&options));) {
         Token option = {word, strlen(word)};
-        if (is_any(option, "-include* -imacros* -isystem* -iquote* -x -cl-std=CLC* -cl-std=clc*"))
-            scan->why = "the build has options that we can't follow";
-        if (!is_any(option, "-I* -D*")) continue;
-        char *value = word[2] ? word + 2 : next_option(&options);
+        bool understood =
+            is_any(option, "-cl-* -w -Werror -Wno-* -g -O*") && !strcasestr(word, "++");
+        char *value = !is_any(option, "-I* -D*") ? NULL
+                      : word[2]                  ? word + 2
+                                                 : next_option(&options);
         if (value && word[1] == 'D') {
-            if (is_any(peek(value), "get_*"))
-                scan->why = "the source redefines or tests a built-in function";
-            Place place = {0};
-            const char *cursor = value;
-            for (Token token; (token = next_token(&cursor)).length;)
-                read_token(scan, &place, token, cursor);
+            /* Drivers differ on single quotes and backslashes, so a name among them is unknown. */
+            understood = is_name(peek(value)) && !strchr(value, '\'');
+            if (scan->judges) read_definition(scan, value);
         } else if (value && scan->folder_count < MAX_FOLDERS) {
+            understood = !strpbrk(value, "'\\");
             scan->folders[scan->folder_count++] = value;
-        } else {
-            scan->why = "the build has options that we can't follow";
         }
+        if (!understood) scan->why = "the build has options that we can't follow";
     }
 }
 
-const char *why_unsafe(const Recipe *recipe, bool *cooperates) {
-    Scan *scan = calloc(1, sizeof *scan);
-    char *source = strdup(recipe->source), *options = strdup(recipe->options);
-    const char *why = "memory ran out";
-    if (scan && source && options) {
-        scan->recipe = recipe;
+/* With those that drivers take from the environment. */
+static char *all_options(Scan *scan, const char *own) {
+    static const char *const variables[] = {"POCL_EXTRA_BUILD_FLAGS", "AMD_OCL_BUILD_OPTIONS",
+                                            "AMD_OCL_BUILD_OPTIONS_APPEND"};
+    char *options = strdup(own), *longer;
+    for (size_t i = 0; options && i < sizeof variables / sizeof *variables; i++) {
+        const char *more = getenv(variables[i]);
+        if (!more) continue;
+        note_surroundings(scan, more, strlen(more));
+        if (asprintf(&longer, "%s %s", options, more) < 0) longer = NULL;
+        free(options);
+        options = longer;
+    }
+    return options;
+}
+
+static void read_recipe(Scan *scan, const Recipe *recipe) {
+    bool needs_source =
+        scan->judges || strstr(recipe->source, "include") || strstr(recipe->source, "import");
+    char *options = all_options(scan, recipe->options);
+    char *source = strdup(needs_source ? recipe->source : "");
+    if (source && options) {
+        /* Before OpenCL C 2.0, everything at program scope is constant. */
+        bool modern = strcasestr(options, "=CL2") || strcasestr(options, "=CL3");
         read_options(scan, options);
         read_text(scan, source, ".");
-        why = scan->why;
-        /* Before OpenCL C 2.0, everything at program scope is constant. */
-        bool modern = strcasestr(recipe->options, "=CL2") || strcasestr(recipe->options, "=CL3");
-        if (!why && modern && scan->has_variables) why = "the program has variables of its own";
-        if (!why && scan->has_loops && (scan->reads_atomics || scan->has_volatile))
-            why = "work-groups may wait on each other, through atomics or volatile";
-        *cooperates = scan->cooperates;
+        scan->has_variables &= modern;
+    } else {
+        scan->why = "memory ran out";
     }
-    free(scan);
     free(source);
     free(options);
-    return why;
+}
+
+Digest digest_surroundings(const Recipe *recipe) {
+    Scan scan = {.judges = false};
+    read_recipe(&scan, recipe);
+    return scan.surroundings;
+}
+
+const char *why_unsafe(const Recipe *recipe, bool *sees_groups) {
+    Scan scan = {.judges = true};
+    read_recipe(&scan, recipe);
+    *sees_groups = scan.sees_groups;
+    if (scan.why) return scan.why;
+    if (memcmp(&scan.surroundings, &recipe->surroundings, sizeof(Digest)) != 0)
+        return "included files or the driver's options have changed since the build";
+    if (scan.has_variables) return "the program may have variables of its own";
+    if (scan.has_loops && (scan.rereads_memory || (scan.has_atomics && scan.has_global_fences)))
+        return "work-groups may wait on each other, through atomics or volatile";
+    return NULL;
 }

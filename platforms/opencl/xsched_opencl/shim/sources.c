@@ -1,5 +1,6 @@
 /* A private, bounded cache from a binary's digest to the recipe that made it.
- * An entry is five strings, each ended by a NUL: FORMAT, the time, folder, options and source. */
+ * An entry is four strings, each ended by a NUL: FORMAT, the digest of the surroundings, the
+ * options and the source. The digest of all those bytes follows. */
 #include "program.h"
 
 #include <dirent.h>
@@ -33,7 +34,6 @@ Digest digest_of(const void *data, size_t size) {
 void free_recipe(Recipe *recipe) {
     free(recipe->source);
     free(recipe->options);
-    free(recipe->folder);
     *recipe = (Recipe){0};
 }
 
@@ -103,34 +103,49 @@ static void make_room(const char *path, size_t incoming) {
 }
 
 void remember_recipe(Digest binary, const Recipe *recipe) {
-    char path[PATH_MAX], draft[PATH_MAX + 16];
-    size_t size = strlen(recipe->source) + strlen(recipe->options);
-    if (size + PATH_MAX > ENTRY_BYTES || !find_shelf(binary, path)) return;
-    make_room(path, size);
-    name_entry(binary, path);
-    snprintf(draft, sizeof draft, "%s.XXXXXX", path);
-    int fd = mkostemp(draft, O_CLOEXEC);
-    if (fd < 0) return;
-    bool written = dprintf(fd, FORMAT "%c%" PRId64 "%c%s%c%s%c%s%c", 0, recipe->built_at_ns, 0,
-                           recipe->folder, 0, recipe->options, 0, recipe->source, 0) > 0;
-    if (close(fd) != 0 || !written || rename(draft, path) != 0) unlink(draft);
+    char path[PATH_MAX], draft[PATH_MAX + 16], *entry;
+    int size =
+        asprintf(&entry, FORMAT "%c%" PRIx64 " %" PRIx64 "%c%s%c%s%c", 0, recipe->surroundings.low,
+                 recipe->surroundings.high, 0, recipe->options, 0, recipe->source, 0);
+    if (size < 0) return;
+    Digest seal = digest_of(entry, size);
+    if (size + sizeof seal <= ENTRY_BYTES && find_shelf(binary, path)) {
+        make_room(path, size + sizeof seal);
+        name_entry(binary, path);
+        snprintf(draft, sizeof draft, "%s.XXXXXX", path);
+        int fd = mkostemp(draft, O_CLOEXEC);
+        bool written = fd >= 0 && write(fd, entry, size) == size &&
+                       write(fd, &seal, sizeof seal) == sizeof seal;
+        if (fd >= 0 && (close(fd) != 0 || !written || rename(draft, path) != 0)) unlink(draft);
+    }
+    free(entry);
+}
+
+/* Returns the size before the seal, or 0 if the entry is damaged. */
+static size_t unseal(const char *entry, size_t size) {
+    if (!entry || size < sizeof(Digest)) return 0;
+    Digest seal = digest_of(entry, size -= sizeof seal);
+    return memcmp(&seal, entry + size, sizeof seal) == 0 ? size : 0;
 }
 
 bool recall_recipe(Digest binary, Recipe *recipe) {
-    char path[PATH_MAX], *fields[5];
+    char path[PATH_MAX], *fields[4];
     size_t size = 0, count = 0;
     if (!find_shelf(binary, path)) return false;
     name_entry(binary, path);
-    char *entry = read_file(path, ENTRY_BYTES, &size), *at = entry;
-    for (; entry && count < 5 && at < entry + size; at += strlen(at) + 1) fields[count++] = at;
+    char *entry = read_file(path, ENTRY_BYTES, &size);
+    size = unseal(entry, size);
+    for (size_t at = 0; count < 4 && at < size; at += strlen(entry + at) + 1)
+        fields[count++] = entry + at;
+    Digest around;
     *recipe = (Recipe){0};
-    if (count == 5 && at == entry + size && strcmp(fields[0], FORMAT) == 0) {
-        *recipe =
-            (Recipe){strdup(fields[4]), strdup(fields[3]), strdup(fields[2]), atoll(fields[1])};
+    if (count == 4 && strcmp(fields[0], FORMAT) == 0 &&
+        sscanf(fields[1], "%" SCNx64 " %" SCNx64, &around.low, &around.high) == 2) {
+        *recipe = (Recipe){strdup(fields[3]), strdup(fields[2]), around};
         utimensat(AT_FDCWD, path, NULL, 0);
     }
     free(entry);
-    if (recipe->source && recipe->options && recipe->folder) return true;
+    if (recipe->source && recipe->options) return true;
     free_recipe(recipe);
     return false;
 }

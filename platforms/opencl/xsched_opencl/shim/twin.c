@@ -38,7 +38,7 @@ static cl_program build(cl_context context, cl_device_id device, unsigned field_
                         const char *source, const char *options) {
     char bits[32], *quiet_options;
     snprintf(bits, sizeof bits, "#define XSCHED_BITS %u\n", field_bits);
-    if (strncmp(source, "\xEF\xBB\xBF", 3) == 0) source += 3; /* legal only at the very start */
+    if (strncmp(source, BYTE_ORDER_MARK, 3) == 0) source += 3; /* legal only at the very start */
     const char *parts[] = {bits, PRELUDE, source};
     if (asprintf(&quiet_options, "%s -w", options) < 0) return NULL;
     cl_program twin = next.clCreateProgramWithSource(context, 3, parts, NULL, NULL);
@@ -85,7 +85,8 @@ static bool passes_trial(cl_context context, cl_device_id device, unsigned bits)
     cl_program program = build(context, device, bits, source, "");
     cl_kernel kernel = program ? next.clCreateKernel(program, "trial", NULL) : NULL;
     cl_command_queue queue = next.clCreateCommandQueue(context, device, 0, NULL);
-    cl_mem buffer = next.clCreateBuffer(context, CL_MEM_READ_WRITE, 3 * sizeof(cl_uint), NULL, NULL);
+    cl_mem buffer =
+        next.clCreateBuffer(context, CL_MEM_READ_WRITE, 3 * sizeof(cl_uint), NULL, NULL);
     bool passed = kernel && queue && buffer && sees_range(queue, kernel, buffer, line, bits) &&
                   sees_range(queue, kernel, buffer, box, bits);
     if (buffer) next.clReleaseMemObject(buffer);
@@ -115,15 +116,15 @@ static const char *build_twin(Program *program, const Recipe *recipe) {
     next.clGetProgramBuildInfo(program->handle, program->device,
                                CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE, sizeof variable_bytes,
                                &variable_bytes, NULL);
-    if (variable_bytes) return "the program has variables of its own";
-    const char *why = why_unsafe(recipe, &program->cooperates);
+    if (variable_bytes) return "the program may have variables of its own";
+    const char *why = why_unsafe(recipe, &program->sees_groups);
     if (why) return why;
     if (!(program->field_bits = field_bits_of(context, program->device)))
         return "the driver failed a trial slice";
     program->twin =
         build(context, program->device, program->field_bits, recipe->source, recipe->options);
     if (!program->twin) return "the source does not build with our definitions before it";
-    return why_unsafe(recipe, &program->cooperates); /* a file may have changed meanwhile */
+    return why_unsafe(recipe, &program->sees_groups); /* a file may have changed meanwhile */
 }
 
 static void *build_twins(void *unused) {
@@ -132,7 +133,7 @@ static void *build_twins(void *unused) {
         if (!(first_to_build = program->next_to_build)) last_to_build = &first_to_build;
         pthread_mutex_unlock(&lock);
         Recipe recipe;
-        if (complete_recipe(program, &recipe))
+        if (find_recipe(program, &recipe))
             program->why_whole = build_twin(program, &recipe);
         else if (program->origin == FROM_BINARY)
             program->why_whole = "the program came from a binary that we did not see being built";
