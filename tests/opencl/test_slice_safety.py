@@ -32,6 +32,7 @@ def judge(compile_c):
     [
         (looping("atomic_inc(p); if (*p) atomic_add(p + f(1), 2); else atom_dec(p);"), ""),
         ("kernel void k(global int *p) { p[atomic_inc(p)] = 1; }", ""),
+        (looping("volatile int own = *p;"), ""),
         (looping('/* volatile */ printf("asm %: volatile"); // atomic_inc\n'), ""),
         ("#define ID get_global_id(0)\n#include <absent.h>\nint f(void);", "-w -DN=3 -D M -I x"),
         ("typedef struct { int *a; } S; constant int c[] = {1}; int *f(void) {}", MODERN),
@@ -53,6 +54,8 @@ def test_a_kernel_that_can_tell_its_local_size_needs_one(judge, use):
     ("source", "options", "reason"),
     [
         (looping("if (atomic_add(p, 0)) break;"), "", WAITS),
+        (looping("__volatile__ global int *flag = p;"), "", WAITS),
+        ("struct S { volatile int flag; };" + looping(""), "", WAITS),
         (looping("int seen[] = {atomic_add(p, 0)};"), "", WAITS),
         (looping("atomic_add(p, 0) && (done = 1);"), "", WAITS),
         (looping("atomic_compare_exchange_weak(p, &seen, 1);"), "", WAITS),
@@ -78,7 +81,7 @@ def test_a_kernel_that_can_tell_its_local_size_needs_one(judge, use):
         ("#include NAME", "", "named by a macro"),
         ("#if __has_include(<a.h>)\n#endif", "", "when or where"),
         ("constant char built[] = __TIME__;", "", "when or where"),
-        (looping('asm("mov %0, %%ctaid.x;" : "=r"(*p));'), "", "assembly"),
+        ("#undef __asm__", "", REDEFINES),
         (looping("*p = __ockl_get_group_id(0);"), "", "vendor's built-ins"),
         (looping("enqueue_kernel(q, f, r, b);"), "", "enqueues kernels"),
         (" ", "-include a.h", "can't follow"),

@@ -114,7 +114,7 @@ UNSAFE = {
     "variables of its own": (kernel("h += ++n[place];", "global uint n[64];"), ["-cl-std=CL2.0"]),
     "assembly": (kernel('__asm__("");'), []),
     "redefines or tests": (kernel("h += get_num_groups(0);", "#undef get_num_groups"), []),
-    "does not build with our": (kernel("", "void xsched_word(void) {}"), []),
+    "does not build after our": (kernel("", "void xsched_word(void) {}"), []),
 }
 
 

@@ -102,7 +102,11 @@ HISTOGRAM = kernel("""
     atomic_add(bins + h % 32, get_group_id(0) + get_num_groups(1));
     if (h & 1) atomic_max(bins + 32 + h % 32, (uint)get_global_id(1));""")
 INCLUDES = kernel(
-    "h = MIX(h, outer(h % 3) + ASK(group, id)(0) + FROM_OPTION + __LINE__);",
+    """
+#ifdef ANOTHER_VENDOR
+    asm volatile("mov.u32 %0, %%laneid;" : "=r"(h));
+#endif
+    h = MIX(h, outer(h % 3) + ASK(group, id)(0) + FROM_OPTION + __LINE__);""",
     before='#include "outer.h"\n#define ASK(a, b) get_##a##_##b\n',
 )
 

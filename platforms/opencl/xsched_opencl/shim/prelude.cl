@@ -91,4 +91,13 @@ XSCHED_FUNCTION size_t xsched_global_linear_id(void) {
 #define get_global_offset xsched_global_offset
 #define get_global_id xsched_global_id
 #define get_global_linear_id xsched_global_linear_id
+
+/* Assembly can ask for a work-group's number behind our back. Libraries keep theirs in a branch for
+ * one vendor, so the compiler is left to tell: the twin fails to build if any is really there. */
+#undef asm
+#undef __asm
+#undef __asm__
+#define asm @
+#define __asm @
+#define __asm__ @
 #line 1

@@ -12,7 +12,8 @@
 enum { MAX_FILES = 512, MAX_FILE_BYTES = 16 << 20, MAX_FOLDERS = 64, MAX_NESTING = 32 };
 
 /* What the prelude redefines. */
-#define REPLACED "get_global_* get_group_id get_num_groups get_work_dim xsched_* XSCHED_*"
+#define ASSEMBLY "asm __asm __asm__"
+#define REPLACED "get_global_* get_group_id get_num_groups get_work_dim xsched_* XSCHED_* " ASSEMBLY
 
 typedef struct {
     bool judges; /* otherwise it only follows includes */
@@ -108,10 +109,18 @@ static bool is_statement(const Place *place, const char *rest) {
     return is_any(peek(rest), ";");
 }
 
+/* Whether the `volatile` before `rest` may be said of memory that other work-groups write. */
+static bool may_be_shared(Token previous, const char *rest) {
+    Token type = next_token(&rest), name = next_token(&rest);
+    if (is_any(previous, "local __local " ASSEMBLY) || is_any(type, "local __local")) return false;
+    /* With a value, it is no member of a struct, but a work-item's own variable. */
+    return !is_any(type, "int uint float") || !is_name(name) || !is_any(peek(rest), "=");
+}
+
 static void read_name(Scan *scan, Place *place, Token name, const char *rest) {
-    if (is_any(name, "asm __asm* __builtin_amdgcn* __builtin_r600* __ockl_* __nvvm* __spirv* "
-                     "__builtin_IB* _Z* _group_id* _num_groups* _global_offset* _work_dim"))
-        scan->why = "the source has assembly or a vendor's built-ins";
+    if (is_any(name, "__builtin_amdgcn* __builtin_r600* __ockl_* __nvvm* __spirv* __builtin_IB* "
+                     "_Z* _group_id* _num_groups* _global_offset* _work_dim"))
+        scan->why = "the source has a vendor's built-ins";
     if (is_any(name, "enqueue_kernel pipe"))
         scan->why = "the source enqueues kernels or uses pipes";
     if (is_any(name, "__DATE__ __TIME__ __TIMESTAMP__ __has_include* __has_embed"))
@@ -122,9 +131,8 @@ static void read_name(Scan *scan, Place *place, Token name, const char *rest) {
         is_any(name, "barrier local __local work_group_* sub_group_* async_work_* get_sub_group_* "
                      "get_num_* intel_sub_group_* get_local_* get_group_* get_enqueued_* "
                      "get_max_sub_group_size get_");
-    const char *local = "local __local";
-    scan->rereads_memory |=
-        is_any(name, "volatile") && !is_any(place->previous, local) && !is_any(peek(rest), local);
+    if (is_any(name, "volatile __volatile*"))
+        scan->rereads_memory |= may_be_shared(place->previous, rest);
     scan->rereads_memory |= is_any(name, "mem_fence read_mem_fence atomic_compare_exchange_*");
     scan->has_global_fences |= is_any(name, "CLK_GLOBAL_MEM_FENCE");
     if (is_any(name, "atomic_* atom_* __sync_* __atomic_* __opencl_atomic_* __c11_atomic_*")) {

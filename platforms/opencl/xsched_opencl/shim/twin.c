@@ -123,7 +123,7 @@ static const char *build_twin(Program *program, const Recipe *recipe) {
         return "the driver failed a trial slice";
     program->twin =
         build(context, program->device, program->field_bits, recipe->source, recipe->options);
-    if (!program->twin) return "the source does not build with our definitions before it";
+    if (!program->twin) return "the source has assembly, or does not build after our definitions";
     return why_unsafe(recipe, &program->sees_groups); /* a file may have changed meanwhile */
 }
 
