@@ -24,8 +24,9 @@ class Scheduler:
             policy = _plugins.choose("policy", policy, _plugins.policies())
         with contextlib.ExitStack() as stack:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="xsched-"))
-            self._socket = Path(folder, "socket")
-            server = Server(stack.enter_context(listen(self._socket)), policy)
+            self.socket = Path(folder, "socket")
+            """A program whose XSCHED_SOCKET is this path joins the scheduler too."""
+            server = Server(stack.enter_context(listen(self.socket)), policy)
             thread = threading.Thread(target=server.serve, name="xsched-scheduler", daemon=True)
             thread.start()
             stack.callback(thread.join)
@@ -34,7 +35,7 @@ class Scheduler:
 
     def queues(self) -> list[dict[str, Any]]:
         """What `xsched list --json` would show."""
-        return list(_client.request("list", self._socket)["queues"])
+        return list(_client.request("list", self.socket)["queues"])
 
     def close(self) -> None:
         """Queues that are still open go on unscheduled."""

@@ -271,7 +271,7 @@ def _create_engine(hw_queue: HwQueue, scheduler: Scheduler | None) -> Any:
     config = {
         "platform": ffi.new("char[]", hw_queue.platform.encode()),
         "device": ffi.new("char[]", hw_queue.device.encode()),
-        "socket": ffi.new("char[]", os.fsencode(scheduler._socket)) if scheduler else ffi.NULL,
+        "socket": ffi.new("char[]", os.fsencode(scheduler.socket)) if scheduler else ffi.NULL,
         "max_level": hw_queue.max_supported_level,
         "fixed_level": not hw_queue.supports_dynamic_level,
         "whole_windows": True,

@@ -138,7 +138,7 @@ def _own_server() -> Iterator[Path]:
     from xsched._private_scheduler import Scheduler
 
     with Scheduler() as scheduler:
-        yield scheduler._socket
+        yield scheduler.socket
 
 
 def _check_platform(platform: Platform, is_required: bool) -> str:

@@ -60,7 +60,7 @@ def _measure(seconds: float, progress: Console) -> _Durations:
     durations: _Durations = defaultdict(list)
     with contextlib.ExitStack() as stack:
         scheduler = stack.enter_context(xsched.Scheduler())
-        run = ["env", f"XSCHED_SOCKET={scheduler._socket}", sys.executable, "-P", "-m", "xsched"]
+        run = ["env", f"XSCHED_SOCKET={scheduler.socket}", sys.executable, "-P", "-m", "xsched"]
         run += ["run", "--platform", "opencl", "--priority"]
         urgent, batch = (stack.enter_context(_tenant(role, rounds)) for role in ("urgent", "batch"))
         favoured = stack.enter_context(_tenant("urgent", rounds, [*run, "1", "--"]))
