@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from xsched import _plugins
 from xsched._errors import XschedError
-from xsched._terminal import warn
+from xsched._terminal import print_any_text, warn
 
 
 class _Parser(argparse.ArgumentParser):
@@ -58,11 +58,13 @@ def _dispatch(arguments: Sequence[str]) -> int:
         parser.print_help()
         return 2
     status: int = module.run(options)
-    sys.stdout.flush()
+    if sys.stdout is not None:
+        sys.stdout.flush()
     return status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    print_any_text()
     try:
         return _dispatch(sys.argv[1:] if arguments is None else arguments)
     except KeyboardInterrupt:

@@ -1,8 +1,10 @@
+import itertools
 import json
 import os
 import pty
 import re
 import signal
+import subprocess
 import sys
 
 import pytest
@@ -169,6 +171,25 @@ def test_top_and_metrics_show_names_as_plain_text(server, start, cli):
     assert re.search(rf'xsched_queue_preemptions_total{{.*pid="{tenant.pid}".*}} 1\n', metrics)
 
 
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [
+        ("list", rb"\u65e5\udc80"),
+        ("top --interval 0.01", rb"\u65e5\udc80"),
+        ("metrics", "日".encode() + rb"\\udc80"),
+        ("trace --seconds 0.01 --out 日", rb"\u65e5"),
+        ("env --platform systolic --bundle \udcff", b"/\xff"),
+    ],
+)
+def test_no_name_is_too_foreign_for_the_terminal(server, tmp_path, command, shown):
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii", "PYTHONUTF8": "1"}
+    with Wire(server.socket) as wire:
+        wire.hello()
+        wire.add(device="日\udc80")
+        output = subprocess.check_output([XSCHED, *command.split()], env=ascii_only, cwd=tmp_path)
+    assert shown in output
+
+
 def test_metrics_say_when_there_is_no_server(socket_path, cli):
     assert cli("metrics").out.endswith("\nxsched_up 0\n")
 
@@ -212,7 +233,7 @@ def test_a_trace_says_who_ran_who_waited_and_why(server, start, spawn, tmp_path)
 
     events = json.loads(out.read_text())["traceEvents"]
     spans = [event for event in events if event["ph"] == "X" and event["tid"] == ours]
-    assert all(a["ts"] + a["dur"] <= b["ts"] + 0.01 for a, b in zip(spans, spans[1:], strict=False))
+    assert all(a["ts"] + a["dur"] <= b["ts"] + 0.01 for a, b in itertools.pairwise(spans))
     story = [span["name"] for span in spans if span["name"] != "waiting to launch"]
     assert story[0].startswith(f"waiting for queue {theirs}, pid {rival.pid}: ")
     assert story[1] == "suspended"
