@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import threading
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.faults.tenants import hog, hold
+from tests.faults.tenants import PLATFORMS, hog, hold
 from tests.faults.wire import Wire
 from tests.support import wait_until, xsched
 from xsched._native import lib
@@ -46,6 +47,18 @@ def test_timed_ranks_lapse_and_newcomers_run_while_the_server_is_stopped(server,
     server.queue_of(capped, utilization=5)
 
 
+def test_what_ran_while_the_server_was_stopped_is_not_charged(server, start):
+    server.request("policy", name="SPUP")
+    capped = start("opencl", "--utilization", 1)
+    capped.tell("busy")
+    server.queue_of(capped, state="waiting")
+    server.process.send_signal(signal.SIGSTOP)
+    assert not capped.has_answered(1.5)  # paid back at 1%, this would take two minutes
+    server.process.send_signal(signal.SIGCONT)
+    done = server.queue_of(capped, state="waiting")["commands_completed"]
+    wait_until(lambda: server.queue_of(capped)["commands_completed"] > done)
+
+
 def test_a_suspension_returns_when_a_stopped_server_does(server, start):
     tenant = start("opencl")
     server.request("suspend", pid=tenant.pid, suspended=True)
@@ -78,7 +91,7 @@ def test_a_client_of_another_version_is_refused_in_words(server):
 
 
 @pytest.mark.parametrize("answer", [{"error": "the server is of another version"}, {"new": 1}])
-def test_a_server_of_another_version_is_named_and_the_program_runs(socket_path, start, answer):
+def test_a_server_of_another_version_is_named(socket_path, start, platform, answer):
     def serve():
         while True:
             try:
@@ -93,7 +106,7 @@ def test_a_server_of_another_version_is_named_and_the_program_runs(socket_path, 
         thread = threading.Thread(target=serve)
         thread.start()
         try:
-            tenant = start("opencl").do("churn")
+            tenant = start(platform).do("churn")
         finally:
             listener.shutdown(socket.SHUT_RDWR)
             thread.join()
@@ -102,8 +115,8 @@ def test_a_server_of_another_version_is_named_and_the_program_runs(socket_path, 
     assert tenant.errors.count("\n") == 1
 
 
-def test_queues_past_the_limit_run_unscheduled_with_a_warning(server, start):
-    tenant = start("opencl")
+def test_queues_past_the_limit_run_unscheduled_with_a_warning(server, start, platform):
+    tenant = start(platform)
     with Wire(server.socket) as wire:
         wire.hello()
         assert lib.XS_MAX_QUEUES >= 4096
@@ -112,19 +125,20 @@ def test_queues_past_the_limit_run_unscheduled_with_a_warning(server, start):
         assert tenant.errors.count("limit of 4096 queues") == 1
         assert len(server.queues(tenant.pid)) == 1
     wait_until(lambda: len(server.queues()) == 1)
-    server.queue_of(start("opencl"))
+    server.queue_of(start(platform))
 
 
-def test_a_crowd_on_a_cold_machine_gets_one_server_and_one_build(socket_path, start, tmp_path):
+def test_a_cold_crowd_gets_one_server_and_one_build_of_each_shim(socket_path, start, tmp_path):
     compiler = tmp_path / "cc"
-    compiler.write_text(f'#!/bin/sh\necho >> {tmp_path}/builds\nexec cc "$@"\n')
+    compiler.write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/builds\nexec cc "$@"\n')
     compiler.chmod(0o755)
     cold = os.environ | {"XSCHED_CACHE_DIR": str(tmp_path / "cache"), "CC": str(compiler)}
-    crowd = [start("opencl", wait=False, env=cold) for _ in range(100)]
+    crowd = [start(platform, wait=False, env=cold) for platform in PLATFORMS * 50]
     for tenant in crowd:
         tenant.expect("ready").tell("batch")
     for tenant in crowd:
         tenant.expect()
     wait_until(lambda: "100 queues" in xsched("server", "--status").stdout, "all to be scheduled")
     assert Path(f"{socket_path}.log").read_text().count("serving at") == 1
-    assert (tmp_path / "builds").read_text() == "\n"
+    built = re.findall(r"-o \S+/(lib\w+\.so)", (tmp_path / "builds").read_text())
+    assert sorted(built) == ["libsystolic.so", "libxsched_opencl.so"]

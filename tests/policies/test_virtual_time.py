@@ -106,6 +106,26 @@ def test_a_sleeper_cannot_hoard(policy):
     assert device.run(0.2) == near(50, 50, within=6)
 
 
+@pytest.mark.parametrize(
+    ("policy", "before"), [("default", {}), ("default", {"priority": 1}), ("SPUP", {})]
+)
+def test_a_new_share_is_not_charged_for_the_past(policy, before):
+    minor, major = Client(before), Client()
+    device = Device(policy, minor, major)
+    device.run(2)
+    minor.hints = {"utilization": 25}
+    device.decide()
+    assert device.run(0.2) == near(25, 75, within=6)
+
+
+def test_a_new_cap_is_not_charged_for_the_past():
+    device = Device("SPUP", lone := Client())
+    device.run(2)
+    lone.hints = {"utilization": 30}
+    device.decide()
+    assert device.run(0.5) == near(30, within=4)
+
+
 def test_a_tenant_that_pauses_often_cannot_hoard_either():
     pausing = share(95, burst_us=9200, rest_us=800)
     device = Device("PUP", pausing, share(5))

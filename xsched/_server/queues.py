@@ -56,6 +56,9 @@ class Queue:
     suspension: Suspension = Suspension.NONE
     wanted_level: int = 0
     domain_key: Hashable = None
+    _seen_busy_us: int = 0
+    _charged_us: int = 0
+    _was_stopped: bool = False
 
     def __post_init__(self) -> None:
         self.suspension = self.process.suspension
@@ -91,11 +94,21 @@ class Queue:
             self.hints,
             is_ready(slot, now_ns) and not self.barred,
             min(slot.ready_since_ns, now_ns) // 1000,
-            stopwatch_us(report.busy, now_ns),
+            self._charge(now_ns),
             stopwatch_us(report.waited, now_ns),
             process.cpu_priority,
             process.focused,
         )
+
+    def _charge(self, now_ns: int) -> int:
+        """A stopped process leaves its stopwatch running, and must not owe that time afterwards."""
+        watch = self.slot.report.busy
+        busy_us = stopwatch_us(watch, now_ns)
+        is_stopped = bool(watch & 1) and not self.slot.lingering and not is_ready(self.slot, now_ns)
+        if not is_stopped and not self._was_stopped:
+            self._charged_us += busy_us - self._seen_busy_us
+        self._seen_busy_us, self._was_stopped = busy_us, is_stopped
+        return self._charged_us
 
     def state(self, now_ns: int) -> str:
         if self.suspension or self.slot.report.self_suspended:

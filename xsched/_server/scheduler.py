@@ -37,6 +37,8 @@ class Domain:
     wake_at_ns: int | None = None
     rested_at_ns: int = 0
     published_at_ns: int = 0
+    expires_ns: int = 0
+    """When the published ranks lapse; 0 for never."""
     awaited: list[Queue] = field(default_factory=list)
     """The queues whose becoming ready the policy wants to hear of."""
 
@@ -172,6 +174,9 @@ class Scheduler:
 
     def _decide(self, domain: Domain) -> None:
         now_ns, spent_ns = time.monotonic_ns(), time.process_time_ns()
+        if 0 < domain.expires_ns < now_ns:
+            # We were stopped, and the queues ran unscheduled. Nobody is to pay for that.
+            domain.guard = Guard(domain.guard.policy, self._worker)
         views = [queue.view(now_ns) for queue in domain.queues.values()]
         try:
             decision = domain.decision = domain.guard.decide(views, now_ns // 1000)
@@ -215,7 +220,7 @@ class Scheduler:
 
     def _publish(self, domain: Domain) -> None:
         decision, due_ns = domain.decision, domain.due_ns
-        expires_ns = 0 if due_ns is None else due_ns + _GRACE_NS
+        expires_ns = domain.expires_ns = 0 if due_ns is None else due_ns + _GRACE_NS
         varies = lib.XS_RANK_VARIES if expires_ns or decision.wake_on_ready else 0
         domain.awaited, domain.published_at_ns = [], time.monotonic_ns()
         for queue in domain.queues.values():

@@ -74,8 +74,6 @@ XsVerdict xs_table_judge(XsTable *table, XsSlot *me, uint64_t now) {
     uint32_t domain = XS_LOAD(me->domain), better = 0;
     uint8_t my_flags = XS_LOAD(me->flags);
     int64_t rank = rank_with_loans(table, me, now);
-    /* A rank that expires with nobody else about is a cap, which will soon hold this queue. */
-    verdict.contested = XS_LOAD(me->expires_ns) != 0;
     int64_t best = rank;
     for (XsSlot *other = table->slots, *end = end_of(table); other < end; other++) {
         if (other == me) continue;

@@ -28,6 +28,8 @@ class Tenant:
     share: float = 1
     debt_us: float = 0
     """How much device time it has had beyond its share."""
+    took_turns: bool = False
+    """Since the last decision. What it used while it had no share to keep to is no debt."""
 
     @property
     def active(self) -> bool:
@@ -38,6 +40,8 @@ class SharePolicy(Policy):
     """Subclasses say what a tenant is, and may add tiers or weights of their own."""
 
     hints = frozenset({"utilization", "timeslice_us"})
+    switch_us = 400
+    """What a switch costs: about one short window."""
 
     def __init__(self) -> None:
         self._meter = Meter()
@@ -72,7 +76,9 @@ class SharePolicy(Policy):
         for tier, tenants in tiers.items():
             first_rank = tier * _RANKS_IN_TIER
             if not self.takes_turns(tenants):
-                ranks |= {queue.id: first_rank for tenant in tenants for queue in tenant.queues}
+                for tenant in tenants:
+                    tenant.took_turns, tenant.debt_us = False, 0
+                    ranks |= {queue.id: first_rank for queue in tenant.queues}
                 continue
             round_us = round_of(tenants)
             order = self._settle(tenants, round_us)
@@ -112,13 +118,10 @@ class SharePolicy(Policy):
             tenant.used_us = min(busy_us, elapsed_us)
             if elapsed_us:
                 tenant.hungry = busy_us + waited_us > 0.9 * elapsed_us
-        # At each switch two tenants have work in flight. Charging both in full for that time
-        # would cost the one with the shorter turns more of its share.
         users = [tenant for tenant in self.tenants.values() if tenant.used_us]
         overlap_us = sum(tenant.used_us for tenant in users) - elapsed_us
-        for tenant in users if overlap_us > 0 else ():
-            count = len(users)
-            tenant.used_us = max(tenant.used_us - overlap_us / count, tenant.used_us / count)
+        if overlap_us > 0:
+            _refund_overlap(users, overlap_us, self.switch_us)
 
     def _settle(self, tenants: Sequence[Tenant], round_us: int) -> list[Tenant]:
         """Brings the debts up to date, and returns the tenants in the order of their claims."""
@@ -129,7 +132,8 @@ class SharePolicy(Policy):
         scavengers = [tenant for tenant in tenants if not weights[tenant]]
         for tenant, weight in weights.items():
             tenant.share = weight / max(total, weight) if weight else 1 / len(scavengers)
-            tenant.debt_us += tenant.used_us
+            tenant.debt_us += tenant.used_us if tenant.took_turns else 0
+            tenant.took_turns = True
         for peers in filter(None, (sharers, scavengers)):
             # Debts count from the hungry tenant that has had least. Nobody else is owed more than
             # half a turn, so a sleeper cannot hoard.
@@ -141,9 +145,23 @@ class SharePolicy(Policy):
         return sharers + scavengers
 
 
-def round_of(tenants: Sequence[Tenant]) -> int:
+def round_of(tenants: Sequence[Tenant], usual_us: int = ROUND_US) -> int:
     asked = (queue.hints.timeslice_us for tenant in tenants for queue in tenant.queues)
-    return min(filter(None, asked), default=ROUND_US)
+    return min(filter(None, asked), default=usual_us)
+
+
+def _refund_overlap(users: Sequence[Tenant], overlap_us: float, switch_us: int) -> None:
+    """Time in which several had work in flight is charged only once.
+
+    A switch is a common cost, borne by share: in equal parts, it would weigh most on the smallest
+    tenant. What a long kernel overlaps beyond that is borne equally.
+    """
+    count, shares = len(users), sum(tenant.share for tenant in users)
+    common_us = min(overlap_us, switch_us)
+    for tenant in users:
+        refund_us = common_us * (1 - tenant.share / shares) / (count - 1)
+        refund_us += (overlap_us - common_us) / count
+        tenant.used_us -= min(refund_us, tenant.used_us)
 
 
 def _lead_us(tenant: Tenant) -> float:

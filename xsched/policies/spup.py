@@ -4,17 +4,22 @@ from dataclasses import dataclass
 from xsched import Decision, QueueView
 from xsched.policies._shares import SharePolicy, Tenant, round_of
 
+# A device that was left idle starts slowly, so a cap pauses less often than sharers switch.
+_PERIOD_US = 50_000
+
 
 @dataclass
 class _Allowance:
     left_us: float = 0
     held: bool = False
+    is_new: bool = True
 
 
 class StrictProcessUtilization(SharePolicy):
     """PUP as a hard cap: 30 means at most 30%, even on an idle device."""
 
     name = "SPUP"
+    switch_us = 0  # a cap is hard, so nobody's part of a switch is borne by others
 
     def __init__(self) -> None:
         super().__init__()
@@ -42,8 +47,10 @@ class StrictProcessUtilization(SharePolicy):
 
     def _spend(self, allowance: _Allowance, tenant: Tenant, cap: float) -> int:
         """Returns how long the tenant will stay held, or at least stay free."""
-        turn_us = cap * (1 - cap) * round_of([tenant])
+        turn_us = cap * (1 - cap) * round_of([tenant], _PERIOD_US)
         left_us = allowance.left_us + cap * self.elapsed_us - tenant.used_us
+        if allowance.is_new:  # what it used before it had a cap is no debt
+            left_us, allowance.is_new = 0, False
         # What a late timer kept from a hungry tenant is made up. An idle one saves a turn at most.
         left_us = allowance.left_us = min(left_us, turn_us * (4 if tenant.hungry else 1))
         allowance.held = left_us < turn_us * (0.9 if allowance.held else 0.1)
