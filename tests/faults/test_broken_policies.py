@@ -22,11 +22,16 @@ def xsched_policies():
 
 
 @pytest.mark.parametrize(
-    ("fault", "cause"),
-    [("1 / 0", "ZeroDivisionError"), ("while True: pass", "did not decide"), ("return 7", "7")],
+    ("platform", "fault", "cause"),
+    [
+        ("opencl", "1 / 0", "ZeroDivisionError"),
+        ("opencl", "while True: pass", "did not decide"),
+        ("systolic", "import time; time.sleep(1000)", "did not decide"),
+        ("systolic", "return 7", "7, not a Decision"),
+    ],
 )
 def test_the_default_takes_over_from_a_failed_policy(
-    server, start, tmp_path, monkeypatch, fault, cause
+    server, start, tmp_path, monkeypatch, platform, fault, cause
 ):
     (tmp_path / "flaky.py").write_text(PLUGIN.format(fault=fault))
     (info := tmp_path / "flaky-1.dist-info").mkdir()
@@ -36,7 +41,7 @@ def test_the_default_takes_over_from_a_failed_policy(
     server.kill()
     server.start("--policy", "flaky")
 
-    tenant, urgent = start("opencl"), hog(server, start("opencl"))
+    tenant, urgent = start(platform), hog(server, start(platform))
     server.request("hint", pid=urgent.pid, hints={"priority": 13})
     status = xsched("server", "--status")
     assert "policy default" in status.stdout

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from tests.faults.tenants import hog
 from tests.faults.wire import Wire
+from tests.support import wait_until
 from xsched import Hints
 from xsched._hints import VARIABLES
 from xsched._native import ffi, lib
@@ -27,8 +28,8 @@ CUT_OFF = [
 ]
 
 
-def test_bad_messages_cost_only_their_sender(server, start):
-    tenant = start("opencl")
+def test_bad_messages_cost_only_their_sender(server, start, platform):
+    tenant = start(platform)
     tenant.tell("busy")
     for message in CUT_OFF:
         with Wire(server.socket) as wire, contextlib.suppress(ConnectionError):
@@ -39,7 +40,7 @@ def test_bad_messages_cost_only_their_sender(server, start):
         half_sent.socket.sendall(b'{"op": "sta')
         deaf.socket.sendall(b'{"op": "list"}\n' * 5000)  # and reads no answer
         tenant.rest()
-        server.queue_of(start("opencl"))
+        server.queue_of(start(platform))
         half_sent.socket.sendall(b'tus"}\n')
         assert half_sent.answer()["policy"] == "default"
 
@@ -84,6 +85,50 @@ def test_any_request_gets_an_answer_and_leaves_nothing_behind(conversation):
         assert scheduler.table.shared.slots_used == 0
     finally:
         scheduler.close()
+
+
+def test_mangled_bytes_get_an_answer_or_end_the_connection(server):
+    samples = [
+        {"op": "add", "platform": "p", "device": "d", "max_level": 2, "hints": {"priority": 1}},
+        {"op": "hint", "queue": 1, "hints": {"utilization": 30}},
+        {"op": "check", "environment": {"XSCHED_AUTO_XQUEUE_LAXITY": "5ms"}},
+        {"op": "scope", "scheduler": "LCL", "policy": "KEDF"},
+    ]
+    pieces = [
+        b"",
+        b'"',
+        b"\\",
+        b"\\ud800",
+        b"\0",
+        b"\xff",
+        b"[",
+        b"{",
+        b"-",
+        b"1e999",
+        b"NaN",
+        b"7",
+    ]
+    chance, answered = random.Random(1), 0
+    for _ in range(1000):
+        line = bytearray(json.dumps(chance.choice(samples)).encode())
+        for at in chance.sample(range(len(line)), chance.randint(1, 2)):
+            line[at : at + chance.randrange(3)] = chance.choice(pieces)
+        with Wire(server.socket) as wire:
+            wire.socket.sendall(line + b"\n")
+            is_answered = wire.socket.recv(1) == b"{"
+        # Only what is not JSON may cost the connection: anything else would be a crash.
+        assert is_answered == is_json(line), line
+        answered += is_answered
+    assert 100 < answered < 900
+    wait_until(lambda: not server.queues())
+
+
+def is_json(line):
+    try:
+        json.loads(line)
+    except ValueError:
+        return False
+    return True
 
 
 @pytest.mark.parametrize("policy", ["default", "SPUP"])

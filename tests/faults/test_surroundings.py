@@ -26,6 +26,25 @@ def test_an_unusable_cache_is_named(server, start, platform, tmp_path, options, 
     assert tenant.errors.count("\n") == 1
 
 
+def test_a_read_only_home_is_named(server, start, tmp_path, monkeypatch):
+    start("systolic")  # the device, which needs no home, is not what is tested
+    monkeypatch.delenv("XSCHED_CACHE_DIR")
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    tenant = start("systolic", prefix=with_mount("ro", tmp_path)).do("batch")
+    assert "Read-only file system: set XSCHED_CACHE_DIR" in tenant.errors
+    assert tenant.errors.count("\n") == 1
+
+
+def test_a_shim_replaces_a_stale_socket(server, start, platform):
+    lines = xsched("env", "--platform", platform).stdout.splitlines()
+    server.kill()
+    assert server.socket.is_socket()
+    environment = os.environ | dict(line.split("=", 1) for line in lines)
+    tenant = start(platform, wrapped=False, env=environment)
+    server.queue_of(tenant)
+
+
 def test_a_cache_that_became_read_only_still_serves(server, start):
     start("opencl").finish()
     cache = os.environ["XSCHED_CACHE_DIR"]
@@ -37,10 +56,10 @@ def test_a_cache_that_became_read_only_still_serves(server, start):
 
 
 @pytest.mark.parametrize(("name", "cause"), [("long" * 30, "too long"), ("file", "not a socket")])
-def test_an_unusable_socket_is_named(start, tmp_path, socket_path, name, cause):
+def test_an_unusable_socket_is_named(start, platform, socket_path, name, cause):
     socket_path.with_name("file").write_text("precious")
     environment = os.environ | {"XSCHED_SOCKET": str(socket_path.with_name(name))}
-    tenant = start("opencl", env=environment).do("batch")
+    tenant = start(platform, env=environment).do("batch")
     assert cause in tenant.errors
     assert tenant.errors.count("\n") == 1
     assert socket_path.with_name("file").read_text() == "precious"

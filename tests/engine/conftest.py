@@ -1,0 +1,1 @@
+from tests.faults.conftest import platform, start  # noqa: F401

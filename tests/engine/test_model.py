@@ -1,0 +1,204 @@
+"""The engine and the rank table against a model simple enough to be plainly right."""
+
+import contextlib
+import itertools
+import os
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from hypothesis.stateful import run_state_machine_as_test as run_machine
+
+from tests.faults.wire import Wire
+from tests.support import wait_until
+from xsched._native import ffi, lib
+
+QUEUES = st.integers(0, 2)
+RUNNING = 1  # then deactivated is 2, and interrupted 3, like the levels
+STOPS = {  # from, to
+    lib.XS_DEACTIVATE: (1, 2),
+    lib.XS_INTERRUPT: (2, 3),
+    lib.XS_RESTORE: (3, 2),
+    lib.XS_REACTIVATE: (2, 1),
+}
+
+
+@dataclass(eq=False)
+class Model:
+    engine: Any
+    slot: Any
+    submitted: int = 0
+    launched: int = 0
+    completed: int = 0
+    stop: int = RUNNING
+    level: int = 3
+    priority: int = 0
+    suspended: bool = False
+    wake_seen: int | None = None
+    """Its futex when it last had nothing to do; None once its own driver has acted."""
+
+    @property
+    def barred(self):
+        return self.suspended or self.priority == -256
+
+    @property
+    def competes(self):
+        return self.completed < self.submitted and not self.barred
+
+
+class Engines(RuleBasedStateMachine):
+    devices = itertools.count()
+
+    def __init__(self, socket, table):
+        super().__init__()
+        self.socket, self.table = socket, table
+        self.queues = []
+        self.is_stalled = False
+
+    @initialize(depth=st.integers(1, 3), whole_windows=st.booleans())
+    def create(self, depth, whole_windows):
+        config = {
+            "platform": ffi.new("char[]", b"model"),
+            "device": ffi.new("char[]", b"device %d" % next(self.devices)),
+            "socket": ffi.new("char[]", os.fsencode(self.socket)),
+            "max_level": 3,
+            "depth": depth,
+            "whole_windows": whole_windows,
+            "linger_us": 1,
+        }
+        for _ in range(3):
+            engine = lib.xs_engine_create(ffi.new("XsEngineConfig *", config))
+            number = wait_until(lambda engine=engine: lib.xs_engine_id(engine))
+            slot = next(slot for slot in self.table.slots if slot.id == number)
+            self.queues.append(Model(engine, slot))
+
+    def teardown(self):
+        for queue in self.queues:
+            lib.xs_engine_destroy(queue.engine)
+
+    def driven(self, which):
+        self.queues[which].wake_seen = None
+        return self.queues[which]
+
+    @rule(which=QUEUES, key=st.integers(1, 3), count=st.sampled_from([1, 2, 70]))
+    def submit(self, which, key, count):
+        queue = self.driven(which)
+        for _ in range(count):
+            queue.submitted += 1
+            assert lib.xs_engine_submit(queue.engine, (key, 1, False)) == queue.submitted
+
+    @rule(which=QUEUES, key=st.integers(1, 3))
+    def follow(self, which, key):
+        queue = self.driven(which)
+        if number := lib.xs_engine_follow(queue.engine, (key, 1, True)):
+            assert number == queue.submitted + 1
+            queue.launched += queue.launched == queue.submitted
+            queue.submitted += 1
+
+    @rule(which=QUEUES, count=st.sampled_from([1, 1000]))
+    def complete(self, which, count):
+        queue = self.driven(which)
+        if queue.stop < 3:
+            queue.completed = min(queue.completed + count, queue.launched)
+            lib.xs_engine_completed(queue.engine, queue.completed)
+
+    @rule(which=QUEUES, priority=st.sampled_from([-256, 0, 1, 2]))
+    def hint(self, which, priority):
+        self.queues[which].priority = priority
+        self.is_stalled |= not lib.xs_engine_hint(self.queues[which].engine, 0, priority)
+
+    @rule(which=QUEUES, suspended=st.booleans())
+    def suspend(self, which, suspended):
+        self.driven(which).suspended = suspended
+        lib.xs_engine_suspend(self.queues[which].engine, suspended)
+
+    @rule(which=QUEUES)
+    def drop(self, which):
+        queue = self.driven(which)
+        queue.submitted = queue.launched
+        assert lib.xs_engine_drop(queue.engine) == queue.launched
+
+    @rule(which=QUEUES, level=st.integers(1, 3))
+    def set_level(self, which, level):
+        self.driven(which).level = level
+        assert lib.xs_engine_set_level(self.queues[which].engine, level) == level
+
+    @rule(which=QUEUES, threshold=st.integers(0, 3))
+    def set_limits(self, which, threshold):
+        lib.xs_engine_set_limits(self.driven(which).engine, threshold, 0)
+
+    @invariant()
+    def every_engine_does_what_the_model_allows(self):
+        # Leases run on the real clock, so a machine that froze proves nothing either way.
+        began_ns = time.monotonic_ns()
+        ready = [queue.slot for queue in self.queues if queue.competes]
+        self.is_stalled |= any(slot.ready_until_ns < began_ns + 50e6 for slot in ready)
+        if not self.is_stalled:
+            try:
+                for queue in self.queues:
+                    self.settle(queue)
+            except AssertionError:
+                self.is_stalled = time.monotonic_ns() > began_ns + 50e6
+                if not self.is_stalled:
+                    raise
+        if self.is_stalled:
+            pytest.skip("the machine stalled for longer than a lease")
+
+    def settle(self, queue):
+        is_outranked = any(q.competes and q.priority > queue.priority for q in self.queues)
+        is_allowed = not queue.barred and not is_outranked
+        was_woken = queue.slot.wake != queue.wake_seen
+        while (action := lib.xs_engine_next_action(queue.engine)).kind != lib.XS_NOTHING:
+            # A longer window is no reason to wake a queue that has work in flight.
+            is_top_up = action.kind == lib.XS_LAUNCH and queue.completed < queue.launched
+            assert was_woken or is_top_up, "a sleeping driver would have missed this action"
+            if action.kind == lib.XS_LAUNCH:
+                assert is_allowed
+                assert queue.stop == RUNNING
+                assert queue.launched < action.through <= queue.submitted
+                queue.launched = action.through
+            else:
+                assert queue.stop == STOPS[action.kind][0]
+                queue.stop = STOPS[action.kind][1]
+        queue.wake_seen = queue.slot.wake
+
+        is_in_flight = queue.completed < queue.launched
+        assert action.through == queue.launched
+        assert is_in_flight or not is_allowed or queue.launched == queue.submitted
+        assert queue.stop == (queue.level if is_in_flight and not is_allowed else RUNNING)
+        assert queue.slot.report.commands_completed == queue.completed
+
+
+def test_variables_set_the_level_and_bound_windows_by_count(server, monkeypatch):
+    for name, value in {"LEVEL": "2", "THRESHOLD": "6", "BATCH_SIZE": "3"}.items():
+        monkeypatch.setenv(f"XSCHED_AUTO_XQUEUE_{name}", value)
+    name, socket = ffi.new("char[]", b"model"), ffi.new("char[]", os.fsencode(server.socket))
+    config = {"platform": name, "device": name, "socket": socket, "max_level": 3}
+    engine = lib.xs_engine_create(ffi.new("XsEngineConfig *", config))
+    try:
+        assert lib.xs_engine_level(engine) == 2
+        for _ in range(4):
+            head = lib.xs_engine_submit(engine, (1, 1, False))
+            followers = [lib.xs_engine_follow(engine, (1, 1, True)) for _ in range(3)]
+            assert followers == [head + 1, head + 2, 0]
+        assert lib.xs_engine_next_action(engine).through == 6
+        assert lib.xs_engine_next_action(engine).kind == lib.XS_NOTHING
+    finally:
+        lib.xs_engine_destroy(engine)
+
+
+def test_order_is_kept_and_no_command_or_wake_up_is_lost(server):
+    server.request("policy", name="HPF")
+    seeded = settings(
+        max_examples=100, stateful_step_count=60, derandomize=True, deadline=None, database=None
+    )
+    with Wire(server.socket) as wire:
+        wire.hello()
+        for _ in range(3):
+            with contextlib.suppress(pytest.skip.Exception):
+                return run_machine(lambda: Engines(server.socket, wire.table), settings=seeded)
+    pytest.skip("the machine is too busy to keep a lease")

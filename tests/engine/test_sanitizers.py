@@ -1,0 +1,204 @@
+"""Our C under the sanitizers. Each library is built apart, and loaded in the usual one's place."""
+
+import os
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from tests.autogen.support import DRIVERS
+from tests.faults.tenants import hog, hold
+from tests.faults.wire import Wire
+from tests.support import ROOT, run, wait_until, xsched
+from xsched.build import INCLUDE_FOLDER
+from xsched.ports import build_shim
+
+# Unoptimized, they build in a third of the time, and no access is optimized out of sight.
+ADDRESS = ["-O0", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+THREAD = ["-O0", "-g1", "-fsanitize=thread", "-Wno-tsan"]
+# Older sanitizers cannot cope with the wide address randomization of newer kernels.
+FIXED_ADDRESSES = ["setarch", "--addr-no-randomize"]
+HERE = Path(__file__).parent
+
+
+def build_library(folder, name, flags, output_folder):
+    recipe = tomllib.loads((folder / "native.toml").read_text())[name]
+    sources = [path for pattern in recipe["sources"] for path in folder.glob(pattern)]
+    includes = [f"-I{folder / path}" for path in (".", *recipe.get("include", ()))]
+    options = ["-fPIC", "-shared", "-pthread", f"-Wl,-soname,{name}", *recipe.get("flags", ())]
+    run("cc", "-o", output_folder / name, *sources, *includes, *options, *flags)
+    return output_folder / name
+
+
+def build_backend(backend, name, output_folder):
+    folder = ROOT / "backends" / backend / f"xsched_{backend}_sim" / "native"
+    return build_library(folder, name, ADDRESS, output_folder)
+
+
+def build_program(source, flags, output_folder, *libraries):
+    includes = [f"-I{path}" for path in (INCLUDE_FOLDER, INCLUDE_FOLDER / "include", DRIVERS)]
+    paths = [f"-Wl,-rpath,{library.parent}" for library in libraries]
+    program = output_folder / source.stem
+    run("cc", *flags, "-pthread", "-o", program, source, *includes, *libraries, *paths)
+    return [*FIXED_ADDRESSES, program]
+
+
+def preloading(*libraries):
+    """PoCL, LLVM and Python keep memory until the end. tests/faults looks for leaks of ours."""
+    runtime = run("cc", "-print-file-name=libasan.so").stdout.strip()
+    preloads = ":".join(map(str, [runtime, *libraries]))
+    return {"LD_PRELOAD": preloads, "ASAN_OPTIONS": "detect_leaks=0:abort_on_error=1"}
+
+
+@pytest.fixture(scope="module")
+def checked_library(tmp_path_factory):
+    return build_library(INCLUDE_FOLDER, "libxsched.so", ADDRESS, tmp_path_factory.mktemp("asan"))
+
+
+@pytest.fixture
+def checked_environment(server, checked_library):
+    def for_platform(name):
+        building = os.environ | {"XSCHED_CFLAGS": " ".join(ADDRESS)}
+        lines = xsched("env", "--platform", name, env=building).stdout.splitlines()
+        variables = dict(line.split("=", 1) for line in lines)
+        return os.environ | variables | preloading(checked_library, variables.get("LD_PRELOAD", ""))
+
+    return for_platform
+
+
+def our_libraries_in(process):
+    maps = Path(f"/proc/{process.pid}/maps").read_text()
+    return set(re.findall(r"/\S*(?:xsched|systolic)[^/\s]*\.so\S*", maps))
+
+
+@pytest.mark.parametrize("sanitizer", ["address", "thread"])
+def test_engines_under_many_threads(server, spawn, tmp_path, request, sanitizer):
+    if sanitizer == "thread":
+        flags, library = THREAD, build_library(INCLUDE_FOLDER, "libxsched.so", THREAD, tmp_path)
+    else:
+        flags, library = ADDRESS, request.getfixturevalue("checked_library")
+    command = build_program(HERE / "stress.c", flags, tmp_path, library)
+    process = spawn(*command, stderr=subprocess.PIPE)
+
+    def see_queues_come_and_go():
+        def newest():
+            assert process.poll() is None, process.stderr.read()
+            return max((queue["id"] for queue in server.queues()), default=0)
+
+        first = newest()
+        wait_until(lambda: newest() > first + 30)
+
+    see_queues_come_and_go()
+    with Wire(server.socket) as wire:
+        wire.hello()
+        wire.table.traced_until_ns = 2**63
+        server.request("policy", name="CFS")
+        see_queues_come_and_go()
+    output, errors = process.communicate(timeout=200)
+    assert (process.returncode, output) == (0, "done\n"), errors
+
+
+def test_mangled_replies_are_read_safely(checked_library, tmp_path):
+    run(*build_program(HERE / "replies.c", ADDRESS, tmp_path, checked_library))
+
+
+def scenarios_in(source):
+    names = re.findall(r"^ +SCENARIO\((\w+)\);", source.read_text(), re.MULTILINE)
+    assert names
+    return names
+
+
+def test_the_c_api(server, checked_library, tmp_path):
+    source = ROOT / "tests" / "c_api" / "scenarios.c"
+    command = build_program(source, ADDRESS, tmp_path, checked_library)
+    scenarios = scenarios_in(source)
+    scenarios.remove("works_without_a_server")
+    for scenario in scenarios:
+        run(*command, scenario, input="")
+
+
+def test_a_generated_shim(server, checked_library, tmp_path, monkeypatch):
+    driver, source = tmp_path / "libtick.so", DRIVERS / "tick_scenarios.c"
+    run("cc", "-shared", "-fPIC", "-Wl,-soname,libtick.so", "-o", driver, DRIVERS / "tick.c")
+    monkeypatch.setenv("XSCHED_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("XSCHED_CFLAGS", " ".join(ADDRESS))
+    header, port = DRIVERS / "tick.h", DRIVERS / "tick.toml"
+    shim = build_shim(name="tick", header=header, library=driver, prefix="tick_", port=port)
+    enable_new_tags = [*ADDRESS, "-Wl,--enable-new-dtags"]  # so that the shim's folder comes first
+    command = build_program(source, enable_new_tags, tmp_path, driver, checked_library)
+    environment = os.environ | {shim.variable: str(shim.path)}
+    for scenario in scenarios_in(source):
+        run(*command, scenario, input="", env=environment)
+
+
+def test_shims_under_faults(server, start, platform, checked_environment):
+    urgent = start(platform, "--priority", 1)  # first, so that no device starts under the sanitizer
+    environment = checked_environment(platform)
+    tenant = start(platform, wrapped=False, env=environment, prefix=FIXED_ADDRESSES)
+    checked = [b"__asan_init" in Path(path).read_bytes() for path in our_libraries_in(tenant)]
+    assert checked.count(True) == 2  # the engine and the shim
+    for act in ("threads", "churn", "open-second", "follow-second", "fork"):
+        tenant.do(act)
+    hog(server, urgent)
+    hold(server, tenant)
+    server.kill()
+    tenant.expect()
+    urgent.kill()
+    server.start()
+    server.queue_of(tenant)
+    tenant.do("leave-work").finish()
+    assert tenant.errors == ""
+
+
+def test_the_opencl_layer_under_ordinary_habits(checked_environment, tmp_path):
+    program = tmp_path / "habits"
+    run("cc", "-pthread", "-o", program, ROOT / "benchmarks/yardstick/habits.c", "-lOpenCL")
+    environment = checked_environment("opencl") | {"XSCHED_OPENCL_SLICE": "always"}
+    for case in run(program, "--list").stdout.split():
+        run(*FIXED_ADDRESSES, program, case, env=environment)
+
+
+def test_the_npus_shim_and_driver(server, checked_environment, tmp_path):
+    example = ROOT / "examples" / "npu" / "add_one"
+    xsched("npu", "build", example / "design.py", "--out", tmp_path)
+    flags = xsched("config", "--platform", "npu", "--cflags", "--libs").stdout.split()
+    run("cc", "-o", tmp_path / "host", example / "host.c", *flags)
+    command = [tmp_path / "host", tmp_path / "final.xclbin", tmp_path / "insts.txt"]
+    plain = run(*command)  # which starts the device
+    over_driver = os.environ | preloading(build_backend("npu", "libnpu.so", tmp_path))
+    for environment in (checked_environment("npu"), over_driver):
+        assert run(*FIXED_ADDRESSES, *command, env=environment).stdout == plain.stdout
+    assert any(queue["commands_completed"] for queue in server.request("names")["queues"])
+
+
+def test_the_systolic_driver(start, tmp_path):
+    start("systolic", wrapped=False)  # which starts the device
+    driver = build_backend("systolic", "libsystolic.so", tmp_path)
+    environment = os.environ | preloading(driver)
+    tenant = start("systolic", wrapped=False, env=environment, prefix=FIXED_ADDRESSES)
+    assert our_libraries_in(tenant) == {str(driver)}
+    tenant.do("threads").do("churn").do("leave-work").finish()
+
+
+def test_the_systolic_simulator_on_random_and_damaged_programs(tmp_path):
+    library = build_backend("systolic", "libsystolic_array.so", tmp_path)
+    script = f"""
+import contextlib
+import numpy as np
+from xsched_systolic_sim import SystolicError, _simulator
+from tests.systolic.oracle import random_array, random_case
+
+_simulator.native = _simulator._ffi.dlopen({str(library)!r})
+chance = np.random.default_rng(1)
+for largest in [5] * 100 + [40] * 10:
+    case = random_case(chance, random_array(chance, largest))
+    _simulator.simulate(case)
+    for _ in range(5 if len(case.instructions) else 0):
+        case.instructions[chance.integers(len(case.instructions))] ^= 1 << int(chance.integers(32))
+        with contextlib.suppress(SystolicError):
+            _simulator.simulate(case)
+"""
+    run(*FIXED_ADDRESSES, sys.executable, "-c", script, env=os.environ | preloading(), cwd=ROOT)
