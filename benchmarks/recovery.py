@@ -10,7 +10,7 @@ import sys
 import time
 from statistics import median
 
-from benchmarks.policies import own_server, verdict
+from benchmarks.support import own_server, verdict
 from tests.faults.tenants import crowd, hog, hold
 from tests.support import wait_until
 
@@ -66,15 +66,31 @@ def newcomer():
 def main():
     met = []
     for name, limit_ms, measure in [
-        ("urgent program killed", 100, lambda: neighbour(signal.SIGKILL)),
-        ("urgent program stopped", 300, lambda: neighbour(signal.SIGSTOP)),
-        ("server killed", 1000, lambda: server_fault(signal.SIGKILL)),
-        ("server stopped", 1000, lambda: server_fault(signal.SIGSTOP)),
-        ("new program, server stopped", 1000, newcomer),
+        (
+            "Others run again after the urgent program is killed",
+            100,
+            lambda: neighbour(signal.SIGKILL),
+        ),
+        (
+            "Others run again after the urgent program is stopped",
+            300,
+            lambda: neighbour(signal.SIGSTOP),
+        ),
+        (
+            "A held program runs after the server is killed",
+            1000,
+            lambda: server_fault(signal.SIGKILL),
+        ),
+        (
+            "A held program runs after the server is stopped",
+            1000,
+            lambda: server_fault(signal.SIGSTOP),
+        ),
+        ("A stopped server delays a new program by", 1000, newcomer),
     ]:
         times_ms = list(measure())
         figure = f"{name}: median {median(times_ms):.0f} ms, most {max(times_ms):.0f} ms"
-        met.append(verdict(figure, f"{limit_ms} ms", max(times_ms) <= limit_ms))
+        met.append(verdict(figure, f"at most {limit_ms} ms", max(times_ms) <= limit_ms))
     return not all(met)
 
 
