@@ -52,10 +52,10 @@ void describe_device(cl_device_id handle, Device *device) {
     device->runs_native_kernels =
         ASK(next.clGetDeviceInfo, handle, CL_DEVICE_EXECUTION_CAPABILITIES, runs) &&
         runs & CL_EXEC_NATIVE_KERNEL;
-    device->allows_early_release =
-        ASK(next.clGetDeviceInfo, handle, CL_DEVICE_PLATFORM, platform) &&
-        ASK(next.clGetPlatformInfo, platform, CL_PLATFORM_NAME, name) &&
-        strcmp(name, "Portable Computing Language") == 0;
+    bool named = ASK(next.clGetDeviceInfo, handle, CL_DEVICE_PLATFORM, platform) &&
+                 ASK(next.clGetPlatformInfo, platform, CL_PLATFORM_NAME, name);
+    device->allows_early_release = named && strcmp(name, "Portable Computing Language") == 0;
+    device->is_rusticl = named && strcmp(name, "rusticl") == 0;
     next.clGetDeviceInfo(handle, CL_DEVICE_MAX_COMPUTE_UNITS, sizeof(cl_uint),
                          &device->compute_units, NULL);
     next.clGetDeviceInfo(handle, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof device->max_local,

@@ -88,6 +88,8 @@ static bool add_gate(Enqueue *enqueue) {
         list = enqueue->long_list = malloc((count + 1ull) * sizeof *list);
     if (!list || !(list[count] = next.clCreateUserEvent(enqueue->queue->context, NULL)))
         return false;
+    /* A driver may report nothing of one flush until all of it has run, gated commands too. */
+    next.clFlush(enqueue->queue->handle);
     if (count) memcpy(list, enqueue->wait_list, count * sizeof *list);
     XS_STORE(enqueue->queue->allowance_ns, 0);
     enqueue->batch->gate = list[count];

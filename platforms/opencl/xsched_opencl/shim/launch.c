@@ -138,7 +138,6 @@ static const char *fill_range(Launch *launch, const size_t *offset, const size_t
         range->groups[d] = used ? global[d] / range->local[d] : 1;
         range->offset[d] = used && offset ? offset[d] : 0;
     }
-    if (volume(range->local) > kernel->twin_max_local) return "the work-group is too large";
     if (!can_describe(range, kernel->program->field_bits))
         return "the range or offset is too large";
     return volume(range->groups) > smallest_slice(launch->queue) ? NULL : "too few work-groups";

@@ -219,6 +219,14 @@ static void run_pump(Queue *queue, bool polling) {
     unlock(queue);
 }
 
-void pump(Queue *queue) { run_pump(queue, false); }
+void pump_here(Queue *queue) { run_pump(queue, false); }
+
+/* Rusticl calls back under the event's lock, so there only the monitor may ask about events. */
+void pump(Queue *queue) {
+    if (!queue->device.is_rusticl) return pump_here(queue);
+    lock(queue);
+    if (!queue->closed && queue->engine) xs_engine_rouse(queue->engine);
+    unlock(queue);
+}
 
 void poll_queue(Queue *queue) { run_pump(queue, true); }

@@ -80,6 +80,8 @@ cl_command_queue adopt_queue(cl_command_queue handle) {
     queue->profiling = properties & CL_QUEUE_PROFILING_ENABLE;
     queue->references = 1;
     describe_device(device, &queue->device);
+    /* Rusticl's one thread waits at the first closed gate, so gates must open in order. */
+    if (queue->device.is_rusticl) queue->out_of_order = false;
     if (!queue->device.allows_early_release) XS_STORE(defers_releases, true);
 
     XsEngine *engine = xs_engine_create(&(XsEngineConfig){
@@ -143,7 +145,7 @@ static void *monitor(void *argument) {
     Queue *queue = argument;
     uint64_t polled_ns = 0, retry_us = FASTEST_POLL_US;
     while (!monitor_may_end(queue)) {
-        pump(queue);
+        pump_here(queue);
         bool stragglers = park_stragglers();
         if (xs_now_ns() - polled_ns >= BUSY_POLL_US * XS_US) {
             poll_queue(queue);
@@ -204,8 +206,14 @@ cl_int XReleaseCommandQueue(cl_command_queue handle) {
 
 /* The program may know that its work has ended before any callback tells us. */
 cl_int XFinish(cl_command_queue handle) {
-    cl_int status = next.clFinish(handle);
     Queue *queue = find_queue(handle);
+    /* Rusticl's clFinish shuts out our flushes, and does not wait for what we have flushed. */
+    cl_event all_earlier;
+    if (queue && queue->device.is_rusticl && !next.clEnqueueMarker(handle, &all_earlier)) {
+        next.clWaitForEvents(1, &all_earlier);
+        next.clReleaseEvent(all_earlier);
+    }
+    cl_int status = next.clFinish(handle);
     if (queue) pump(queue);
     return status;
 }

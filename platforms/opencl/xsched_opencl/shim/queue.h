@@ -73,6 +73,8 @@ cl_command_queue queue_of_command_buffer(void *buffer, cl_uint count, cl_command
 /* pump.c */
 /* Retires what has ended and opens the gates that may open. Call it without the lock. */
 void pump(Queue *queue);
+/* The same, but never left to the monitor. */
+void pump_here(Queue *queue);
 /* Looks for what no callback will report. */
 void poll_queue(Queue *queue);
 /* With the lock: appends to what the engine knows, or to what waits for dependencies. */

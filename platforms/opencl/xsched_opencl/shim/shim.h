@@ -42,6 +42,7 @@ typedef struct {
     char key[160];
     bool is_cpu, runs_native_kernels;
     bool allows_early_release; /* of objects, while commands wait on a user event */
+    bool is_rusticl;           /* which waits, and calls back, under its own locks */
     cl_uint compute_units;
     size_t max_local[3];
 } Device;
