@@ -1,0 +1,66 @@
+"""Two more drivers, so that nothing leans on one version of PoCL."""
+
+import contextlib
+import re
+
+import pytest
+
+from tests.clients.support import FETCHED, MARKS, POCL_CACHE, YARDSTICK, require
+from tests.opencl.slices import cases
+from tests.opencl.slices.support import Puppet, assert_same_in_slices
+
+pytestmark = MARKS
+
+HABITS = re.findall(r'\{"([\w-]+)", \w+\}', (YARDSTICK / "habits.c").read_text())
+HANGS_BARE = {("rusticl", "out-of-order-overtake")}
+
+
+def variables_of(driver):
+    """Those that make it the only platform."""
+    if driver == "system":
+        return {}
+    folder = require(FETCHED / driver)
+    if driver == "pocl7":
+        return {"OCL_ICD_VENDORS": folder / "etc/OpenCL/vendors"}
+    (library,) = folder.glob("usr/lib/*/libRusticlOpenCL.so.1")
+    return {"OCL_ICD_VENDORS": library, "RUSTICL_ENABLE": "llvmpipe"}
+
+
+def runs_bare(case, variables):
+    """PoCL 7.1 cannot load some kernels that call one built-in in both arms of a branch."""
+    with Puppet(**variables) as puppet, contextlib.suppress(AssertionError):
+        puppet.build(case.source, case.options)
+        return puppet.launch(case.ranges[0])
+    return False
+
+
+def test_every_habit_is_listed(bare, habits):
+    assert bare(habits, "--list").stdout.split() == HABITS
+
+
+@pytest.mark.parametrize("name", HABITS)
+@pytest.mark.parametrize("driver", ["pocl7", "rusticl"])
+def test_habit(scheduled, assert_passes_as_bare, habits, driver, name):
+    if (driver, name) in HANGS_BARE:
+        pytest.skip("it hangs on the bare driver")
+    assert_passes_as_bare(
+        lambda run: {"exit": not run(habits, name, **variables_of(driver)).status}
+    )
+    if scheduled.slices_always and name == "barrier":
+        assert scheduled.history[-1].total("launches_sliced"), scheduled.history[-1]
+
+
+@pytest.mark.parametrize("first_seed", range(0, 40, 10))
+@pytest.mark.parametrize("driver", ["system", "pocl7", "rusticl"])
+def test_generated_kernels(scheduled, driver, first_seed):
+    """They compute on integers, so the system's driver says what is right for all three."""
+    drawn = map(cases.generated, range(first_seed, first_seed + 10))
+    variables = variables_of(driver) | POCL_CACHE
+    todo = [*(cases.chosen() if first_seed == 0 else []), *drawn]
+    if driver == "pocl7":
+        todo = [case for case in todo if runs_bare(case, variables)]
+    assert len(todo) >= 5
+    variables["XSCHED_OPENCL_SLICE"] = scheduled.mode.slices
+    with Puppet(**POCL_CACHE) as bare, Puppet(scheduled.server, **variables) as puppet:
+        for case in todo:
+            assert_same_in_slices(case, bare, puppet)

@@ -1,0 +1,48 @@
+#!/bin/sh
+# Fetches what tests/clients needs and does not have yet, on Debian 12.
+#
+#   tools/fetch_clients.sh [PYTHON]
+#
+# The two other drivers go under build/clients, so that the machine's first platform stays as it is.
+set -eu
+python=${1:-.venv/bin/python}
+folder=$(cd "$(dirname "$0")/.." && pwd)/build/clients
+mkdir -p "$folder"
+draft=$(mktemp -d "$folder/draft.XXXXXX")
+trap 'rm -rf "$draft"' EXIT
+
+missing=
+# The last three are Rusticl's.
+for package in piglit clblast-tests ffmpeg hashcat clinfo clpeak \
+    libclc-15 libllvmspirvlib15 libclang-cpp15; do
+    dpkg-query -W -f '${Status}' $package 2>/dev/null | grep -q 'ok installed' ||
+        missing="$missing $package"
+done
+if [ -n "$missing" ]; then
+    [ "$(id -u)" = 0 ] && sudo= || sudo=sudo
+    $sudo apt-get update -qq
+    $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
+fi
+
+if [ ! -d "$folder/rusticl" ]; then
+    (cd "$draft" && apt-get download -qq mesa-opencl-icd)
+    dpkg-deb -x "$draft"/mesa-opencl-icd_*.deb "$draft/rusticl"
+    mv "$draft/rusticl" "$folder"
+fi
+
+# The tests must be those of the installed version.
+version=$("$python" -c 'from importlib.metadata import version; print(version("pyopencl"))')
+if [ ! -d "$folder/pyopencl-$version" ]; then
+    "$python" -m pip download -q --no-deps --no-binary pyopencl "pyopencl==$version" -d "$draft"
+    tar -xzf "$draft/pyopencl-$version.tar.gz" -C "$draft" "pyopencl-$version/test"
+    mv "$draft/pyopencl-$version" "$folder"
+fi
+"$python" -c 'import mako' 2>/dev/null || "$python" -m pip install -q mako
+
+if [ ! -e "$folder/pocl7/etc/OpenCL/vendors/pocl.icd" ]; then
+    if ! command -v micromamba >/dev/null; then
+        echo "fetch_clients.sh: PoCL 7.1 comes from conda-forge: install micromamba" >&2
+        exit 1
+    fi
+    micromamba create -q -y -p "$folder/pocl7" -c conda-forge pocl=7.1
+fi
