@@ -40,8 +40,8 @@ class SharePolicy(Policy):
     """Subclasses say what a tenant is, and may add tiers or weights of their own."""
 
     hints = frozenset({"utilization", "timeslice_us"})
-    switch_us = 400
-    """What a switch costs: about one short window."""
+    switch_us = 800
+    """How long a switch takes: the last short window of one tenant, and the first of the next."""
 
     def __init__(self) -> None:
         self._meter = Meter()
