@@ -25,14 +25,15 @@ test-clients: .venv/installed-dev native
 
 test-models: .venv/installed-dev native
 	@tools/require_packages.sh yosys
-	$(PIP) transformers
+	$(PIP) transformers pillow
 	$(BIN)/pytest -m models
 
 soak: .venv/installed-dev native
 	$(BIN)/pytest -m soak
 
 bench: .venv/installed-dev native
-	@tools/require_packages.sh clblast-utils libclblast1
+	@tools/require_packages.sh libclblast1 clpeak
+	$(PIP) transformers
 	$(BIN)/python -m benchmarks
 
 native: .venv/installed
@@ -43,7 +44,7 @@ needs-run:
 
 needs-test: needs-run
 	@tools/require_packages.sh g++ binutils clinfo iverilog sqlite3 libsqlite3-dev \
-		libvulkan-dev libze-dev
+		libvulkan-dev libze-dev xvfb x11-utils
 
 .venv/installed: pyproject.toml | needs-run
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

@@ -11,18 +11,9 @@ mkdir -p "$folder"
 draft=$(mktemp -d "$folder/draft.XXXXXX")
 trap 'rm -rf "$draft"' EXIT
 
-missing=
 # The last three are Rusticl's.
-for package in piglit clblast-tests ffmpeg hashcat clinfo clpeak \
-    libclc-15 libllvmspirvlib15 libclang-cpp15; do
-    dpkg-query -W -f '${Status}' $package 2>/dev/null | grep -q 'ok installed' ||
-        missing="$missing $package"
-done
-if [ -n "$missing" ]; then
-    [ "$(id -u)" = 0 ] && sudo= || sudo=sudo
-    $sudo apt-get update -qq
-    $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
-fi
+"$(dirname "$0")/require_packages.sh" piglit clblast-tests ffmpeg hashcat clinfo clpeak \
+    libclc-15 libllvmspirvlib15 libclang-cpp15
 
 if [ ! -d "$folder/rusticl" ]; then
     (cd "$draft" && apt-get download -qq mesa-opencl-icd)

@@ -27,6 +27,11 @@ STOPS = {  # from, to
 }
 
 
+def follow_if_it_fits(engine, key):
+    command = (key, 1, True)
+    return lib.xs_engine_submit(engine, command) if lib.xs_engine_fits(engine, command) else 0
+
+
 @dataclass(eq=False)
 class Model:
     engine: Any
@@ -94,7 +99,7 @@ class Engines(RuleBasedStateMachine):
     @rule(which=QUEUES, key=st.integers(1, 3))
     def follow(self, which, key):
         queue = self.driven(which)
-        if number := lib.xs_engine_follow(queue.engine, (key, 1, True)):
+        if number := follow_if_it_fits(queue.engine, key):
             assert number == queue.submitted + 1
             queue.launched += queue.launched == queue.submitted
             queue.submitted += 1
@@ -183,7 +188,7 @@ def test_variables_set_the_level_and_bound_windows_by_count(server, monkeypatch)
         assert lib.xs_engine_level(engine) == 2
         for _ in range(4):
             head = lib.xs_engine_submit(engine, (1, 1, False))
-            followers = [lib.xs_engine_follow(engine, (1, 1, True)) for _ in range(3)]
+            followers = [follow_if_it_fits(engine, 1) for _ in range(3)]
             assert followers == [head + 1, head + 2, 0]
         assert lib.xs_engine_next_action(engine).through == 6
         assert lib.xs_engine_next_action(engine).kind == lib.XS_NOTHING

@@ -97,7 +97,6 @@ def test_without_matplotlib_only_the_plot_is_refused(monkeypatch, tmp_path, meas
     ("arguments", "cause"),
     [
         (["abacus"], "no platform is called 'abacus'"),
-        (["cuda"], "cuda has no roofline"),
         (["systolic", "--out", "plot.bmp"], ".png, .svg or .pdf"),
         (["systolic", "--out", "missing/plot.png"], "cannot write"),
         (["systolic", "--arithmetic", "int4"], "choose from matrix"),

@@ -17,7 +17,7 @@ struct XsEngine {
     uint8_t wanted_level_seen;
     bool fixed_level;
     Stop stop;
-    bool blocked, draining, preempted, roused;
+    bool blocked, preempted, roused;
     uint64_t recheck_ns, sleeps_until_ns;
     uint64_t timed_to_ns;      /* the busy time already put down to completed commands */
     uint64_t priority_through; /* the last command that carries the published thread priority */
@@ -49,8 +49,7 @@ static void publish(XsEngine *engine, uint64_t now) {
     XsMember *member = &engine->member;
     XsReport *report = &member->own.report;
     bool ready = has_unfinished(engine) && !report->self_suspended && !engine->blocked;
-    bool busy =
-        has_in_flight(engine) && !engine->blocked && (engine->stop == RUNNING || engine->draining);
+    bool busy = has_in_flight(engine) && !engine->blocked && engine->stop == RUNNING;
     /* Others were held during a short pause, so it is charged; but no command took that time. */
     uint64_t pause = xs_member_set_ready(member, ready, now);
     engine->timed_to_ns += pause;
@@ -153,27 +152,14 @@ XsAction xs_engine_next_action(XsEngine *engine) {
     return action;
 }
 
-static uint64_t submit(XsEngine *engine, XsCommand command) {
+uint64_t xs_engine_submit(XsEngine *engine, XsCommand command) {
+    lock(engine);
     bool first = !has_unfinished(engine);
     int priority = thread_priority;
     uint64_t number = xs_backlog_add(&engine->backlog, command, priority);
     if (number && (first || priority >= engine->member.own.report.thread_priority))
         carry_priority(engine, priority, number);
     if (first) publish(engine, xs_now_ns());
-    return number;
-}
-
-uint64_t xs_engine_submit(XsEngine *engine, XsCommand command) {
-    lock(engine);
-    uint64_t number = submit(engine, command);
-    unlock(engine);
-    return number;
-}
-
-uint64_t xs_engine_follow(XsEngine *engine, XsCommand command) {
-    command.follows = true;
-    lock(engine);
-    uint64_t number = xs_backlog_fits(&engine->backlog, command) ? submit(engine, command) : 0;
     unlock(engine);
     return number;
 }
@@ -299,21 +285,13 @@ void xs_engine_waits_for(XsEngine *engine, XsEngine *other) {
     unlock(engine);
 }
 
-static void set_flag(XsEngine *engine, bool *flag, bool value) {
+void xs_engine_set_blocked(XsEngine *engine, bool blocked) {
     lock(engine);
-    if (*flag != value) {
-        *flag = value;
+    if (engine->blocked != blocked) {
+        engine->blocked = blocked;
         publish(engine, xs_now_ns());
     }
     unlock(engine);
-}
-
-void xs_engine_set_blocked(XsEngine *engine, bool blocked) {
-    set_flag(engine, &engine->blocked, blocked);
-}
-
-void xs_engine_set_draining(XsEngine *engine, bool draining) {
-    set_flag(engine, &engine->draining, draining);
 }
 
 void xs_engine_suspend(XsEngine *engine, bool suspended) {
@@ -341,12 +319,6 @@ int xs_engine_set_level(XsEngine *engine, int level) {
     rouse(engine);
     unlock(engine);
     return level;
-}
-
-void xs_engine_set_depth(XsEngine *engine, int depth) {
-    lock(engine);
-    engine->backlog.depth = XS_MAX(depth, 1);
-    unlock(engine);
 }
 
 void xs_engine_set_limits(XsEngine *engine, uint32_t threshold, uint32_t batch_size) {
@@ -395,7 +367,7 @@ XsEngine *xs_engine_create(const XsEngineConfig *config) {
         engine->preempts_from = XS_MAX(config->preempts_from, 2);
         engine->fixed_level = config->fixed_level;
         engine->backlog.whole_windows = config->whole_windows;
-        xs_engine_set_depth(engine, config->depth);
+        engine->backlog.depth = XS_MAX(config->depth, 1);
         xs_engine_set_limits(engine, xs_setting("XSCHED_AUTO_XQUEUE_THRESHOLD", 1, 1 << 20, 0),
                              xs_setting("XSCHED_AUTO_XQUEUE_BATCH_SIZE", 1, 1 << 20, 0));
 

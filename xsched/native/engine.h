@@ -84,8 +84,6 @@ void xs_engine_rouse(XsEngine *engine);
 
 /* Whether `command` may follow the last one submitted without overfilling its window. */
 bool xs_engine_fits(XsEngine *engine, XsCommand command);
-/* Submits `command` as a follower if it fits, and otherwise returns 0. */
-uint64_t xs_engine_follow(XsEngine *engine, XsCommand command);
 /* Whether `command`, submitted now, would be launched at once. */
 bool xs_engine_would_launch(XsEngine *engine, XsCommand command);
 /* The same, as a time: 0 if not, else how much may be launched after it without asking again. */
@@ -101,8 +99,6 @@ bool xs_engine_contested(XsEngine *engine);
 void xs_engine_waits_for(XsEngine *engine, XsEngine *other);
 /* What was launched is stuck behind something outside the queue: it is neither ready nor busy. */
 void xs_engine_set_blocked(XsEngine *engine, bool blocked);
-/* Though deactivated, the piece that had begun is still running, and is timed and charged. */
-void xs_engine_set_draining(XsEngine *engine, bool draining);
 
 /* ---- Control ---- */
 
@@ -113,7 +109,6 @@ uint64_t xs_engine_drop(XsEngine *engine);
 /* Returns the level asked for, or the best that the device has. */
 int xs_engine_set_level(XsEngine *engine, int level);
 int xs_engine_level(XsEngine *engine);
-void xs_engine_set_depth(XsEngine *engine, int depth);
 /* Bounds by count what is otherwise bounded by time: the commands in flight, and in one window.
  * 0 goes back to time. */
 void xs_engine_set_limits(XsEngine *engine, uint32_t threshold, uint32_t batch_size);
