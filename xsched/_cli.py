@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from xsched import _plugins
 from xsched._errors import XschedError
-from xsched._terminal import print_any_text, warn
+from xsched._terminal import encode_stdout, warn
 
 
 class _Parser(argparse.ArgumentParser):
@@ -64,7 +64,7 @@ def _dispatch(arguments: Sequence[str]) -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    print_any_text()
+    encode_stdout("backslashreplace")
     try:
         return _dispatch(sys.argv[1:] if arguments is None else arguments)
     except KeyboardInterrupt:

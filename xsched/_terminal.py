@@ -1,25 +1,14 @@
 """Output for people. Other programs' names pass through here, so nothing in them takes effect."""
 
-import codecs
 import contextlib
 import io
 import sys
 from collections.abc import Iterable, Sequence
 
 
-def _substitute(error: UnicodeError) -> tuple[str | bytes, int]:
-    """A path's undecodable bytes go out as they came. Anything else is escaped."""
-    try:
-        return codecs.lookup_error("surrogateescape")(error)
-    except UnicodeError:
-        return codecs.lookup_error("backslashreplace")(error)
-
-
-def print_any_text(encoding: str | None = None) -> None:
-    """From now on, no character makes printing fail, whatever the locale."""
-    codecs.register_error("xsched", _substitute)
+def encode_stdout(errors: str, encoding: str | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding=encoding, errors="xsched")
+        sys.stdout.reconfigure(encoding=encoding, errors=errors)
 
 
 def printable(text: object) -> str:

@@ -21,7 +21,8 @@ def pytest_collection_modifyitems(config, items):
     def is_left_out(item):
         if getattr(item, "originalname", None) not in SUITES:
             return False
-        return zlib.crc32(item.callspec.params["name"].encode()) % 100 >= SAMPLE
+        name = str(item.callspec.params["name"])  # a placeholder, if the suite is not installed
+        return zlib.crc32(name.encode()) % 100 >= SAMPLE
 
     config.hook.pytest_deselected(items=list(filter(is_left_out, items)))
     items[:] = [item for item in items if not is_left_out(item)]
@@ -53,18 +54,8 @@ def scheduled(request, bare, tmp_path_factory):
             stack.callback(server.kill)
             if mode.has_rival:
                 cltask = compile_yardstick("cltask", tmp_path_factory.mktemp("rival"))
-                command = [
-                    XSCHED,
-                    "run",
-                    "--priority=1",
-                    "--",
-                    cltask,
-                    "2",
-                    "128",
-                    "100",
-                    "1e6",
-                    "p",
-                ]
+                shape = ["2", "128", "100", "1e6", "p"]
+                command = [XSCHED, "run", "--priority=1", "--", cltask, *shape]
                 rival = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE))
                 stack.callback(rival.kill)
                 assert rival.stdout.readline() == b"ready\n"

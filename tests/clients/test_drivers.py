@@ -54,6 +54,8 @@ def test_habit(scheduled, assert_passes_as_bare, habits, driver, name):
 @pytest.mark.parametrize("driver", ["system", "pocl7", "rusticl"])
 def test_generated_kernels(scheduled, driver, first_seed):
     """They compute on integers, so the system's driver says what is right for all three."""
+    if driver == "rusticl" and not scheduled.slices_always:
+        pytest.skip("llvmpipe cuts loops short, so a small range can't be made long enough")
     drawn = map(cases.generated, range(first_seed, first_seed + 10))
     variables = variables_of(driver) | POCL_CACHE
     todo = [*(cases.chosen() if first_seed == 0 else []), *drawn]

@@ -8,6 +8,7 @@ import argparse
 
 from xsched import _plugins
 from xsched._errors import XschedError
+from xsched._terminal import encode_stdout
 from xsched.build import INCLUDE_FOLDER, LIBRARY
 from xsched.ports import link_flags
 
@@ -29,5 +30,6 @@ def run(options: argparse.Namespace) -> int:
             raise XschedError(f"{platform.name} is unavailable: {why}")
         cflags += platform.compile_flags()
         libs = [*platform.link_flags(), *libs]
+    encode_stdout("surrogateescape")  # paths go out as they came
     print(*(cflags if options.cflags else ()), *(libs if options.libs else ()))
     return 0

@@ -19,6 +19,7 @@ from xsched._environment import find_shims, shim_variables
 from xsched._errors import XschedError
 from xsched._paths import socket_path
 from xsched._platform import Shim
+from xsched._terminal import encode_stdout
 from xsched.build import LIBRARY
 
 
@@ -38,6 +39,7 @@ def run(options: argparse.Namespace) -> int:
     if options.bundle:
         del variables["XSCHED_PYTHON"]
     variables |= {"XSCHED_SOCKET": str(socket_path()), **program_variables(options)}
+    encode_stdout("surrogateescape")  # paths go out as they came
     for name, value in variables.items():
         print(f"{'export ' if options.export else ''}{name}={shlex.quote(value)}")
     return 0

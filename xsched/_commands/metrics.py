@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from xsched._client import NoServerError, request
-from xsched._terminal import print_any_text, printable
+from xsched._terminal import encode_stdout, printable
 
 _Sample = tuple[Mapping[str, object], object]
 
@@ -42,7 +42,7 @@ def run(options: argparse.Namespace) -> int:
         status, queues = request("status"), request("list")["queues"]
     except NoServerError:
         status, queues = {}, []
-    print_any_text("utf-8")  # the format's own, whatever the locale
+    encode_stdout("strict", "utf-8")  # the format's own, whatever the locale
     print(*_lines(status, queues), sep="\n")
     return 0
 

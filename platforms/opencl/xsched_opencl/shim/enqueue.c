@@ -1,22 +1,37 @@
 /* What happens around each of the driver's enqueue calls. */
 #include "queue.h"
 
+enum { MAX_SPENT_EVENTS = 256 };
+
 XsCommand sized_command(uint64_t kind, uint64_t units) {
     return (XsCommand){kind * 67 + __builtin_clzll(units | 1), units, false};
 }
 
 uint64_t volume(const size_t *region) { return region ? region[0] * region[1] * region[2] : 1; }
 
-static bool add_event(Events *events, cl_event event) {
+static bool keep_event(Events *events, cl_event event) {
     if (events->count == events->capacity) {
-        size_t capacity = XS_MAX(2 * events->capacity, 2);
+        size_t capacity = XS_MAX(4 * events->capacity, 4);
         cl_event *grown = realloc(events->events, capacity * sizeof *grown);
         if (!grown) return false;
         *events = (Events){grown, events->count, capacity};
     }
-    next.clRetainEvent(event);
     events->events[events->count++] = event;
     return true;
+}
+
+static bool add_event(Events *events, cl_event event) {
+    if (!keep_event(events, event)) return false;
+    next.clRetainEvent(event);
+    return true;
+}
+
+void release_spent_events(Queue *queue) {
+    if (pthread_mutex_trylock(&queue->enqueuing) != 0) return;
+    Events spent = queue->spent;
+    queue->spent = (Events){0};
+    pthread_mutex_unlock(&queue->enqueuing);
+    release_events(&spent);
 }
 
 /* Adds the events that could keep a command from running when its turn comes. False if the list
@@ -73,12 +88,13 @@ static bool needs_gate(Queue *queue, XsCommand command) {
     return !allowance;
 }
 
-/* Asking the engine about each of a stream of tiny commands would slow it by a tenth. */
+/* Asking the engine about each of a stream of tiny commands would slow it by a tenth. If this
+ * undoes the pump's clearing, the pump clears it again when this command ends. */
 static bool goes_on_allowance(Queue *queue, uint64_t ns) {
     uint64_t allowance = XS_LOAD(queue->allowance_ns);
-    return ns && ns < allowance &&
-           __atomic_compare_exchange_n(&queue->allowance_ns, &allowance, allowance - ns, false,
-                                       __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+    if (!ns || ns >= allowance) return false;
+    XS_STORE(queue->allowance_ns, allowance - ns);
+    return true;
 }
 
 static bool add_gate(Enqueue *enqueue) {
@@ -206,9 +222,11 @@ cl_int end_enqueue(Enqueue *enqueue, cl_int status, cl_bool blocking, cl_event *
     pthread_mutex_lock(&queue->lock);
     cl_event unneeded = record(queue, enqueue->batch, enqueue->command, enqueue->event, &must_pump);
     pthread_mutex_unlock(&queue->lock);
+    if (unneeded && !keep_event(&queue->spent, unneeded)) next.clReleaseEvent(unneeded);
+    bool must_release = blocking || queue->spent.count >= MAX_SPENT_EVENTS;
     pthread_mutex_unlock(&queue->enqueuing);
     if (must_pump) pump(queue);
-    if (unneeded) next.clReleaseEvent(unneeded);
+    if (must_release) release_spent_events(queue);
 
     if (!blocking) return CL_SUCCESS;
     status = next.clWaitForEvents(1, &enqueue->event);

@@ -127,6 +127,7 @@ static bool monitor_may_end(Queue *queue) {
     pthread_mutex_unlock(&queues.lock);
     if (closed && queue->owes_release) {
         release_events(&queue->fences);
+        release_spent_events(queue);
         release_after_gates((Release)next.clReleaseCommandQueue, queue->handle);
     }
     return closed;
@@ -149,6 +150,7 @@ static void *monitor(void *argument) {
         bool stragglers = park_stragglers();
         if (xs_now_ns() - polled_ns >= BUSY_POLL_US * XS_US) {
             poll_queue(queue);
+            release_spent_events(queue);
             if (xs_engine_level(queue->engine) == 3) find_workers(queue);
             polled_ns = xs_now_ns();
         }
@@ -189,6 +191,7 @@ cl_int XRetainCommandQueue(cl_command_queue handle) {
 cl_int XReleaseCommandQueue(cl_command_queue handle) {
     Queue *queue = map_find(&queues, handle);
     if (!queue) return next.clReleaseCommandQueue(handle);
+    release_spent_events(queue);
     pump(queue);
     pthread_mutex_lock(&queues.lock);
     bool was_last = queue->references && --queue->references == 0;
@@ -207,6 +210,7 @@ cl_int XReleaseCommandQueue(cl_command_queue handle) {
 /* The program may know that its work has ended before any callback tells us. */
 cl_int XFinish(cl_command_queue handle) {
     Queue *queue = find_queue(handle);
+    if (queue) release_spent_events(queue);
     /* Rusticl's clFinish shuts out our flushes, and does not wait for what we have flushed. */
     cl_event all_earlier;
     if (queue && queue->device.is_rusticl && !next.clEnqueueMarker(handle, &all_earlier)) {

@@ -46,6 +46,8 @@ struct Queue {
     /* Keeps our order the driver's. Held across a driver's enqueue, and taken by no callback. */
     pthread_mutex_t enqueuing;
     Events fences; /* what markers and barriers make later commands wait for */
+    /* No longer needed. Releasing each at once would contend with the worker that is running it. */
+    Events spent;
 
     uint64_t allowance_ns; /* what may be launched without asking the engine; the pump clears it */
     uint64_t short_launches;
@@ -101,6 +103,7 @@ bool begin_enqueue(Enqueue *enqueue, Queue *queue, XsCommand command, uint64_t e
                    cl_uint wait_count, const cl_event *wait_list);
 /* Returns the call's status, which for a blocking call is that of its wait. */
 cl_int end_enqueue(Enqueue *enqueue, cl_int status, cl_bool blocking, cl_event *event);
+void release_spent_events(Queue *queue);
 /* The key for commands of one kind and about one size. */
 XsCommand sized_command(uint64_t kind, uint64_t units);
 uint64_t volume(const size_t *region);
