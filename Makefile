@@ -11,7 +11,7 @@ demo: .venv/installed native
 	$(BIN)/xsched demo
 
 test: lint
-	XSCHED_CFLAGS=-Werror $(BIN)/pytest
+	XSCHED_CFLAGS=-Werror $(BIN)/pytest --numprocesses=3 --dist=loadfile
 
 lint: .venv/installed-dev native
 	$(BIN)/ruff check
@@ -36,8 +36,10 @@ bench: .venv/installed-dev native
 	$(PIP) transformers
 	$(BIN)/python -m benchmarks
 
+# The byte code is for where PYTHONDONTWRITEBYTECODE would make every start compile it again.
 native: .venv/installed
 	@CFLAGS=-Werror $(BIN)/python tools/build_native.py
+	@$(BIN)/python -m compileall -q xsched platforms backends tools/autogen
 
 needs-run:
 	@tools/require_packages.sh gcc libc6-dev python3-venv pocl-opencl-icd ocl-icd-opencl-dev

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import functools
+import pkgutil
 from collections.abc import Mapping
-from importlib.metadata import entry_points
 from typing import Any, TypeVar
 
 import pluggy
 
 from xsched import _hooks
 from xsched._command import Command
+from xsched._entry_points import entry_points
 from xsched._errors import XschedError
 from xsched._platform import Platform
 from xsched._policy import Policy
@@ -33,11 +34,11 @@ def plugin_manager() -> pluggy.PluginManager:
     manager = pluggy.PluginManager("xsched")
     manager.add_hookspecs(_hooks)
     # Ours come first, so that a clash of names is the stranger's.
-    points = entry_points(group="xsched")
-    for point in sorted(points, key=lambda point: not point.value.startswith("xsched.")):
-        name = point.name if not manager.has_plugin(point.name) else point.value
+    points = sorted(entry_points("xsched"), key=lambda point: not point[1].startswith("xsched."))
+    for wanted_name, target in points:
+        name = target if manager.has_plugin(wanted_name) else wanted_name
         try:
-            manager.register(point.load(), name)
+            manager.register(pkgutil.resolve_name(target if ":" in target else f"{target}:"), name)
             manager.check_pending()
         except Exception as error:
             manager.set_blocked(name)

@@ -1,8 +1,10 @@
 import json
+from importlib import metadata
 
 import pytest
 
 from tests.support import xsched
+from xsched._entry_points import entry_points
 
 GOOD = """
 import xsched
@@ -67,3 +69,15 @@ def test_a_broken_plugin_is_named_and_the_others_go_on(install, source, cause):
     assert result.stderr.startswith("xsched: skipping the plugin broken: ")
     assert cause in result.stderr
     assert result.stderr.count("\n") == 1
+
+
+def test_entry_points_are_read_as_the_standard_library_reads_them(tmp_path, monkeypatch):
+    text = "[a]\nx = y\n[xsched]\r\n# not = this\r\n\r\n my one=a.b:C.d [extra]\r\n[b]\nz = y"
+    for folder, name in [("first", "twice-2.dist-info"), ("second", "Twice-1.dist-info")]:
+        (info := tmp_path / folder / name).mkdir(parents=True)
+        (info / "entry_points.txt").write_text(text.replace("my", folder))
+        monkeypatch.syspath_prepend(info.parent)
+    assert ("second one", "a.b:C.d") in entry_points("xsched")
+    for group in ("xsched", "console_scripts", "pytest11"):
+        expected = metadata.entry_points(group=group)
+        assert sorted(entry_points(group)) == sorted((p.name, p.value.split()[0]) for p in expected)

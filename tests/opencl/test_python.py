@@ -23,6 +23,7 @@ with xsched.priority(5):
     urgent = scale(queue, (256,), None, buffer, np.int32(2))
 urgent.wait()
 print("urgent request done", flush=True)
+input()
 scale(queue, (256,), None, buffer, np.int32(3))
 cl.enqueue_copy(queue, numbers, buffer)
 print(numbers[255], flush=True)
@@ -49,6 +50,8 @@ def test_one_request_of_a_service_can_be_urgent(server, start, spawn):
     middle = hog(server, start("opencl", "--priority", 1))
     print(file=service.stdin, flush=True)
     assert service.stdout.readline() == "urgent request done\n"
+    server.queue_of(service, state="idle", priority=0)
+    print(file=service.stdin, flush=True)
     server.queue_of(service, state="waiting", priority=0)
     middle.kill()
     assert service.stdout.readline() == f"{255 * 6}\n"

@@ -22,6 +22,7 @@ if obstacle := runpy.run_path(TWO_NODES)["why_not_isolated"]():
 @pytest.mark.timeout(600)
 def test_everything_inside_the_cluster(monkeypatch):
     monkeypatch.setenv("RAY_health_check_period_ms", "300")  # to notice a lost node sooner
+    monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)
     inside = Path(__file__).with_name("inside_cluster.py")
     tests = [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", inside]
     output = run(sys.executable, TWO_NODES, *tests, cwd=ROOT, timeout=580).stdout

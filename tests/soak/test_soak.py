@@ -117,6 +117,7 @@ class Soak:
 
 
 def soak(server, seconds, seed):
+    """Returns the sizes in memory half-way through, and at the end."""
     print(f"seed {seed}")
     with crowd() as start:
         world = Soak(server, start, seed)
@@ -127,7 +128,6 @@ def soak(server, seconds, seed):
         world.run(seconds * 0.5, world.stop_server)
         after = world.memory()
         print(f"bytes in the server and the veterans: {before}, then {after}")
-        assert after == pytest.approx(before, abs=2_000_000)
 
         everyone = world.veterans + world.others
         pids = sorted(tenant.pid for tenant in everyone)
@@ -136,13 +136,16 @@ def soak(server, seconds, seed):
             tenant.rest()
             tenant.finish()
         assert not server.request("status")["counts"].get("policy_failures")
+    return before, after
 
 
 def test_a_short_soak(server):
+    """Too short to judge memory: the driver may still be compiling."""
     soak(server, seconds=6, seed=1)
 
 
 @pytest.mark.soak
 @pytest.mark.timeout(SECONDS + 300)
 def test_a_long_soak(server):
-    soak(server, SECONDS, SEED)
+    before, after = soak(server, SECONDS, SEED)
+    assert after == pytest.approx(before, abs=2_000_000)

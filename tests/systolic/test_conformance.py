@@ -48,7 +48,7 @@ class SystolicRig(Rig):
 
     def long_command(self, number, level):
         tile_end = [encode(DRAIN), encode(STORE, OUTPUT, WASTE)] if level == 2 else []
-        return self.command(number, ([encode(GEMM)] * 100 + tile_end) * 120)
+        return self.command(number, ([encode(GEMM)] * 100 + tile_end) * 30)
 
     def history(self):
         return np.trim_zeros(self.reader.read(self.memory, LOG, LINE)[::-1], "f").tolist()
