@@ -8,7 +8,7 @@ from tests.faults.tenants import hog
 from tests.support import XSCHED, run, xsched
 
 SETUP = """
-import sys, numpy as np, pyopencl as cl, xsched
+import select, sys, numpy as np, pyopencl as cl, xsched
 context = cl.create_some_context(interactive=False)
 queue = cl.CommandQueue(context)
 source = "kernel void scale(global int *x, int by) { x[get_global_id(0)] *= by; }"
@@ -23,7 +23,8 @@ with xsched.priority(5):
     urgent = scale(queue, (256,), None, buffer, np.int32(2))
 urgent.wait()
 print("urgent request done", flush=True)
-input()
+while not select.select([sys.stdin], [], [], 0)[0]:  # until the server has taken the priority back
+    scale(queue, (256,), None, buffer, np.int32(1)).wait()
 scale(queue, (256,), None, buffer, np.int32(3))
 cl.enqueue_copy(queue, numbers, buffer)
 print(numbers[255], flush=True)
@@ -50,9 +51,8 @@ def test_one_request_of_a_service_can_be_urgent(server, start, spawn):
     middle = hog(server, start("opencl", "--priority", 1))
     print(file=service.stdin, flush=True)
     assert service.stdout.readline() == "urgent request done\n"
-    server.queue_of(service, state="idle", priority=0)
-    print(file=service.stdin, flush=True)
     server.queue_of(service, state="waiting", priority=0)
+    print(file=service.stdin, flush=True)
     middle.kill()
     assert service.stdout.readline() == f"{255 * 6}\n"
 
