@@ -1,5 +1,6 @@
 """What a lone OpenCL program pays for running under xsched."""
 
+import argparse
 import os
 import shlex
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.support import CLTASK, cpu_seconds, own_server, verdict, yardstick
+from benchmarks.yardstick import contend
 from tests.support import XSCHED, run, xsched
 
 LIMITS = {
@@ -23,10 +25,23 @@ LIMITS = {
 WRAPPER = [XSCHED, "run", "--"]
 
 
-def slowdowns():
+def slowdown_with_pauses(cltask, shape):
+    """With a rest after each turn, no task runs on into the other program's."""
+    options = argparse.Namespace(seconds=36, events=False, ignore_exit=False, binary=cltask)
+    bare = contend.Tenant(options, shape, "b---", 200, "")
+    wrapped = contend.Tenant(options, shape, "--b-", 200, shlex.join(WRAPPER))
+    return contend.ratio(wrapped.durations()[2], bare.durations()[0], median)
+
+
+def slowdowns(cltask):
     for workload, limit in LIMITS.items():
         found = yardstick("overhead", *workload.split(), "--wrap", shlex.join(WRAPPER))["slowdown"]
         yield verdict(f"slowdown of `{workload}`: {found:.3f}", limit, found <= limit)
+        if workload in ("short", "long", "solid"):
+            paused = slowdown_with_pauses(cltask, contend.WORKLOADS[workload])
+            yield verdict(
+                f"slowdown of `{workload}`, with pauses: {paused:.3f}", limit, paused <= limit
+            )
 
 
 def seconds_for(*command, **options):
@@ -94,5 +109,5 @@ if __name__ == "__main__":
     with own_server() as server, tempfile.TemporaryDirectory() as folder:
         cltask = f"{folder}/cltask"
         run("cc", "-O2", "-o", cltask, CLTASK, "-lOpenCL")
-        met = [*slowdowns(), *start_up(cltask), *memory(cltask, server), *idle(server)]
+        met = [*slowdowns(cltask), *start_up(cltask), *memory(cltask, server), *idle(server)]
     sys.exit(not all(met))

@@ -12,6 +12,7 @@ from xsched_sim_transport._protocol import Preemption
 
 # How long a request may wait while a job is being computed.
 _SLICE_S = 300e-6
+_LONE_SLICE_S = 1200e-6  # with one queue there is no rival to wait, and each slice has a cost
 _KEPT_FAILURES = 4096
 
 
@@ -175,7 +176,8 @@ class Timeline:
         if progress.outcome is not Outcome.RUNNING:
             tenant.leaving = progress
         elif cycles == queue.slice_cycles:
-            growth = _SLICE_S / max(time.perf_counter() - began, _SLICE_S / 2)
+            slice_s = _SLICE_S if len(self._turns) > 1 else _LONE_SLICE_S
+            growth = slice_s / max(time.perf_counter() - began, slice_s / 2)
             queue.slice_cycles = max(16, int(cycles * max(growth, 0.25)))
 
     @staticmethod
