@@ -1,5 +1,6 @@
 import contextlib
 import os
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -37,6 +38,8 @@ def isolation():
     """Keeps tests away from the user's own server, cache and devices."""
     from xsched_sim_transport import stop_devices
 
+    # A shell starts its background jobs with this ignored, and our children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.MonkeyPatch.context() as patch:
         for name in set(os.environ) - {"XSCHED_REFERENCE_DIR", "XSCHED_CFLAGS"}:
             if name.startswith("XSCHED_"):

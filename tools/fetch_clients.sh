@@ -28,7 +28,6 @@ if [ ! -d "$folder/pyopencl-$version" ]; then
     tar -xzf "$draft/pyopencl-$version.tar.gz" -C "$draft" "pyopencl-$version/test"
     mv "$draft/pyopencl-$version" "$folder"
 fi
-"$python" -c 'import mako' 2>/dev/null || "$python" -m pip install -q mako
 
 if [ ! -e "$folder/pocl7/etc/OpenCL/vendors/pocl.icd" ]; then
     if ! command -v micromamba >/dev/null; then

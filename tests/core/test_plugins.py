@@ -4,6 +4,7 @@ from importlib import metadata
 import pytest
 
 from tests.support import xsched
+from xsched import HwCommand, HwQueue, _plugins
 from xsched._entry_points import entry_points
 
 GOOD = """
@@ -81,3 +82,10 @@ def test_entry_points_are_read_as_the_standard_library_reads_them(tmp_path, monk
     for group in ("xsched", "console_scripts", "pytest11"):
         expected = metadata.entry_points(group=group)
         assert sorted(entry_points(group)) == sorted((p.name, p.value.split()[0]) for p in expected)
+
+
+@pytest.mark.parametrize("name", ["opencl", "systolic", "npu"])
+def test_each_platform_s_hook_gives_its_python_classes(name):
+    queue, command = _plugins.platforms()[name].hw_classes()
+    assert issubclass(queue, HwQueue) and issubclass(command, HwCommand)
+    assert queue.platform == name and not queue.__abstractmethods__

@@ -28,7 +28,7 @@ def shell(socket_path, tmp_path):
     for name, source in {"serve": "silence", "train": "silence", "infer": "/dev/null"}.items():
         (tmp_path / name).write_text(f"#!/bin/sh\nexec {build('opencl')} <> {source} > /dev/null\n")
         (tmp_path / name).chmod(0o755)
-    cleanup = "trap 'jobs -p | xargs -r kill; wait' EXIT\n"
+    cleanup = "trap 'for job in $(jobs -p); do kill $job; done; wait' EXIT\n"
     return lambda *parts: run("bash", "-ec", "".join([cleanup, *parts]), cwd=tmp_path)
 
 

@@ -19,6 +19,11 @@ if obstacle := runpy.run_path(TWO_NODES)["why_not_isolated"]():
     pytest.skip(obstacle, allow_module_level=True)
 
 
+@pytest.fixture(autouse=True)
+def workers_that_other_tests_cannot_starve(monkeypatch):
+    monkeypatch.setenv("RAY_worker_niceness", "0")
+
+
 @pytest.mark.timeout(600)
 def test_everything_inside_the_cluster(monkeypatch):
     monkeypatch.setenv("RAY_health_check_period_ms", "300")  # to notice a lost node sooner

@@ -83,8 +83,8 @@ def generate(folder: Path, include_folder: Path, loader: Path | None) -> list[Pa
         "enqueues": enqueues,
         "creators": creators,
         "extensions": [function for function in wrapped if function not in core],
-        "wrappers": {f.name: f"wrap_{f.name}" for f in wrapped if f in core}
-        | {f.name: f"X{f.name[2:]}" for f in handled},
+        "wrappers": [(f, f"wrap_{f.name}") for f in wrapped]
+        + [(f, f"X{f.name[2:]}") for f in handled],
         "prelude": (SHIM / "prelude.cl").read_text(),
     }
     outputs = ["handlers.h", "prelude.h", "entry.c"]
