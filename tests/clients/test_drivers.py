@@ -27,10 +27,11 @@ def variables_of(driver):
 
 
 def runs_bare(case, variables):
-    """PoCL 7.1 cannot load some kernels that call one built-in in both arms of a branch."""
+    """PoCL 7.1 cannot load some kernels that call one built-in in both arms of a branch. Others it
+    miscompiles, so that their result depends on the rounds of idle work."""
     with Puppet(**variables) as puppet, contextlib.suppress(AssertionError):
         puppet.build(case.source, case.options)
-        return puppet.launch(case.ranges[0])
+        return puppet.launch(case.ranges[0]) == puppet.launch(case.ranges[0], rounds=1)
     return False
 
 
