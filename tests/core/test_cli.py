@@ -16,9 +16,10 @@ def test_the_program_keeps_its_pid_streams_and_status(server, spawn):
 
 
 def test_the_program_gets_no_signal_setting_locale_or_descriptor_of_ours(socket_path):
-    probe = ["sh", "-c", "grep -E 'SigIgn|SigBlk' /proc/$$/status; ls /proc/$$/fd; echo $LC_CTYPE"]
+    signals = ["grep", "-E", "SigIgn|SigBlk", "/proc/self/status"]  # a shell changes its own mask
     plain = {name: value for name, value in os.environ.items() if not name.startswith(("LC", "LA"))}
-    assert xsched("run", "--", *probe, env=plain).stdout == run(*probe, env=plain).stdout
+    for probe in signals, ["ls", "/proc/self/fd"], ["sh", "-c", "echo $LC_CTYPE"]:
+        assert xsched("run", "--", *probe, env=plain).stdout == run(*probe, env=plain).stdout
 
 
 def test_a_missing_program_gives_127(server):
