@@ -77,7 +77,8 @@ class XQueue:
     def submit(self, command: HwCommand) -> Future[None]:
         """Queue a command and return at once. The future ends when the command has."""
         future: Future[None] = Future()
-        description = {"key": hash(command.kind) % 2**64, "units": command.units}
+        # Every field: cffi leaves the others of a struct that it passes by value uninitialized.
+        description = {"key": hash(command.kind) % 2**64, "units": command.units, "follows": False}
         with self._changed:
             if not self._call(lib.xs_engine_submit, description):
                 raise MemoryError

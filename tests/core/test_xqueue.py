@@ -6,6 +6,7 @@ import xsched
 from tests.core.device import Queue, Step, occupy, wait_until_held
 from tests.support import wait_until
 from xsched import XQueue, XQueueState, XschedError
+from xsched._native import lib
 
 
 @pytest.fixture
@@ -177,3 +178,15 @@ def test_mistakes_are_named(make, log):
     xqueue.close()
     with pytest.raises(XschedError, match="closed"):
         xqueue.submit(Step(log, "late"))
+
+
+def test_a_command_is_launched_whatever_an_earlier_call_left_in_memory(make, log):
+    xqueue = make()
+    xqueue.suspend()
+    for number in range(20):
+        # cffi reuses this call's argument buffer for the next, without clearing it.
+        lib.xs_engine_estimate_ns(xqueue._engine, {"key": 0, "units": 1, "follows": True})
+        xqueue.submit(Step(log, number))
+    xqueue.resume()
+    xqueue.wait_all(timeout=30)
+    assert log == list(range(20))
