@@ -6,7 +6,7 @@ import xsched
 from tests.core.device import Queue, Step, occupy, wait_until_held
 from tests.support import wait_until
 from xsched import XQueue, XQueueState, XschedError
-from xsched._native import lib
+from xsched._native import ffi, lib
 
 
 @pytest.fixture
@@ -180,13 +180,11 @@ def test_mistakes_are_named(make, log):
         xqueue.submit(Step(log, "late"))
 
 
-def test_a_command_is_launched_whatever_an_earlier_call_left_in_memory(make, log):
-    xqueue = make()
-    xqueue.suspend()
-    for number in range(20):
-        # cffi reuses this call's argument buffer for the next, without clearing it.
-        lib.xs_engine_estimate_ns(xqueue._engine, {"key": 0, "units": 1, "follows": True})
-        xqueue.submit(Step(log, number))
-    xqueue.resume()
-    xqueue.wait_all(timeout=30)
-    assert log == list(range(20))
+def test_the_engine_is_given_every_field_of_a_command(make, log, monkeypatch):
+    """cffi would fill a missing one with whatever was in memory."""
+    xqueue, calls = make(), []
+    real = xqueue._call
+    monkeypatch.setattr(xqueue, "_call", lambda *call: calls.append(call) or real(*call))
+    xqueue.submit(Step(log, "step"))
+    (given,) = [call[1] for call in calls if call[0] == lib.xs_engine_submit]
+    assert given.keys() == dict(ffi.typeof("XsCommand").fields).keys()
