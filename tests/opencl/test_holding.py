@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -88,6 +89,22 @@ def test_a_program_that_brings_its_own_loader_is_scheduled(server, compile_c, la
     assert expected > 0
     assert queues_taken(compile_c(habits, f"-Wl,-rpath,{layerless.parent}"), "marker") == expected
     assert queues_taken(compile_c(habits), "marker", XSCHED_OPENCL_LIB=str(layerless)) == expected
+
+
+def test_a_loader_that_arrives_unseen_is_named_with_the_cure(server, tmp_path):
+    """PyOpenCL's loader reads OCL_ICD_FILENAMES, as vendors' do and Debian's does not."""
+    (own,) = (Path(find_spec("pyopencl").origin).parent / ".libs").glob("libOpenCL*")
+    loader = tmp_path / "libOpenCL.so.1"
+    loader.write_bytes(own.read_bytes().replace(b"OPENCL_LAYER", b"OPENCL_OTHER"))
+
+    def said(loader, **variables):
+        command = ["--verbose", "--", sys.executable, "-c", ONE_QUEUE, loader]
+        (line,) = xsched("run", *command, env=os.environ | variables).stderr.splitlines()
+        return line
+
+    assert said(loader).endswith(f"takes no layers: set XSCHED_OPENCL_LIB={loader}")
+    assert "scheduling opencl queue" in said(loader, XSCHED_OPENCL_LIB=str(loader))
+    assert "scheduling opencl queue" in said(own)
 
 
 def test_clinfo_sees_the_same_devices(server):

@@ -92,7 +92,7 @@ def generate(folder: Path, include_folder: Path, loader: Path | None) -> list[Pa
         library = autogen.read_library(loader)
         values |= {"library": library, "exported": [f for f in core if f.name in library.functions]}
         outputs += ["preload.c", "preload.map"]
-        sources.remove(SHIM / "layer.c")
+        sources = [path for path in sources if path.name not in ("layer.c", "witness.c")]
     for output in outputs:
         (folder / output).write_text(autogen.render(SHIM / f"{output}.j2", **values))
     return [*sources, *(folder / output for output in outputs if output.endswith(".c"))]

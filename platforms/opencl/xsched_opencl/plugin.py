@@ -27,7 +27,8 @@ class OpenCL(Platform):
         from xsched_opencl._shim import build_shim
 
         # Always the layer, for the loaders that programs carry with them, as PyOpenCL does.
-        shims = [Shim("OPENCL_LAYERS", build_shim())]
+        layer = build_shim()
+        shims = [Shim("OPENCL_LAYERS", layer), Shim("OCL_ICD_FILENAMES", layer)]  # see witness.c
         loader = _locate.find_loader(program)
         if loader and not _locate.has_layers(loader):
             shims.append(Shim("LD_PRELOAD", build_shim(loader)))
