@@ -60,7 +60,7 @@ def test_generated_kernels(scheduled, driver, first_seed):
     drawn = map(cases.generated, range(first_seed, first_seed + 10))
     variables = variables_of(driver) | POCL_CACHE
     todo = [*(cases.chosen() if first_seed == 0 else []), *drawn]
-    if driver == "pocl7":
+    if driver == "pocl7" and not scheduled.slices_always:  # slices are spared those faults
         todo = [case for case in todo if runs_bare(case, variables)]
     assert len(todo) >= 5
     variables["XSCHED_OPENCL_SLICE"] = scheduled.mode.slices

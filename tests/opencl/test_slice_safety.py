@@ -73,6 +73,7 @@ def test_a_kernel_that_can_tell_its_local_size_needs_one(judge, use):
         ("#undef get_group_id", "", REDEFINES),
         ("\ufeff#undef get_group_id", "", REDEFINES),
         ("/* */ # /* */ ifndef get_global_id\n#endif", "", REDEFINES),
+        ("#ifndef get_local_id\n#endif", "", REDEFINES),
         ("#define xsched_group_id(d) 0", "", REDEFINES),
         (" ", "-Dsize_t=uint", REDEFINES),
         (" ", "-D get_local_size(d)=8", REDEFINES),

@@ -101,6 +101,10 @@ HISTOGRAM = kernel("""
     global uint *bins = out + get_global_size(0) * get_global_size(1) * get_global_size(2);
     atomic_add(bins + h % 32, get_group_id(0) + get_num_groups(1));
     if (h & 1) atomic_max(bins + 32 + h % 32, (uint)get_global_id(1));""")
+# PoCL 7.1 gets these wrong when its optimizer merges the two arms' calls.
+BOTH_ARMS = kernel("""
+    if (rounds == ~0u) h += get_local_size(0); else h += get_local_size(2);
+    if (rounds == ~0u) h += get_local_id(0); else h += get_local_id(1);""")
 INCLUDES = kernel(
     """
 #ifdef ANOTHER_VENDOR
@@ -121,6 +125,7 @@ def chosen():
         Case("every built-in", EVERY_BUILT_IN, lines + planes + boxes),
         Case("no local size", without_groups, tuple(unchosen)),
         Case("local memory and barriers", SHUFFLE, planes[:1]),
+        Case("one built-in in both arms", BOTH_ARMS, boxes[:1]),
         Case("atomics", HISTOGRAM, planes[:1]),
         Case("includes and macros", INCLUDES, boxes[:1], options),
     ]

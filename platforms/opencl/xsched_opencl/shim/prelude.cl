@@ -7,7 +7,8 @@
  * The first two flags count the dimensions past one, and the third is 0. twin.c writes all this. */
 #define XSCHED_FUNCTION __attribute__((always_inline))
 
-/* PoCL 7 cannot load a kernel once its optimizer has merged two calls of a built-in into one. */
+/* PoCL 7 miscompiles a kernel, or cannot load it, once its optimizer has merged two calls of a
+ * built-in into one. */
 #ifdef __has_attribute
 #if __has_attribute(nomerge)
 #define XSCHED_UNMERGED __attribute__((nomerge))
@@ -77,6 +78,17 @@ XSCHED_FUNCTION size_t xsched_global_linear_id(void) {
            xsched_index(0);
 }
 
+/* Slices do not change these two. They are here so that the program's own calls are not merged. */
+XSCHED_FUNCTION size_t xsched_own_local_id(uint xsched_d) {
+    XSCHED_UNMERGED return get_local_id(xsched_d);
+}
+
+XSCHED_FUNCTION size_t xsched_own_local_size(uint xsched_d) {
+    XSCHED_UNMERGED return get_local_size(xsched_d);
+}
+
+#undef get_local_id
+#undef get_local_size
 #undef get_work_dim
 #undef get_group_id
 #undef get_num_groups
@@ -84,6 +96,8 @@ XSCHED_FUNCTION size_t xsched_global_linear_id(void) {
 #undef get_global_offset
 #undef get_global_id
 #undef get_global_linear_id
+#define get_local_id xsched_own_local_id
+#define get_local_size xsched_own_local_size
 #define get_work_dim xsched_work_dim
 #define get_group_id xsched_group_id
 #define get_num_groups xsched_num_groups

@@ -13,7 +13,9 @@ enum { MAX_FILES = 512, MAX_FILE_BYTES = 16 << 20, MAX_FOLDERS = 64, MAX_NESTING
 
 /* What the prelude redefines. */
 #define ASSEMBLY "asm __asm __asm__"
-#define REPLACED "get_global_* get_group_id get_num_groups get_work_dim xsched_* XSCHED_* " ASSEMBLY
+#define REPLACED                                                                                   \
+    "get_global_* get_local_id get_local_size get_group_id get_num_groups get_work_dim "           \
+    "xsched_* XSCHED_* " ASSEMBLY
 
 typedef struct {
     bool judges; /* otherwise it only follows includes */
@@ -271,7 +273,7 @@ static char *next_option(char **cursor) {
 }
 
 static void read_definition(Scan *scan, const char *cursor) {
-    if (is_any(peek(cursor), REPLACED " get_local_* size_t uint"))
+    if (is_any(peek(cursor), REPLACED " size_t uint"))
         scan->why = "the source redefines or tests a built-in function";
     Place place = {0};
     for (Token token; (token = next_token(&cursor)).length;)
