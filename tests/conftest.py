@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import os
 import signal
 import subprocess
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, XSCHED, Server
+from tests.support import ROOT, XSCHED, Server, run
 from xsched._client import NoServerError, request
 
 
@@ -67,6 +68,19 @@ def server(socket_path):
     server.start()
     yield server
     server.kill()
+
+
+@pytest.fixture(scope="session")
+def compile_c(tmp_path_factory):
+    """Builds an OpenCL program, once."""
+
+    @functools.cache
+    def compile_once(source, *flags):
+        binary = tmp_path_factory.mktemp("opencl") / source.stem
+        run("cc", "-O2", "-pthread", "-o", binary, source, *flags, "-lOpenCL")
+        return binary
+
+    return compile_once
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 
 from tests.clients.support import FETCHED, MODES, YARDSTICK, Runner
 from tests.conftest import private_socket
-from tests.support import XSCHED, Server, run
+from tests.support import XSCHED, Server
 
 SAMPLE = float(os.environ.get("XSCHED_CLIENTS_PERCENT", "100"))
 SUITES = {"test_piglit", "test_clblast", "test_pyopencl"}
@@ -28,14 +28,9 @@ def pytest_collection_modifyitems(config, items):
     items[:] = [item for item in items if not is_left_out(item)]
 
 
-def compile_yardstick(name, folder):
-    run("cc", "-O2", "-pthread", YARDSTICK / f"{name}.c", "-o", folder / name, "-lOpenCL")
-    return folder / name
-
-
 @pytest.fixture(scope="session")
-def habits(tmp_path_factory):
-    return compile_yardstick("habits", tmp_path_factory.mktemp("habits"))
+def habits(compile_c):
+    return compile_c(YARDSTICK / "habits.c")
 
 
 @pytest.fixture(scope="session")
@@ -45,7 +40,7 @@ def bare():
 
 
 @pytest.fixture(scope="session", params=MODES)
-def scheduled(request, bare, tmp_path_factory):
+def scheduled(request, bare, compile_c):
     mode = MODES[request.param]
     with contextlib.ExitStack() as stack:
         with pytest.MonkeyPatch.context() as patch:  # other tests may run while this fixture lives
@@ -53,7 +48,7 @@ def scheduled(request, bare, tmp_path_factory):
             server.start()
             stack.callback(server.kill)
             if mode.has_rival:
-                cltask = compile_yardstick("cltask", tmp_path_factory.mktemp("rival"))
+                cltask = compile_c(YARDSTICK / "cltask.c")
                 shape = ["2", "128", "100", "1e6", "p"]
                 command = [XSCHED, "run", "--priority=1", "--", cltask, *shape]
                 rival = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE))
