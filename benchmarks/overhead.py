@@ -38,6 +38,8 @@ def slowdowns(cltask):
         found = yardstick("overhead", *workload.split(), "--wrap", shlex.join(WRAPPER))["slowdown"]
         yield verdict(f"slowdown of `{workload}`: {found:.3f}", limit, found <= limit)
         if workload in ("short", "long", "solid"):
+            control = yardstick("overhead", workload)["slowdown"]
+            print(f"the same for `{workload}`, with no scheduler: {control:.3f}", flush=True)
             paused = slowdown_with_pauses(cltask, contend.WORKLOADS[workload])
             yield verdict(
                 f"slowdown of `{workload}`, with pauses: {paused:.3f}", limit, paused <= limit
