@@ -1,15 +1,13 @@
 /* What happens around each of the driver's enqueue calls. */
 #include "queue.h"
 
-enum { MAX_SPENT_EVENTS = 256 };
-
 XsCommand sized_command(uint64_t kind, uint64_t units) {
     return (XsCommand){kind * 67 + __builtin_clzll(units | 1), units, false};
 }
 
 uint64_t volume(const size_t *region) { return region ? region[0] * region[1] * region[2] : 1; }
 
-static bool keep_event(Events *events, cl_event event) {
+static bool add_event(Events *events, cl_event event) {
     if (events->count == events->capacity) {
         size_t capacity = XS_MAX(4 * events->capacity, 4);
         cl_event *grown = realloc(events->events, capacity * sizeof *grown);
@@ -17,21 +15,18 @@ static bool keep_event(Events *events, cl_event event) {
         *events = (Events){grown, events->count, capacity};
     }
     events->events[events->count++] = event;
-    return true;
-}
-
-static bool add_event(Events *events, cl_event event) {
-    if (!keep_event(events, event)) return false;
     next.clRetainEvent(event);
     return true;
 }
 
 void release_spent_events(Queue *queue) {
     if (pthread_mutex_trylock(&queue->enqueuing) != 0) return;
-    Events spent = queue->spent;
-    queue->spent = (Events){0};
+    cl_event spent[MAX_SPENT_EVENTS];
+    size_t count = queue->spent_count;
+    memcpy(spent, queue->spent, count * sizeof *spent);
+    queue->spent_count = 0;
     pthread_mutex_unlock(&queue->enqueuing);
-    release_events(&spent);
+    for (size_t i = 0; i < count; i++) next.clReleaseEvent(spent[i]);
 }
 
 /* Adds the events that could keep a command from running when its turn comes. False if the list
@@ -222,8 +217,11 @@ cl_int end_enqueue(Enqueue *enqueue, cl_int status, cl_bool blocking, cl_event *
     pthread_mutex_lock(&queue->lock);
     cl_event unneeded = record(queue, enqueue->batch, enqueue->command, enqueue->event, &must_pump);
     pthread_mutex_unlock(&queue->lock);
-    if (unneeded && !keep_event(&queue->spent, unneeded)) next.clReleaseEvent(unneeded);
-    bool must_release = blocking || queue->spent.count >= MAX_SPENT_EVENTS;
+    if (unneeded && queue->spent_count == MAX_SPENT_EVENTS)
+        next.clReleaseEvent(unneeded); /* another thread is about to release the rest */
+    else if (unneeded)
+        queue->spent[queue->spent_count++] = unneeded;
+    bool must_release = blocking || queue->spent_count == MAX_SPENT_EVENTS;
     pthread_mutex_unlock(&queue->enqueuing);
     if (must_pump) pump(queue);
     if (must_release) release_spent_events(queue);

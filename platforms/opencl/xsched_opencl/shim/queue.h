@@ -5,6 +5,8 @@
 #include "replay.h"
 #include "shim.h"
 
+enum { MAX_SPENT_EVENTS = 256 };
+
 typedef struct Queue Queue;
 
 typedef struct {
@@ -46,8 +48,10 @@ struct Queue {
     /* Keeps our order the driver's. Held across a driver's enqueue, and taken by no callback. */
     pthread_mutex_t enqueuing;
     Events fences; /* what markers and barriers make later commands wait for */
-    /* No longer needed. Releasing each at once would contend with the worker that is running it. */
-    Events spent;
+    /* No longer needed. Releasing each at once would contend with the worker that is running it.
+     * Not on the heap: asking for so large a block makes malloc undo the driver's free lists. */
+    cl_event spent[MAX_SPENT_EVENTS];
+    size_t spent_count;
 
     uint64_t allowance_ns; /* what may be launched without asking the engine; the pump clears it */
     uint64_t short_launches;
