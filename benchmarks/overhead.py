@@ -37,9 +37,9 @@ def slowdowns(cltask):
     for workload, limit in LIMITS.items():
         found = yardstick("overhead", *workload.split(), "--wrap", shlex.join(WRAPPER))["slowdown"]
         yield verdict(f"slowdown of `{workload}`: {found:.3f}", limit, found <= limit)
+        control = yardstick("overhead", *workload.split())["slowdown"]
+        print(f"the same for `{workload}`, with no scheduler: {control:.3f}", flush=True)
         if workload in ("short", "long", "solid"):
-            control = yardstick("overhead", workload)["slowdown"]
-            print(f"the same for `{workload}`, with no scheduler: {control:.3f}", flush=True)
             paused = slowdown_with_pauses(cltask, contend.WORKLOADS[workload])
             yield verdict(
                 f"slowdown of `{workload}`, with pauses: {paused:.3f}", limit, paused <= limit
