@@ -59,7 +59,7 @@ def test_handlers_masks_and_errno_are_untouched(server, start, platform):
     scheduled = tenant.ask("signals")
     rival.rest()
     assert scheduled == start(platform, wrapped=False).ask("signals")
-    assert f"{signal.SIGALRM:d}=mine" in scheduled
+    assert scheduled.startswith("errno kept") and f"{signal.SIGALRM:d}=mine" in scheduled
 
     # A signal sent to the process must never land on a thread of ours.
     tasks = [path.read_text() for path in Path(f"/proc/{tenant.pid}/task").glob("*/status")]

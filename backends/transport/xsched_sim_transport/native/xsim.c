@@ -131,13 +131,14 @@ static int ask(xsim_context *context, struct call *call) {
     if (call->payload_size > XSIM_MAX_PAYLOAD)
         return xsim_fail(XSIM_LIMIT, "a message of %zu bytes is over the limit of %d",
                          call->payload_size, XSIM_MAX_PAYLOAD);
-    int ends[2];
+    int ends[2], saved = errno; /* a retried wait leaves EINTR there */
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
         return xsim_fail(XSIM_SYSTEM, "cannot make a socket: %m");
     int status = send_request(context, call, ends[1]);
     close(ends[1]);
     if (!status) status = receive_reply(context, call, ends[0]);
     close(ends[0]);
+    errno = saved;
     return status;
 }
 
