@@ -4,8 +4,11 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <glob.h>
 #include <pthread.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <xsched.h>
@@ -101,11 +104,30 @@ static void equal_numbers_in_two_contexts_are_two_queues(void) {
     CHECK(tick_wait(context, queue, submit("a"), -1) == TICK_OK);
 }
 
+__attribute__((unused)) static int running_threads(void) {
+    glob_t found;
+    CHECK(glob("/proc/self/task/*/stat", 0, NULL, &found) == 0);
+    int running = 0;
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        char state = 'S';
+        FILE *file = fopen(found.gl_pathv[i], "r");
+        if (file && fscanf(file, "%*[^)]) %c", &state) == 1) running += state != 'S';
+        if (file) fclose(file);
+    }
+    globfree(&found);
+    return running;
+}
+
 static void a_child_runs_unscheduled_and_repeats_nothing(void) {
     suspend();
     uint64_t ticket = submit("parent");
+#ifdef __SANITIZE_ADDRESS__
+    /* GCC 12's sanitizer leaves its allocator locked in a child, if a starting thread was in it. */
+    while (running_threads() > 1) usleep(1000);
+#endif
     pid_t child = fork();
     if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
         CHECK(tick_wait(context, queue, submit("child"), -1) == TICK_OK && has_text("childxyz"));
         CHECK(XQueueResume(xqueue, 0) == kXSchedErrorNotFound);
         CHECK(tick_queue_new(context, &queue) == TICK_OK);
