@@ -33,7 +33,7 @@ def cache_folder() -> Path:
 
 
 def socket_path() -> Path:
-    """Agrees with native/connection.c.
+    """Agrees with native/client/connection.c.
 
     XDG_RUNTIME_DIR plays no part: a user's cron jobs lack it, and must meet the same server.
     Whoever may enter the shared server's folder uses that server.

@@ -11,6 +11,7 @@
 #define XSCHED_ENGINE_H
 #include <stdbool.h>
 #include <stdint.h>
+#pragma GCC visibility push(default)
 
 typedef struct XsEngine XsEngine;
 
@@ -137,4 +138,5 @@ void xs_warn(const char *format, ...);
 /* A detached thread that takes none of the program's signals. */
 bool xs_start_thread(const char *name, void *(*run)(void *), void *argument);
 
+#pragma GCC visibility pop
 #endif

@@ -2,6 +2,7 @@
 #ifndef XSCHED_HOST_H
 #define XSCHED_HOST_H
 #include "engine.h"
+#pragma GCC visibility push(default)
 
 #define XS_US 1000ull
 #define XS_MS 1000000ull
@@ -22,4 +23,5 @@ void xs_wake_promptly(void);
 /* A whole number from the environment; `fallback`, with a warning, if it is out of range. */
 long xs_setting(const char *name, long lowest, long highest, long fallback);
 
+#pragma GCC visibility pop
 #endif

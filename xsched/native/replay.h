@@ -11,6 +11,7 @@
 extern "C" {
 #endif
 #include "xqueue.h"
+#pragma GCC visibility push(default)
 
 typedef struct {
     const char *platform;
@@ -85,4 +86,5 @@ static inline void XS_DEVICE_PART(XsDeviceKey *key, long long n) { xs_device_num
     _Generic(value, char *: xs_device_text, const char *: xs_device_text,                          \
              default: xs_device_number)(key, value)
 #endif
+#pragma GCC visibility pop
 #endif

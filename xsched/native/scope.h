@@ -2,6 +2,7 @@
 #ifndef XSCHED_SCOPE_H
 #define XSCHED_SCOPE_H
 #include <stdbool.h>
+#pragma GCC visibility push(default)
 
 typedef enum {
     XS_SCHEDULER_APP, /* nobody: the program suspends and resumes its queues */
@@ -18,4 +19,5 @@ XsScheduler xs_scheduler(void);
 /* False when XSCHED_AUTO_XQUEUE is OFF: a shim then takes over no queue by itself. */
 bool xs_auto_queues(void);
 
+#pragma GCC visibility pop
 #endif

@@ -6,6 +6,7 @@
 #ifndef XSCHED_TABLE_H
 #define XSCHED_TABLE_H
 #include "engine.h"
+#pragma GCC visibility push(default)
 
 enum {
     XS_PROTOCOL = 3, /* changes with this layout, or with the messages that a shim sends */
@@ -111,4 +112,5 @@ uint32_t xs_table_await_bell(XsTable *table, uint32_t seen);
 /* Lets the calling thread, which writes ranks, run soon after it wakes on a busy core. */
 void xs_table_serve_promptly(void);
 
+#pragma GCC visibility pop
 #endif

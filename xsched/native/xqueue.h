@@ -12,6 +12,7 @@
 #include "engine.h"
 
 #include <stddef.h>
+#pragma GCC visibility push(default)
 
 typedef struct XsQueue XsQueue;
 typedef struct XsCall XsCall;
@@ -99,4 +100,5 @@ void xs_forget_late_error(void);
 /* For a process that is exiting: gives the driver what is held, and schedules no more. */
 void xs_queue_abandon(XsQueue *queue, uint64_t until_ns);
 
+#pragma GCC visibility pop
 #endif

@@ -7,6 +7,7 @@
 #define XSCHED_H
 #include <stdbool.h>
 #include <stdint.h>
+#pragma GCC visibility push(default)
 
 #ifdef __cplusplus
 extern "C" {
@@ -146,4 +147,5 @@ XResult XHintSetScheduler(XSchedulerType scheduler, XPolicyType policy);
 #ifdef __cplusplus
 }
 #endif
+#pragma GCC visibility pop
 #endif

@@ -2,7 +2,7 @@
 
 #include "backlog.h"
 #include "host.h"
-#include "session.h"
+#include "client/session.h"
 
 #include <errno.h>
 #include <stdio.h>

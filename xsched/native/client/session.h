@@ -2,7 +2,7 @@
  * Call these without the member's lock. */
 #ifndef XSCHED_SESSION_H
 #define XSCHED_SESSION_H
-#include "member.h"
+#include "ranks/member.h"
 
 void xs_session_join(XsMember *member, const char *socket);
 void xs_session_leave(XsMember *member);
