@@ -65,6 +65,9 @@ class HwQueue(ABC):
 
     # Level 2: a newcomer waits for the piece now running.
 
+    def expect_level(self, level: int) -> None:  # noqa: B027
+        """What is launched from now on may be preempted at this level. Until told, it is 1."""
+
     def deactivate(self) -> None:
         """Start no further piece of what was launched."""
         raise NotImplementedError

@@ -57,6 +57,7 @@ class XQueue:
         self.hw_queue = hw_queue
         self._held: deque[tuple[HwCommand, Future[None]]] = deque()
         self._launched = 0
+        self._level_told = 1
         self._windows: queue.SimpleQueue[_Window | None] = queue.SimpleQueue()
         self._unfinished = 0
         self._failure: Exception | None = None
@@ -222,6 +223,9 @@ class XQueue:
         with self._changed:
             window = [self._held.popleft() for _ in range(through - self._launched)]
         self._launched = through
+        if (level := lib.xs_engine_level(self._engine)) != self._level_told:
+            self._level_told = level
+            self._attempt(self.hw_queue.expect_level, level)
         futures = []
         for command, future in window:
             if not future.set_running_or_notify_cancel():

@@ -29,37 +29,47 @@ def build_shim(
     *,
     name: str,
     header: Path,
-    library: Path,
+    library: Path | None,
     prefix: str,
     port: Path | None = None,
     sources: Iterable[Path] = (),
     defines: Iterable[str] = (),
     include_dirs: Iterable[Path] = (),
     flags: Iterable[str] = (),
+    exclude: Iterable[str] = (),
 ) -> Shim:
     """Generate a shim on first use, and compile it with the hand-written `sources`.
 
     They include "driver.h". It is built again when any of these files changes, or a header
-    beside one of them.
+    beside one of them. If `header` is a folder, its headers are merged, less the globs in
+    `exclude`. With no `library` the result is a layer, libxsched_NAME.so in the shim's folder.
     """
-    sources, flags = list(sources), list(flags)
+    sources, flags, exclude = list(sources), list(flags), list(exclude)
     recipe = autogen.Recipe(
         name, header, library, prefix, port, tuple(include_dirs), tuple(defines)
     )
 
     def make(folder: Path) -> None:
         driver, intercept = folder / "driver.h", folder / "intercept.c"
-        generated = autogen.generate(recipe, driver, intercept)
+        source = folder / "merged.h" if header.is_dir() else header
+        if header.is_dir():
+            source.write_bytes(os.fsencode(autogen.merge_headers(header, exclude)))
+        generated = autogen.generate(recipe._replace(header=source), driver, intercept)
         driver.write_bytes(os.fsencode(generated.driver))
         intercept.write_bytes(os.fsencode(generated.intercept))
         includes = [f"-I{item}" for item in (folder, *recipe.include_dirs)]
-        _link(folder, library, [intercept, *sources], [*includes, *flags], driver)
+        if library:
+            _link(folder, library, [intercept, *sources], [*includes, *flags], driver)
+        else:
+            options = [*includes, *flags, "-fvisibility=hidden", "-ldl"]
+            compile_library(folder / generated.soname, [intercept, *sources], options)
 
     own = [*sources, *([port] if port else [])]
     beside = sorted({path for item in own for path in item.parent.glob("*.h")})
     # The vendor's files can be large, and are not edited in place.
-    vendors = [library, header, *sorted(header.parent.glob(f"{header.stem}*.h"))]
-    inputs: list[Path | str] = [repr(recipe), *flags, *map(_identity, vendors), *own, *beside]
+    related = header.rglob("*.h") if header.is_dir() else header.parent.glob(f"{header.stem}*.h")
+    vendors = map(_identity, [*([library] if library else []), header, *sorted(related)])
+    inputs: list[Path | str] = [repr(recipe), *flags, *exclude, *vendors, *own, *beside]
     with _as_xsched_errors():
         folder = cached(name, [*inputs, Path(__file__), *autogen.generator_files()], make)
     return Shim("LD_LIBRARY_PATH", folder)
@@ -141,15 +151,15 @@ def _identity(path: Path) -> str:
     return f"{path.resolve()} {status.st_size} {status.st_mtime_ns}"
 
 
-def _version_script(library: autogen.Library) -> str:
-    """Exports what the driver does, at the same versions, and nothing else."""
+def _version_script(library: autogen.Library, *, hides_the_rest: bool) -> str:
+    """Exports what the driver does, at the same versions."""
     nodes: dict[str, list[str]] = {version: [] for version in library.versions or [""]}
     for name, version in library.functions.items():
         nodes[version or next(iter(nodes))].append(f"{name};")
     lines = []
     for position, (version, entries) in enumerate(nodes.items()):
         names = " ".join(entries)
-        rest = "local: *;" if position == 0 else ""
+        rest = "local: *;" if position == 0 and hides_the_rest else ""
         lines.append(f"{version} {{ {f'global: {names}' if names else ''} {rest} }};\n")
     return "".join(lines)
 
@@ -160,7 +170,9 @@ def _link(folder: Path, real: Path, sources: list[Path], flags: list[str], drive
         raise XschedError(f"{real} has a path as its SONAME, so no shim can take its place")
     target = str(real.resolve())
     script, empty, stub = folder / "exports.map", folder / "stub.c", folder / "stub"
-    script.write_text(_version_script(library))
+    # C exports only what it asks to, but C++ would also export the standard library's templates.
+    has_cxx = any(source.suffix == ".cpp" for source in sources)
+    script.write_text(_version_script(library, hides_the_rest=has_cxx))
     # Linked to the driver itself, the shim would depend on that SONAME, which is its own. So it
     # is linked to an empty library whose SONAME is the driver's full path.
     empty.write_text("")

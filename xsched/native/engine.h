@@ -26,6 +26,8 @@ typedef struct {
     bool whole_windows;     /* launch only when a whole window has room, never to top one up */
     uint32_t linger_us;     /* how long the queue stays ready after its last command; 0: default */
     const char *socket;     /* a private scheduler's socket; NULL for the process's server */
+    bool alone;             /* it joins no server, and only xs_engine_suspend holds it */
+    bool stops_anywhere;    /* at Level 3 nothing in flight delays a rival, so windows stay long */
 } XsEngineConfig;
 
 typedef struct {
@@ -104,6 +106,9 @@ void xs_engine_set_blocked(XsEngine *engine, bool blocked);
 /* ---- Control ---- */
 
 void xs_engine_suspend(XsEngine *engine, bool suspended);
+bool xs_engine_is_suspended(XsEngine *engine);
+/* Changes `preempts_from`, for a queue on which only some commands can be deactivated. */
+void xs_engine_preempt_from(XsEngine *engine, int level);
 /* Forgets the commands not yet launched, and returns the number of the last launched one. Their
  * numbers are used again. */
 uint64_t xs_engine_drop(XsEngine *engine);

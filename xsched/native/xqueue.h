@@ -1,9 +1,9 @@
-/* A queue of calls that the engine lets through to a driver. Generated shims (replay.h) and the
- * public C API (xsched.h) are both built on it.
+/* The runner: a queue of calls that the engine lets through to a driver. Generated shims (replay.h
+ * and gates.h) and the public C API (xsched.h) are all built on it.
  *
  * A call that may go at once is made on the caller's thread. Others are held, and made by the
- * queue's worker thread, which also waits in the driver to learn of completions. A second thread
- * waits in the engine, to deactivate and reactivate while the worker is blocked.
+ * queue's worker thread, which also waits in the driver to learn of completions. A second thread,
+ * the pacer, waits in the engine, to deactivate and reactivate while the worker is blocked.
  *
  * Commands are numbered from 1. No function here changes errno.
  */

@@ -14,7 +14,6 @@ from xsched_opencl._locate import SONAME
 ALL_DEVICES = 0xFFFFFFFF
 DEVICE_COMPUTE_UNITS = 0x1002
 DEVICE_NAME = 0x102B
-QUEUE_DEVICE = 0x1091
 QUEUE_PROPERTIES = 0x1093
 OUT_OF_ORDER = 1
 
@@ -46,7 +45,15 @@ ffi.cdef("""
     int clReleaseMemObject(handle);
     int clReleaseProgram(handle);
 
-    void xsched_opencl_device_key(handle, void *, void *, void *, char *);
+    // shim/hal.c
+    handle xsched_opencl_open(handle, char *, int *);
+    bool xsched_opencl_close(handle);
+    void xsched_opencl_steer(handle, int, bool);
+    int xsched_opencl_finish(handle);
+    int xsched_opencl_keep_kernel(handle);
+    int xsched_opencl_drop_kernel(handle);
+    int xsched_opencl_set(handle, unsigned, size_t, void *);
+    int xsched_opencl_launch(handle, handle, unsigned, size_t *, size_t *);
 """)
 
 

@@ -2,41 +2,30 @@
 
 from pathlib import Path
 
-import xsched_autogen as autogen
+from xsched import ports
+from xsched_opencl._locate import SONAME, find_headers
 
-from xsched import XschedError
-from xsched.build import cached, compile_library
-from xsched_opencl._locate import find_headers
-
-_PACKAGE = Path(__file__).parent
+SHIM = Path(__file__).with_name("shim")
+_ONLY_IN_LAYER = ("layer.c", "witness.c", "hal.c")
+_DEPRECATED = ("1_0", "1_1", "1_2", "2_0", "2_1", "2_2")
+# They need the headers of Windows, or of VA-API.
+_FOREIGN = ("cl_d3d*", "cl_dx9*", "cl_va_api*", "cl_layer.h")
 
 
 def build_shim(loader: Path | None = None) -> Path:
-    include_folder = find_headers()
-    name = "libxsched_opencl_preload.so" if loader else "libxsched_opencl.so"
-
-    def make(folder: Path) -> None:
-        from xsched_opencl._generate import SHIM, generate
-
-        try:
-            sources = generate(folder, include_folder, loader)
-            library = autogen.read_library(loader) if loader else None
-        except autogen.AutogenError as error:
-            raise XschedError(str(error)) from None
-        flags = ["-D_GNU_SOURCE", "-fvisibility=hidden", "-Wno-missing-field-initializers", "-ldl"]
-        flags += ["-fno-plt"]
-        flags += [f"-I{folder}", f"-I{SHIM}", f"-I{include_folder}"]
-        if library:
-            flags += ["-Xlinker", f"-soname={library.soname}"]
-        if library and library.versions:
-            flags += ["-Xlinker", f"--version-script={folder / 'preload.map'}"]
-        compile_library(folder / name, sources, flags)
-
-    inputs: list[Path | str] = [
-        *sorted((include_folder / "CL").glob("cl*.h")),
-        *sorted([*_PACKAGE.glob("shim/*"), _PACKAGE / "_generate.py", Path(__file__)]),
-        *autogen.generator_files(),
-    ]
-    if loader:
-        inputs += [loader, str(loader)]
-    return cached("opencl", inputs, make) / name
+    left_out = _ONLY_IN_LAYER if loader else ("stand_in.c",)
+    shim = ports.build_shim(
+        name="opencl",
+        header=find_headers() / "CL",
+        exclude=_FOREIGN,
+        library=loader,
+        prefix="cl",
+        port=SHIM.with_name("port.toml"),
+        sources=[path for path in sorted(SHIM.glob("*.c")) if path.name not in left_out],
+        defines=[
+            "CL_TARGET_OPENCL_VERSION=300",
+            *(f"CL_USE_DEPRECATED_OPENCL_{version}_APIS" for version in _DEPRECATED),
+        ],
+        flags=["-D_GNU_SOURCE", "-Wno-missing-field-initializers", "-fno-plt"],
+    )
+    return shim.path / (SONAME if loader else "libxsched_opencl.so")

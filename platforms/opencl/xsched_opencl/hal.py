@@ -5,6 +5,7 @@ Queues, kernels and buffers are PyOpenCL's objects, or the driver's handles as i
 
 from __future__ import annotations
 
+import functools
 import math
 import struct
 import threading
@@ -18,6 +19,8 @@ from xsched_opencl._shim import build_shim
 
 __all__ = ["Kernel", "OpenCLError", "OpenCLQueue", "Read", "Write"]
 
+_KERNELS_KEPT = 256
+_Sizes = tuple[tuple[int, ...], tuple[int, ...]]
 _setting_arguments = threading.Lock()
 
 
@@ -25,17 +28,19 @@ def _handle(item: Any) -> int:
     return item if isinstance(item, int) else int(item.int_ptr)
 
 
-def _device_key(device: int) -> str:
-    """From the shim, which is how it agrees with unmodified programs."""
-    shim: Any = ffi.dlopen(str(build_shim()))
-    loader, key = _driver.loader(), ffi.new("char[160]")
-    queries = (loader.clGetDeviceInfo, loader.clGetPlatformInfo, loader.clGetDeviceIDs)
-    shim.xsched_opencl_device_key(device, *queries, key)
-    return _driver.text_of(key)
+@functools.cache
+def _shim() -> Any:
+    """It gives the device's key and does Levels 2 and 3, just as for unmodified programs."""
+    return ffi.dlopen(str(build_shim()))
+
+
+def _check(function: str, status: int) -> None:
+    if status:
+        raise OpenCLError(function, status)
 
 
 class OpenCLQueue(HwQueue):
-    """An in-order command queue, at Level 1. Slices and parking come only with `xsched run`."""
+    """An in-order command queue, with the levels that `xsched run` has on its device."""
 
     platform = "opencl"
 
@@ -43,9 +48,14 @@ class OpenCLQueue(HwQueue):
         queue = _handle(command_queue)
         if ask("clGetCommandQueueInfo", queue, _driver.QUEUE_PROPERTIES) & _driver.OUT_OF_ORDER:
             raise XschedError("an XQueue keeps order, so give it an in-order command queue")
-        self._device = _device_key(ask("clGetCommandQueueInfo", queue, _driver.QUEUE_DEVICE))
+        key, max_level = ffi.new("char[96]"), ffi.new("int *")
+        self._runner = _shim().xsched_opencl_open(queue, key, max_level)
+        if not self._runner:
+            raise XschedError("this command queue cannot be scheduled")
         call("clRetainCommandQueue", queue)
-        self._queue = queue
+        self._queue, self._device, self._max_level = queue, _driver.text_of(key), int(max_level[0])
+        self._level = 1
+        self._kernels: dict[int, None] = {}  # those that the shim follows, the oldest first
         self._in_use: list[HwCommand] = []  # the driver is still at their host memory
 
     @property
@@ -58,15 +68,59 @@ class OpenCLQueue(HwQueue):
             raise XschedError("the OpenCLQueue is closed")
         return self._queue
 
+    @property
+    def max_supported_level(self) -> int:
+        return self._max_level
+
+    def expect_level(self, level: int) -> None:
+        self._level = level
+        self.reactivate()
+
     def synchronize(self) -> None:
-        count = len(self._in_use)
-        call("clFinish", self.handle)
+        count, queue = len(self._in_use), self.handle
+        _check("clFinish", _shim().xsched_opencl_finish(self._runner))
+        call("clFinish", queue)  # through the loader too, where `xsched run` may be listening
         del self._in_use[:count]
+
+    def deactivate(self) -> None:
+        self._steer(2, suspended=True)
+
+    def reactivate(self) -> None:
+        self._steer(self._level, suspended=False)
+
+    def interrupt(self) -> None:
+        self._steer(3, suspended=True)
+
+    restore = deactivate
 
     def close(self) -> None:
         queue, self._queue = self._queue, 0
-        if queue:
+        if queue and _shim().xsched_opencl_close(self._runner):
             call("clReleaseCommandQueue", queue)
+        while self._kernels:
+            _shim().xsched_opencl_drop_kernel(self._kernels.popitem()[0])
+
+    def _steer(self, level: int, *, suspended: bool) -> None:
+        if self._queue:
+            _shim().xsched_opencl_steer(self._runner, level, suspended)
+
+    def _launch(self, kernel: int, values: Sequence[bytes | int], sizes: _Sizes) -> None:
+        queue, shim = self.handle, _shim()
+        if kernel not in self._kernels:
+            _check("clRetainKernel", shim.xsched_opencl_keep_kernel(kernel))
+        self._kernels[kernel] = self._kernels.pop(kernel, None)
+        if len(self._kernels) > _KERNELS_KEPT:
+            del self._kernels[oldest := next(iter(self._kernels))]
+            shim.xsched_opencl_drop_kernel(oldest)
+        for index, value in enumerate(values):
+            given = (value, ffi.NULL) if isinstance(value, int) else (len(value), value)
+            _check("clSetKernelArg", shim.xsched_opencl_set(kernel, index, *given))
+        if self._level == 1:
+            _driver.launch(queue, kernel, *sizes)
+        else:
+            size, local = list(sizes[0]), list(sizes[1]) or ffi.NULL
+            status = shim.xsched_opencl_launch(self._runner, kernel, len(size), size, local)
+            _check("clEnqueueNDRangeKernel", status)
 
     def __enter__(self) -> Self:
         return self
@@ -115,14 +169,8 @@ class Kernel(HwCommand):
         return int(math.prod(self._sizes[0]))
 
     def enqueue(self) -> None:
-        kernel = _handle(self._kernel)
         with _setting_arguments:
-            for index, value in enumerate(self._values):
-                if isinstance(value, int):
-                    call("clSetKernelArg", kernel, index, value, None)
-                else:
-                    _driver.set_argument(kernel, index, value)
-            _driver.launch(self._queue.handle, kernel, *self._sizes)
+            self._queue._launch(_handle(self._kernel), self._values, self._sizes)
 
 
 class _Transfer(HwCommand):

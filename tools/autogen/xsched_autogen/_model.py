@@ -103,7 +103,8 @@ class Recipe(NamedTuple):
 
     platform: str
     header: Path
-    library: Path
+    library: Path | None
+    """None for a layer, which gets the driver's functions in the description's `table`."""
     prefix: str
     port: Path | None = None
     """A port description. Without one, every call passes through."""

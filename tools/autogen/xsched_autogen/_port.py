@@ -74,7 +74,31 @@ class LastError(NamedTuple):
     template: str = "last_error"
 
 
-Role = LastError | Create | Destroy | Launch | Wait | Drain | Around
+class Enqueue(NamedTuple):
+    """A call that takes events to wait for and gives one back. The fields are arguments, or C."""
+
+    queue: str
+    count: str
+    events: str
+    event: str
+    blocking: str | None
+    status: str | None
+    """Where a call that returns something else leaves its status."""
+    kind: list[Piece]
+    units: str
+    nature: str
+    """An XsKind."""
+    template: str = "enqueue"
+
+
+class OnGates(NamedTuple):
+    """Any other call of a driver with events. `subject` is C for what its template needs."""
+
+    template: str
+    subject: str
+
+
+Role = LastError | Create | Destroy | Launch | Wait | Drain | Around | Enqueue | OnGates
 
 
 class Queues(NamedTuple):
@@ -97,11 +121,23 @@ class Queues(NamedTuple):
         return 1 + len(self.controls) // 2
 
 
+class Gates(NamedTuple):
+    event: Type
+    calls: dict[str, str]
+    """C for the members of XsEventCalls that the driver has."""
+    manners: list[str]
+    most_gated: int
+    setup: str | None
+
+
 class Port(NamedTuple):
     ok: str
     includes: list[Path]
     queues: Queues | None
     roles: dict[str, Role]
+    gates: Gates | None = None
+    table: str | None = None
+    keep_errno: bool = False
 
 
 def gives_status(function: Function) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from xsched_autogen._description import read_port
+from xsched_autogen._description import load, read_port, table_members
 from xsched_autogen._errors import AutogenError
 from xsched_autogen._header import parse_header
 from xsched_autogen._library import read_library
@@ -43,13 +43,23 @@ class Wrapper(NamedTuple):
 def generate(recipe: Recipe, driver: Path, intercept: Path, root: Path) -> Generated:
     flags = [f"-I{folder}" for folder in recipe.include_dirs]
     header = parse_header([recipe.header], flags + [f"-D{item}" for item in recipe.defines])
-    library = read_library(recipe.library)
+    description = load(recipe.port) if recipe.port else None
+    members = table_members(description, header) if description else []
+    if recipe.library:
+        library = read_library(recipe.library)
+    elif members:
+        library = Library(Path(), f"libxsched_{recipe.platform}.so", dict.fromkeys(members), ())
+    else:
+        raise AutogenError("a shim needs the driver's library, or a description with a table")
     wrappers, left_out = _choose(recipe, header, library)
     symbols = dict.fromkeys(wrapper.function.name for wrapper in wrappers)
-    port = read_port(recipe.port, header, symbols) if recipe.port else Port("0", [], None, {})
+    port = Port("0", [], None, {})
+    if recipe.port and description:
+        port = read_port(description, recipe.port.parent, header, symbols)
     values: dict[str, object] = {
         "platform": recipe.platform,
-        "library": library,
+        "library": library if recipe.library else None,
+        "members": members,
         "wrappers": wrappers,
         "port": port,
         "defines": [(*item.split("=", 1), "1")[:2] for item in recipe.defines],
@@ -150,7 +160,7 @@ def _nothing_to_wrap(
     recipe: Recipe, declared: Sequence[Function], header: Header, library: Library
 ) -> str:
     if declared:
-        return f"{recipe.library} exports none of the {recipe.prefix} functions of {recipe.header}"
+        return f"{recipe.library or 'the table'} exports none of the {recipe.prefix} functions of {recipe.header}"
     shared = [name for name in library.functions if name in header.functions]
     hint = nearest(recipe.prefix, {name[: len(recipe.prefix)] for name in shared})
     return f"{recipe.header} declares no function with the prefix {recipe.prefix}{hint}"

@@ -29,13 +29,13 @@ static uint64_t cost_ns(float estimate) {
     return estimate == 0 || estimate > XS_LONG_WINDOW_NS ? XS_LONG_WINDOW_NS : (uint64_t)estimate;
 }
 
-static uint64_t window_ns(XsBacklog *backlog) {
+uint64_t xs_backlog_window_ns(XsBacklog *backlog) {
     return backlog->contested ? XS_SHORT_WINDOW_NS : XS_LONG_WINDOW_NS;
 }
 
 static bool has_room(XsBacklog *backlog, uint64_t commands, uint64_t ns, bool may_top_up) {
     uint64_t in_flight = backlog->launched - backlog->completed;
-    uint64_t budget = backlog->depth * window_ns(backlog);
+    uint64_t budget = backlog->depth * xs_backlog_window_ns(backlog);
     if (in_flight == 0) return true;
     bool window_free = backlog->windows_in_flight < backlog->depth;
     if (backlog->threshold)
@@ -74,7 +74,7 @@ bool xs_backlog_has_room(XsBacklog *backlog, XsCommand command) {
 
 uint64_t xs_backlog_spare_ns(XsBacklog *backlog, XsCommand command) {
     uint64_t used = backlog->in_flight_ns + cost_ns(xs_backlog_estimate_ns(backlog, command));
-    uint64_t budget = backlog->depth * window_ns(backlog);
+    uint64_t budget = backlog->depth * xs_backlog_window_ns(backlog);
     if (backlog->threshold || used >= budget) return 0;
     return XS_MIN(budget - used, XS_SHORT_WINDOW_NS / 2);
 }
@@ -84,7 +84,7 @@ bool xs_backlog_fits(XsBacklog *backlog, XsCommand command) {
     uint32_t limit = backlog->batch_size ? backlog->batch_size : backlog->threshold;
     if (!backlog->last_head || length >= (limit ? limit : MAX_WINDOW_COMMANDS)) return false;
     uint64_t ns = cost_ns(xs_backlog_estimate_ns(backlog, command));
-    return backlog->threshold || backlog->last_window_ns + ns <= window_ns(backlog);
+    return backlog->threshold || backlog->last_window_ns + ns <= xs_backlog_window_ns(backlog);
 }
 
 static bool make_room_in_ring(XsBacklog *backlog) {

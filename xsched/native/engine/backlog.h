@@ -22,6 +22,7 @@ typedef struct {
 } XsBacklog;
 
 float xs_backlog_estimate_ns(XsBacklog *backlog, XsCommand command);
+uint64_t xs_backlog_window_ns(XsBacklog *backlog);
 /* Whether the command may follow the last one added. */
 bool xs_backlog_fits(XsBacklog *backlog, XsCommand command);
 /* Whether nothing is held, and the command has room in flight. */

@@ -15,7 +15,7 @@ struct XsEngine {
     XsMember member;
     int level, next_level, preempts_from;
     uint8_t wanted_level_seen;
-    bool fixed_level;
+    bool fixed_level, stops_anywhere;
     Stop stop;
     bool blocked, preempted, roused;
     uint64_t recheck_ns, sleeps_until_ns;
@@ -90,9 +90,14 @@ static void review_level(XsEngine *engine) {
 
 /* ---- Decisions ---- */
 
-static bool may_launch(XsEngine *engine, uint64_t now) {
+static XsVerdict judge(XsEngine *engine, uint64_t now) {
     XsVerdict verdict = xs_member_judge(&engine->member, now);
-    engine->backlog.contested = verdict.contested;
+    engine->backlog.contested = verdict.contested && !(engine->stops_anywhere && engine->level == 3);
+    return verdict;
+}
+
+static bool may_launch(XsEngine *engine, uint64_t now) {
+    XsVerdict verdict = judge(engine, now);
     engine->recheck_ns = verdict.recheck_ns;
     return verdict.may_launch;
 }
@@ -244,14 +249,17 @@ uint64_t xs_engine_in_flight_ns(XsEngine *engine) {
 
 bool xs_engine_contested(XsEngine *engine) {
     lock(engine);
-    bool contested = engine->backlog.contested =
-        xs_member_judge(&engine->member, xs_now_ns()).contested;
+    bool contested = judge(engine, xs_now_ns()).contested;
     unlock(engine);
     return contested;
 }
 
 uint64_t xs_engine_window_ns(XsEngine *engine) {
-    return xs_engine_contested(engine) ? XS_SHORT_WINDOW_NS : XS_LONG_WINDOW_NS;
+    lock(engine);
+    judge(engine, xs_now_ns());
+    uint64_t ns = xs_backlog_window_ns(&engine->backlog);
+    unlock(engine);
+    return ns;
 }
 
 int xs_engine_level(XsEngine *engine) {
@@ -299,6 +307,16 @@ void xs_engine_suspend(XsEngine *engine, bool suspended) {
     XS_REPORT(&engine->member, self_suspended, suspended);
     publish(engine, xs_now_ns());
     rouse(engine);
+    unlock(engine);
+}
+
+bool xs_engine_is_suspended(XsEngine *engine) {
+    return XS_LOAD(engine->member.own.report.self_suspended);
+}
+
+void xs_engine_preempt_from(XsEngine *engine, int level) {
+    lock(engine);
+    engine->preempts_from = level;
     unlock(engine);
 }
 
@@ -366,6 +384,7 @@ XsEngine *xs_engine_create(const XsEngineConfig *config) {
         engine->stop = RUNNING;
         engine->preempts_from = XS_MAX(config->preempts_from, 2);
         engine->fixed_level = config->fixed_level;
+        engine->stops_anywhere = config->stops_anywhere;
         engine->backlog.whole_windows = config->whole_windows;
         engine->backlog.depth = XS_MAX(config->depth, 1);
         xs_engine_set_limits(engine, xs_setting("XSCHED_AUTO_XQUEUE_THRESHOLD", 1, 1 << 20, 0),
@@ -379,7 +398,7 @@ XsEngine *xs_engine_create(const XsEngineConfig *config) {
             xs_warn("%s has no Level %d on %s: using Level %d", member->platform, asked,
                     member->device, level);
 
-        xs_session_join(member, config->socket);
+        if (!config->alone) xs_session_join(member, config->socket);
         xs_engine_contested(engine);
         uint64_t id = xs_engine_id(engine);
         if (id && xs_setting("XSCHED_VERBOSE", 0, 1, 0))

@@ -1,63 +1,138 @@
+/* Tells the runner what a new queue is: its device's key, and its driver's manners. */
 #include "shim.h"
 
-#include <stdio.h>
+#include <strings.h>
 
 /* By number, since older headers lack these extensions. */
-enum { DEVICE_UUID = 0x106A, DEVICE_PCI_BUS_INFO = 0x410F, MAX_DEVICES = 256 };
+enum { DEVICE_UUID = 0x106A, DEVICE_PCI_BUS_INFO = 0x410F, DEVICE_TOPOLOGY_AMD = 0x4037 };
+enum { MAX_DEVICES = 256, GROUPS_PER_GPU_UNIT = 4 };
 
-typedef __typeof__(clGetDeviceInfo) GetDeviceInfo;
-typedef __typeof__(clGetPlatformInfo) GetPlatformInfo;
-typedef __typeof__(clGetDeviceIDs) GetDeviceIDs;
+#define POCL "Portable Computing Language"
+#define POCL_ON_THREADS                                                                            \
+    {true, true, true, true, true, 192}, .overtakes_gates = true, .overlaps_queues = true,         \
+    .sizes_by_range = true, .finds_locals_by_name = true, .loads_kernel_files = true
 
-#define ASK(get, object, what, answer) ((get)(object, what, sizeof answer, &answer, NULL) == 0)
+/* The first that matches applies. docs/opencl.md gives the evidence for each. */
+static const Driver DRIVERS[] = {
+    {POCL, "cpu-minimal"},
+    {POCL, "cpu", POCL_ON_THREADS},
+    {POCL, "pthread", POCL_ON_THREADS},
+    {"rusticl", "", {true, true, true, .waits_sleep = true, .most_gated = 128},
+     .sizes_by_range = true, .finish_misses_flushed = true},
+    {"Intel(R) OpenCL Graphics", "", {.takes_gates = true, .takes_marks = true, .most_gated = 32}},
+    {"Intel(R) OpenCL HD", "", {.takes_gates = true, .takes_marks = true, .most_gated = 32}},
+    {"AMD Accelerated", "", {true, true, .transfers_return = true, .most_gated = 128}},
+    {"NVIDIA", "", {.takes_marks = true}},
+    {"", ""},
+};
 
-/* Writes the key that every process gives this device. The Python HwQueue calls it too. */
-EXPORT void xsched_opencl_device_key(cl_device_id device, GetDeviceInfo *about_device,
-                                     GetPlatformInfo *about_platform, GetDeviceIDs *list_devices,
-                                     char key[160]) {
-    for (cl_device_id parent; ASK(about_device, device, CL_DEVICE_PARENT_DEVICE, parent) && parent;)
-        device = parent;
-    cl_device_type type;
+static bool begins(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+static void write_key(cl_device_id device, cl_platform_id platform, const char *vendor,
+                      const char *name, char *key, size_t room) {
     unsigned char uuid[16] = {0};
     cl_uint pci[4];
-    if (ASK(about_device, device, CL_DEVICE_TYPE, type) && type & CL_DEVICE_TYPE_CPU) {
-        strcpy(key, "cpu");
-    } else if (ASK(about_device, device, DEVICE_UUID, uuid) && memcmp(uuid, (char[16]){0}, 16)) {
+    struct {
+        cl_uint type; /* 1 is PCIe */
+        unsigned char unused[17], bus, device, function;
+    } topology;
+    if (ASK(GetDeviceInfo, device, DEVICE_UUID, uuid) && memcmp(uuid, (char[16]){0}, 16)) {
         key += sprintf(key, "uuid:");
         for (int i = 0; i < 16; i++) key += sprintf(key, "%02x", uuid[i]);
-    } else if (ASK(about_device, device, DEVICE_PCI_BUS_INFO, pci)) {
+    } else if (ASK(GetDeviceInfo, device, DEVICE_PCI_BUS_INFO, pci)) {
         sprintf(key, "pci:%04x:%02x:%02x.%x", pci[0], pci[1], pci[2], pci[3]);
+    } else if (ASK(GetDeviceInfo, device, DEVICE_TOPOLOGY_AMD, topology) && topology.type == 1) {
+        sprintf(key, "pci:0000:%02x:%02x.%x", topology.bus, topology.device, topology.function);
     } else {
-        char vendor[256] = "", name[256] = "";
-        cl_platform_id platform = NULL;
         cl_device_id all[MAX_DEVICES];
         cl_uint count = 0, ordinal = 0;
-        about_device(device, CL_DEVICE_PLATFORM, sizeof platform, &platform, NULL);
-        about_device(device, CL_DEVICE_NAME, sizeof name, name, NULL);
-        about_platform(platform, CL_PLATFORM_NAME, sizeof vendor, vendor, NULL);
-        list_devices(platform, CL_DEVICE_TYPE_ALL, MAX_DEVICES, all, &count);
+        CL(GetDeviceIDs)(platform, CL_DEVICE_TYPE_ALL, MAX_DEVICES, all, &count);
         while (ordinal < XS_MIN(count, MAX_DEVICES) && all[ordinal] != device) ordinal++;
-        snprintf(key, 160, "%.60s/%.80s/%u", vendor, name, ordinal);
+        snprintf(key, room, "%.30s/%.55s/%u", vendor, name, ordinal);
     }
 }
 
-void describe_device(cl_device_id handle, Device *device) {
-    *device = (Device){.compute_units = 1};
-    xsched_opencl_device_key(handle, next.clGetDeviceInfo, next.clGetPlatformInfo,
-                             next.clGetDeviceIDs, device->key);
-    device->is_cpu = strcmp(device->key, "cpu") == 0;
-    cl_device_exec_capabilities runs;
-    cl_platform_id platform;
-    char name[256];
-    device->runs_native_kernels =
-        ASK(next.clGetDeviceInfo, handle, CL_DEVICE_EXECUTION_CAPABILITIES, runs) &&
-        runs & CL_EXEC_NATIVE_KERNEL;
-    bool named = ASK(next.clGetDeviceInfo, handle, CL_DEVICE_PLATFORM, platform) &&
-                 ASK(next.clGetPlatformInfo, platform, CL_PLATFORM_NAME, name);
-    device->allows_early_release = named && strcmp(name, "Portable Computing Language") == 0;
-    device->is_rusticl = named && strcmp(name, "rusticl") == 0;
-    next.clGetDeviceInfo(handle, CL_DEVICE_MAX_COMPUTE_UNITS, sizeof(cl_uint),
-                         &device->compute_units, NULL);
-    next.clGetDeviceInfo(handle, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof device->max_local,
-                         device->max_local, NULL);
+static void forget(void *data) {
+    Queue *queue = data;
+    for (struct Lane *lane = queue->lanes; lane < queue->lanes + XS_MAX_PASSES_AT_ONCE; lane++) {
+        if (lane->last) CL(ReleaseEvent)(lane->last);
+        if (lane->queue) CL(ReleaseCommandQueue)(lane->queue);
+    }
+    if (queue->stopper) CL(ReleaseCommandQueue)(queue->stopper);
+    if (queue->stop) xs_next(clReleaseMemObject)(queue->stop);
+    if (queue->owed) xs_next(clReleaseMemObject)(queue->owed);
+    free(queue);
+}
+
+static bool choose_gates(bool usual) {
+    const char *hold = getenv("XSCHED_OPENCL_HOLD");
+    if (!hold || !*hold) return usual;
+    if (strcasecmp(hold, "gate") == 0 || strcasecmp(hold, "block") == 0) return (*hold | 32) == 'g';
+    xs_warn("ignoring XSCHED_OPENCL_HOLD=%s: choose gate or block", hold);
+    return usual;
+}
+
+bool describe_queue(cl_command_queue handle, XsQueueSetup *setup) {
+    cl_command_queue_properties properties;
+    Queue found = {handle, .driver = DRIVERS}, *queue;
+    if (!ASK(GetCommandQueueInfo, handle, CL_QUEUE_PROPERTIES, properties) ||
+        properties & CL_QUEUE_ON_DEVICE ||
+        !ASK(GetCommandQueueInfo, handle, CL_QUEUE_CONTEXT, found.context) ||
+        !ASK(GetCommandQueueInfo, handle, CL_QUEUE_DEVICE, found.device) ||
+        !(queue = malloc(sizeof *queue)))
+        return false;
+    cl_device_id root = found.device;
+    for (cl_device_id up; ASK(GetDeviceInfo, root, CL_DEVICE_PARENT_DEVICE, up) && up;) root = up;
+    cl_platform_id platform = NULL;
+    cl_bitfield type = 0, runs = 0;
+    cl_uint units = 1;
+    char vendor[256] = "", name[256] = "";
+    (void)(ASK(GetDeviceInfo, root, CL_DEVICE_TYPE, type) &&
+           ASK(GetDeviceInfo, root, CL_DEVICE_EXECUTION_CAPABILITIES, runs) &&
+           ASK(GetDeviceInfo, found.device, CL_DEVICE_MAX_COMPUTE_UNITS, units) &&
+           ASK(GetDeviceInfo, root, CL_DEVICE_PLATFORM, platform) &&
+           ASK(GetPlatformInfo, platform, CL_PLATFORM_NAME, vendor) &&
+           ASK(GetDeviceInfo, root, CL_DEVICE_NAME, name));
+    while (!begins(vendor, found.driver->platform) || !begins(name, found.driver->device))
+        found.driver++;
+
+    bool is_cpu = type & CL_DEVICE_TYPE_CPU;
+    found.takes_gates = choose_gates(found.driver->manners.takes_gates);
+    found.profiling = properties & CL_QUEUE_PROFILING_ENABLE;
+    found.groups_at_once = XS_MAX(units, 1) * (is_cpu ? 1 : GROUPS_PER_GPU_UNIT);
+    *queue = found;
+    *setup = (XsQueueSetup){{(uintptr_t)found.context, (uintptr_t)handle}, {"cpu"},
+                            found.driver->manners, .data = queue, .forget = forget};
+    if (!is_cpu) write_key(root, platform, vendor, name, setup->device.text, sizeof setup->device);
+    setup->manners.takes_gates = found.takes_gates;
+    setup->out_of_order =
+        properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE && found.driver->overtakes_gates;
+    setup->parks = is_cpu && runs & CL_EXEC_NATIVE_KERNEL && found.driver->loads_kernel_files &&
+                   find_workers(found.context, found.device, units);
+    setup->max_level = setup->parks ? 3 : found.takes_gates ? 2 : 1;
+    return true;
+}
+
+#ifdef cl_khr_create_command_queue
+cl_command_queue XCreateCommandQueueWithPropertiesKHR(cl_context context, cl_device_id device,
+                                                      const cl_queue_properties_khr *properties,
+                                                      cl_int *status) {
+    cl_command_queue made = CL(CreateCommandQueueWithPropertiesKHR)(context, device, properties, status);
+    XsQueueSetup setup;
+    if (made && describe_queue(made, &setup)) xs_gates_add_queue(&xs_gates, &setup);
+    return made;
+}
+#endif
+
+cl_int XFinish(cl_command_queue handle) {
+    XsQueue *runner = xs_gates_find(&xs_gates, (uintptr_t)handle);
+    Queue *queue = runner ? xs_queue_data(runner) : NULL;
+    cl_event all_earlier = queue && queue->driver->finish_misses_flushed ? mark(handle) : NULL;
+    if (all_earlier) {
+        CL(WaitForEvents)(1, &all_earlier);
+        CL(ReleaseEvent)(all_earlier);
+    }
+    return xs_next(clFinish)(handle);
 }

@@ -1,50 +1,115 @@
-/* The program sees one event for a sliced launch: the last slice's, with the first's early times.
- */
-#include "program.h"
+/* The program's events: those that it sets, its callbacks, and the one that it gets for a launch in
+ * passes. That is a marker, which answers for the launch from its first pass to its last. */
+#include "shim.h"
+
+struct Span {
+    unsigned references; /* the program's, its callbacks', and the launch's */
+    cl_event marker, first, last;
+};
 
 typedef struct {
-    unsigned references; /* the program's, to the last slice's event */
-    cl_event first;
-} Sliced;
+    void(CL_CALLBACK *notify)(cl_event, cl_int, void *);
+    void *argument;
+    Span *span;
+} Callback;
 
-static Map sliced_events = MAP_INITIALIZER;
+static XsMap spans;
 
-void stand_for_slices(cl_event last, cl_event first) {
-    Sliced *sliced = malloc(sizeof *sliced);
-    if (!sliced) return;
-    *sliced = (Sliced){1, first};
-    next.clRetainEvent(first);
-    pthread_mutex_lock(&sliced_events.lock);
-    bool kept = map_put(&sliced_events, last, sliced);
-    pthread_mutex_unlock(&sliced_events.lock);
-    if (kept) return;
-    next.clReleaseEvent(first);
-    free(sliced);
+long count_user_events(long change) {
+    static long unset;
+    return __atomic_add_fetch(&unset, change, __ATOMIC_RELAXED);
+}
+
+static Span *hold(cl_event event) {
+    Span *span = xs_map_get(&spans, event);
+    if (span) __atomic_add_fetch(&span->references, 1, __ATOMIC_RELAXED);
+    return span;
+}
+
+static void drop(Span *span) {
+    if (!span || __atomic_sub_fetch(&span->references, 1, __ATOMIC_ACQ_REL)) return;
+    xs_map_remove(&spans, span->marker);
+    CL(ReleaseEvent)(span->marker);
+    CL(ReleaseEvent)(span->first);
+    if (span->last) CL(ReleaseEvent)(span->last);
+    free(span);
+}
+
+Span *begin_span(cl_event marker, cl_event first_pass) {
+    Span *span = malloc(sizeof *span);
+    if (span) *span = (Span){2, marker, first_pass};
+    if (!span || !xs_map_put(&spans, marker, span)) return free(span), NULL;
+    CL(RetainEvent)(marker);
+    CL(RetainEvent)(first_pass);
+    return span;
+}
+
+void end_span(Span *span, cl_event last_pass) {
+    if (span) __atomic_store_n(&span->last, last_pass, __ATOMIC_RELEASE);
+    if (!span && last_pass) CL(ReleaseEvent)(last_pass);
+    drop(span);
 }
 
 cl_int XRetainEvent(cl_event event) {
-    Sliced *sliced = map_find(&sliced_events, event);
-    if (sliced) __atomic_add_fetch(&sliced->references, 1, __ATOMIC_RELAXED);
-    return next.clRetainEvent(event);
+    hold(event);
+    return CL(RetainEvent)(event);
 }
 
 cl_int XReleaseEvent(cl_event event) {
-    Sliced *sliced = map_find(&sliced_events, event);
-    if (sliced && __atomic_sub_fetch(&sliced->references, 1, __ATOMIC_ACQ_REL) == 0) {
-        pthread_mutex_lock(&sliced_events.lock);
-        map_remove(&sliced_events, event);
-        pthread_mutex_unlock(&sliced_events.lock);
-        release_after_gates((Release)next.clReleaseEvent, sliced->first);
-        free(sliced);
-    }
-    return release_after_gates((Release)next.clReleaseEvent, event);
+    drop(xs_map_get(&spans, event));
+    return CL(ReleaseEvent)(event);
+}
+
+cl_int XGetEventInfo(cl_event event, cl_event_info what, size_t room, void *value, size_t *size) {
+    cl_int status = CL(GetEventInfo)(event, what, room, value, size), first, *answer = value;
+    Span *span = status == CL_SUCCESS && value ? xs_map_get(&spans, event) : NULL;
+    if (span && what == CL_EVENT_COMMAND_TYPE) *answer = CL_COMMAND_NDRANGE_KERNEL;
+    if (span && what == CL_EVENT_COMMAND_EXECUTION_STATUS && *answer > CL_COMPLETE &&
+        ASK(GetEventInfo, span->first, what, first))
+        *answer = XS_MAX(first, CL_RUNNING);
+    return status;
 }
 
 cl_int XGetEventProfilingInfo(cl_event event, cl_profiling_info what, size_t room, void *value,
-                              size_t *size_out) {
-    cl_int status = next.clGetEventProfilingInfo(event, what, room, value, size_out);
-    bool is_early = what >= CL_PROFILING_COMMAND_QUEUED && what <= CL_PROFILING_COMMAND_START;
-    Sliced *sliced = status == CL_SUCCESS && is_early ? map_find(&sliced_events, event) : NULL;
-    return sliced ? next.clGetEventProfilingInfo(sliced->first, what, room, value, size_out)
-                  : status;
+                              size_t *size) {
+    cl_int status = CL(GetEventProfilingInfo)(event, what, room, value, size);
+    Span *span = status == CL_SUCCESS ? xs_map_get(&spans, event) : NULL;
+    if (!span) return status;
+    bool is_early = what <= CL_PROFILING_COMMAND_START;
+    cl_event pass = is_early ? span->first : __atomic_load_n(&span->last, __ATOMIC_ACQUIRE);
+    return pass ? CL(GetEventProfilingInfo)(pass, what, room, value, size) : status;
+}
+
+static void CL_CALLBACK call_back(cl_event event, cl_int status, void *pointer) {
+    Callback callback = *(Callback *)pointer;
+    free(pointer);
+    xs_mark_in_callback(true);
+    callback.notify(callback.span ? callback.span->marker : event, status, callback.argument);
+    xs_mark_in_callback(false);
+    drop(callback.span);
+}
+
+cl_int XSetEventCallback(cl_event event, cl_int when,
+                         void(CL_CALLBACK *notify)(cl_event, cl_int, void *), void *argument) {
+    Callback *callback = notify ? malloc(sizeof *callback) : NULL;
+    if (!callback) return CL(SetEventCallback)(event, when, notify, argument);
+    Span *span = hold(event);
+    *callback = (Callback){notify, argument, span};
+    cl_event watched = span && when != CL_COMPLETE ? span->first : event;
+    cl_int status = CL(SetEventCallback)(watched, when, call_back, callback);
+    if (status != CL_SUCCESS) drop(span), free(callback);
+    return status;
+}
+
+/* OpenCL 1.1's barriers take no event, so the runner hears of them through one of today's. */
+cl_int XEnqueueBarrier(cl_command_queue queue) {
+    cl_int status = CL(EnqueueBarrier)(queue);
+    if (status == CL_SUCCESS) xs_next(clEnqueueBarrierWithWaitList)(queue, 0, NULL, NULL);
+    return status;
+}
+
+cl_int XEnqueueWaitForEvents(cl_command_queue queue, cl_uint count, const cl_event *list) {
+    /* Ours first, or the mark that ends the batch before it would wait for these events too. */
+    if (count) xs_next(clEnqueueBarrierWithWaitList)(queue, count, list, NULL);
+    return CL(EnqueueWaitForEvents)(queue, count, list);
 }

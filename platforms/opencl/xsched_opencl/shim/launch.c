@@ -1,240 +1,195 @@
-/* Launches a kernel, whole or in slices. */
+/* Launches a kernel, whole or in passes. */
 #include "program.h"
 
 #include <strings.h>
-#include <unistd.h>
 
-enum {
-    MAX_SLICES = 4096,
-    BLIND_SLICES = 32,  /* when nothing is known of a kernel's speed */
-    TESTING_SLICES = 5, /* under XSCHED_OPENCL_SLICE=always */
-    PROBES = 2,         /* the engine does not trust a first timing */
-    CHOSEN_LOCAL = 256
-};
-#define TWIN_PATIENCE_NS (20000 * XS_MS)
-#define SHORT_NS (500 * XS_US) /* less than any two slices */
-#define PROBE_PATIENCE_NS (10 * XS_MS)
+enum { FORCED_PASSES = 2, LIKELY_LOCAL_SIZE = 256, PAGE_BYTES = 4096 };
 
 typedef struct {
+    XsPasses passes;
     Queue *queue;
-    Kernel *kernel;
-    Range range;
-    uint64_t key; /* its units are work-items */
-    cl_uint wait_count;
-    const cl_event *wait_list;
-    cl_event first, last;
-} Launch;
+    cl_kernel twin;
+    cl_uint dimensions, extra; /* the index of the twin's first argument of its own */
+    size_t offset[3], global[3], local[3];
+    uint64_t ticket;
+    Span *span;
+    /* A later pass needs these, though the program may have released them. */
+    struct {
+        void *object;
+        bool is_sampler;
+    } kept[];
+} Guarded;
 
-static bool always_slices;
+static bool always;
 
 __attribute__((constructor)) static void read_setting(void) {
     const char *setting = getenv("XSCHED_OPENCL_SLICE");
-    always_slices = setting && strcasecmp(setting, "always") == 0;
-    if (setting && *setting && !always_slices && strcasecmp(setting, "auto") != 0)
+    always = setting && strcasecmp(setting, "always") == 0;
+    if (setting && *setting && !always && strcasecmp(setting, "auto") != 0)
         xs_warn("ignoring XSCHED_OPENCL_SLICE=%s: choose auto or always", setting);
 }
 
-/* Fewer work-groups than this would leave part of the device idle. */
-static uint64_t smallest_slice(const Queue *queue) {
-    if (always_slices) return 1;
-    return queue->device.compute_units * (queue->device.is_cpu ? 1 : 8);
-}
+static void CL_CALLBACK free_word(cl_mem unused, void *word) { (void)unused, free(word); }
 
-/* The largest box that starts at this place in linear order and has at most `most` groups. */
-static uint64_t next_box(const Range *range, uint64_t done, uint64_t most, size_t start[3],
-                         size_t count[3]) {
-    const size_t *groups = range->groups;
-    uint64_t row = groups[0], plane = row * groups[1];
-    start[0] = done % row, start[1] = done % plane / row, start[2] = done / plane;
-    count[0] = XS_MIN(most, row - start[0]);
-    count[1] = count[0] == row ? XS_MIN(most / row, groups[1] - start[1]) : 1;
-    count[2] = count[0] * count[1] == plane ? XS_MIN(most / plane, groups[2] - start[2]) : 1;
-    return volume(count);
-}
-
-static cl_int enqueue_slice(Launch *launch, const size_t start[3], const size_t count[3]) {
-    const size_t *local = launch->range.local;
-    size_t words[3], global[3] = {count[0] * local[0], count[1] * local[1], count[2] * local[2]};
-    describe_slice(&launch->range, start, launch->kernel->program->field_bits, words);
-    /* Chained, so that slices keep their order, and none runs if a dependency has failed. */
-    bool chained = launch->last && (launch->wait_count || launch->queue->out_of_order);
-    cl_uint wait_count = launch->last ? chained : launch->wait_count;
-    const cl_event *wait_list = chained ? &launch->last : wait_count ? launch->wait_list : NULL;
-
-    Enqueue enqueue;
-    cl_event event;
-    XsCommand command = {launch->key, volume(global), false};
-    if (!begin_enqueue(&enqueue, launch->queue, command, 0, wait_count, wait_list))
-        return CL_OUT_OF_HOST_MEMORY;
-    cl_int status =
-        next.clEnqueueNDRangeKernel(launch->queue->handle, launch->kernel->twin, 3, words, global,
-                                    local, enqueue.wait_count, enqueue.wait_list, &enqueue.event);
-    if ((status = end_enqueue(&enqueue, status, CL_FALSE, &event)) != CL_SUCCESS) return status;
-    if (launch->last != launch->first) next.clReleaseEvent(launch->last);
-    if (!launch->first) launch->first = event;
-    launch->last = event;
-    return CL_SUCCESS;
-}
-
-/* The device drains between slices, which a queue with no rival has less reason to pay for. */
-static uint64_t slice_ns(Queue *queue) {
-    return xs_engine_window_ns(queue->engine) * (xs_engine_contested(queue->engine) ? 1 : 2);
-}
-
-/* The work-groups in each of some equal slices; 0 if the kernel has not been timed. */
-static uint64_t timed_slice(Launch *launch, uint64_t groups) {
-    XsCommand whole = {launch->key, groups * volume(launch->range.local), false};
-    uint64_t ns = xs_engine_estimate_ns(launch->queue->engine, whole);
-    return ns ? groups / XS_MAX(XS_MIN(ns / slice_ns(launch->queue), MAX_SLICES), 1) + 1 : 0;
-}
-
-static cl_int enqueue_slices(Launch *launch) {
-    Queue *queue = launch->queue;
-    uint64_t total = volume(launch->range.groups), step = smallest_slice(queue), done = 0;
-    size_t start[3], count[3];
-    cl_int status = CL_SUCCESS;
-    uint64_t size = always_slices ? (total - 1) / TESTING_SLICES + 1 : timed_slice(launch, total);
-    if (!size && !launch->wait_count &&
-        xs_engine_would_launch(queue->engine, (XsCommand){launch->key, 1, false})) {
-        for (int probe = 0; probe < PROBES && status == CL_SUCCESS && done < total; probe++) {
-            done += next_box(&launch->range, done, XS_MAX(step, total / 256), start, count);
-            status = enqueue_slice(launch, start, count);
-        }
-        /* An enqueue must not block, so this wait is short, and it may well be in vain. */
-        uint64_t deadline = xs_now_ns() + PROBE_PATIENCE_NS;
-        while (!status && !(size = timed_slice(launch, total)) && xs_now_ns() < deadline)
-            usleep(100);
+/* Makes the queue's buffers on first use. `owed` is all zeros again after each launch. */
+static bool equip(Queue *queue) {
+    pthread_mutex_lock(&queue->equipping);
+    if (!queue->stop && (queue->stop_word = aligned_alloc(PAGE_BYTES, PAGE_BYTES))) {
+        memset(queue->stop_word, 0, PAGE_BYTES);
+        queue->stop = CL(CreateBuffer)(queue->context, CL_MEM_READ_ONLY | CL_MEM_USE_HOST_PTR,
+                                       PAGE_BYTES, queue->stop_word, NULL);
+        if (queue->stop) CL(SetMemObjectDestructorCallback)(queue->stop, free_word, queue->stop_word);
+        if (!queue->stop) free(queue->stop_word);
+        cl_bool is_shared;
+        if (!ASK(GetDeviceInfo, queue->device, CL_DEVICE_HOST_UNIFIED_MEMORY, is_shared) || !is_shared)
+            queue->stopper = queue->stopper ?: CL(CreateCommandQueue)(queue->context, queue->device, 0, NULL);
     }
-    if (!size) size = total / BLIND_SLICES + 1;
-    size = (size + step - 1) / step * step;
-    while (status == CL_SUCCESS && done < total) {
-        done += next_box(&launch->range, done, size, start, count);
-        status = enqueue_slice(launch, start, count);
+    cl_int *zeros = queue->owed ? NULL : calloc(MAX_OWED, sizeof *zeros);
+    if (zeros)
+        queue->owed = CL(CreateBuffer)(queue->context, CL_MEM_COPY_HOST_PTR, MAX_OWED * sizeof *zeros, zeros, NULL);
+    free(zeros);
+    bool equipped = queue->stop && queue->owed;
+    pthread_mutex_unlock(&queue->equipping);
+    return equipped;
+}
+
+#define SET(which, value)                                                                          \
+    CL(SetKernelArg)(guarded->twin, guarded->extra + which##_ARGUMENT, sizeof value, &value)
+
+static cl_int enqueue_pass(Guarded *guarded, unsigned pass, cl_command_queue queue, cl_uint count,
+                           const cl_event *list, cl_event *event) {
+    cl_ulong ticket = guarded->ticket + pass;
+    cl_int thirds = pass < guarded->passes.forced ? pass + 1 : 3;
+    return SET(STOP, guarded->queue->stop) ?: SET(OWED, guarded->queue->owed) ?:
+           SET(TICKET, ticket) ?: SET(THIRDS, thirds) ?:
+           CL(EnqueueNDRangeKernel)(queue, guarded->twin, guarded->dimensions, guarded->offset,
+                                    guarded->global, *guarded->local ? guarded->local : NULL, count, list, event);
+}
+
+static void *launch_pass(XsPasses *passes, unsigned pass) {
+    Queue *queue = ((Guarded *)passes)->queue;
+    struct Lane *lane = queue->lanes;
+    while (lane->last && state_of(lane->last) > XS_EVENT_ENDED) lane++;
+    if (lane->last) CL(ReleaseEvent)(lane->last);
+    lane->last = NULL;
+    if (!lane->queue)
+        lane->queue = CL(CreateCommandQueue)(queue->context, queue->device, queue->profiling, NULL);
+    if (!lane->queue || enqueue_pass((Guarded *)passes, pass, lane->queue, 0, NULL, &lane->last))
+        return lane->last = NULL;
+    CL(Flush)(lane->queue);
+    CL(RetainEvent)(lane->last);
+    return lane->last;
+}
+
+/* Nothing rests on the device's seeing this. If it does not, the launch runs whole. */
+static void stop_passes(XsPasses *passes, unsigned last_pass) {
+    Queue *queue = ((Guarded *)passes)->queue;
+    XS_STORE(*queue->stop_word, ((Guarded *)passes)->ticket + last_pass);
+    if (!queue->stopper) return;
+    CL(EnqueueWriteBuffer)(queue->stopper, queue->stop, CL_FALSE, 0, sizeof(cl_ulong), queue->stop_word, 0, NULL, NULL);
+    CL(Flush)(queue->stopper);
+}
+
+static void finish(XsPasses *passes, void *last_pass) {
+    Guarded *guarded = (Guarded *)passes;
+    end_span(guarded->span, last_pass);
+    for (cl_uint i = 0; i < guarded->extra; i++) {
+        void *object = guarded->kept[i].object;
+        if (object) guarded->kept[i].is_sampler ? xs_next(clReleaseSampler)(object) : xs_next(clReleaseMemObject)(object);
     }
-    return status;
+    xs_next(clReleaseKernel)(guarded->twin);
+    free(guarded);
 }
 
-/* The driver would choose anew for each slice, so we choose once for the launch. */
-static void choose_local(const Launch *launch, const size_t *global, size_t local[3]) {
-    size_t room = XS_MIN(launch->kernel->twin_max_local, CHOSEN_LOCAL);
-    if (always_slices) room = XS_MIN(room, XS_MAX(global[0] / TESTING_SLICES, 1));
-    for (cl_uint d = 0; d < launch->range.dimensions; room /= local[d++])
-        for (local[d] = XS_MAX(XS_MIN(room, launch->queue->device.max_local[d]), 1);
-             global[d] % local[d];)
-            local[d]--;
-}
-
-static const char *fill_range(Launch *launch, const size_t *offset, const size_t *global,
-                              const size_t *local) {
-    Kernel *kernel = launch->kernel;
-    Range *range = &launch->range;
-    if (!local && (kernel->program->sees_groups || kernel->required_local[0]))
-        return "the driver is to choose the work-group size, and it matters";
-    size_t chosen[3];
-    if (!local) choose_local(launch, global, chosen);
-    for (cl_uint d = 0; d < 3; d++) {
-        bool used = d < range->dimensions;
-        range->local[d] = !used ? 1 : local ? local[d] : chosen[d];
-        range->groups[d] = used ? global[d] / range->local[d] : 1;
-        range->offset[d] = used && offset ? offset[d] : 0;
+static void keep_objects(Guarded *guarded, const Kernel *kernel) {
+    for (cl_uint i = 0; i < guarded->extra; i++) {
+        const Argument *argument = &kernel->arguments[i];
+        cl_uint space = 0;
+        char type[256] = "";
+        if (argument->kind != VALUE || argument->size != sizeof(void *)) continue;
+        CL(GetKernelArgInfo)(guarded->twin, i, CL_KERNEL_ARG_ADDRESS_QUALIFIER, sizeof space, &space, NULL);
+        CL(GetKernelArgInfo)(guarded->twin, i, CL_KERNEL_ARG_TYPE_NAME, sizeof type, type, NULL);
+        void *object = *(void **)argument->value;
+        bool is_sampler = guarded->kept[i].is_sampler = strcmp(type, "sampler_t") == 0;
+        if (object && (is_sampler ? !CL(RetainSampler)(object)
+                                  : space != CL_KERNEL_ARG_ADDRESS_PRIVATE && !CL(RetainMemObject)(object)))
+            guarded->kept[i].object = object;
     }
-    if (!can_describe(range, kernel->program->field_bits))
-        return "the range or offset is too large";
-    return volume(range->groups) > smallest_slice(launch->queue) ? NULL : "too few work-groups";
 }
 
-/* NULL if it should be sliced. An empty reason means that there is simply no need. */
-static const char *why_not_worth_slicing(Launch *launch, XsCommand whole, uint64_t most_groups,
-                                         uint64_t *patience_ns) {
-    XsEngine *engine = launch->queue->engine;
-    *patience_ns = TWIN_PATIENCE_NS;
-    if (xs_engine_level(engine) == 1) return "";
-    if (always_slices) return most_groups > 1 ? NULL : "";
-    uint64_t ns = xs_engine_estimate_ns(engine, whole);
-    bool contested = xs_engine_contested(engine);
-    if (ns ? ns < 2 * slice_ns(launch->queue) : !contested) return "";
-    if (most_groups <= smallest_slice(launch->queue)) return ns ? "too few work-groups" : "";
-    if (!contested) *patience_ns = 0;
-    return NULL;
+/* Takes over `guarded`. False if the driver has nothing of the launch. */
+static bool enqueue_guarded(Guarded *guarded, XsLaunch launch, cl_int *status) {
+    cl_command_queue queue = guarded->queue->handle;
+    bool wants_event = launch.event;
+    launch.passes = &guarded->passes;
+    if (!xs_launch_begin(&launch)) return finish(&guarded->passes, NULL), false;
+    guarded->ticket = ++guarded->queue->launches << 32;
+    cl_event after[] = {NULL, guarded->passes.exit}, *event = (cl_event *)launch.event;
+    *status = enqueue_pass(guarded, 0, queue, launch.wait_count, (const cl_event *)launch.wait_list, after);
+    bool begun = *status == CL_SUCCESS;
+    if (begun) guarded->passes.first = *after;
+    if (begun) *status = CL(EnqueueMarkerWithWaitList)(queue, 2, after, event);
+    if (*status == CL_SUCCESS && wants_event) guarded->span = begin_span(*event, *after);
+    xs_launch_end(&launch, *status);
+    return begun;
 }
 
-/* Returns why it was not sliced, in which case nothing has been enqueued. */
-static const char *try_slices(Launch *launch, XsCommand whole, const size_t *offset,
-                              const size_t *global, const size_t *local, cl_int *status) {
-    Kernel *kernel = launch->kernel;
-    uint64_t most_groups = 1, patience_ns;
-    bool uniform = true;
-    for (cl_uint d = 0; d < launch->range.dimensions; d++) {
-        if (local && !local[d]) return "";
-        uniform &= !local || global[d] % local[d] == 0;
-        most_groups *= local ? global[d] / local[d] : global[d];
-    }
-    const char *why = why_not_worth_slicing(launch, whole, most_groups, &patience_ns);
+/* Returns why it is to run whole, in which case nothing has been enqueued. */
+__attribute__((noinline)) static const char *
+try_passes(const XsLaunch *launch, Kernel *kernel, cl_uint dimensions, const size_t *offset,
+           const size_t *global, const size_t *local, cl_int *status) {
+    Queue *queue = xs_queue_data(launch->queue);
+    uint64_t groups = local ? 1 : (launch->command.units - 1) / (always ? 1 : LIKELY_LOCAL_SIZE) + 1;
+    for (cl_uint d = 0; local && d < dimensions; d++) groups *= local[d] ? (global[d] - 1) / local[d] + 1 : 0;
+    uint64_t rounds = always ? groups : groups / queue->groups_at_once;
+    const char *why = xs_why_no_passes(launch->queue, launch->command, rounds, always) ?: kernel->why_whole;
     if (why) return why;
-    if (!uniform) return "the range is not a whole number of work-groups";
+    if (!queue->takes_gates) return "its driver is held by blocking";
     if (XS_LOAD(has_unseen_arguments)) return "the program sets arguments through an extension";
-    if ((why = await_twin(kernel->program, launch->queue, patience_ns))) return why;
-
-    /* Never waited for: a callback of the program's may be launching this kernel again. */
-    if (pthread_mutex_trylock(&kernel->launching) != 0) return "";
-    why = kernel->why_whole;
-    if (!why && !prepare_twin_kernel(kernel)) why = "its twin refused an argument";
-    if (!why) why = fill_range(launch, offset, global, local);
-    if (!why) {
-        pthread_mutex_lock(&launch->queue->enqueuing);
-        *status = enqueue_slices(launch);
-        pthread_mutex_unlock(&launch->queue->enqueuing);
-        if (!launch->first) why = "the driver refused its first slice";
-    }
-    pthread_mutex_unlock(&kernel->launching);
-    return why;
+    cl_kernel twin = make_twin(kernel, queue, local, &why);
+    if (!twin) return why;
+    Guarded *guarded = calloc(1, sizeof *guarded + kernel->argument_count * sizeof *guarded->kept);
+    if (!guarded || !equip(queue)) return free(guarded), xs_next(clReleaseKernel)(twin), "memory ran out";
+    *guarded = (Guarded){{launch_pass, stop_passes, finish, always ? FORCED_PASSES : 0},
+                         queue, twin, dimensions, kernel->argument_count};
+    memcpy(guarded->global, global, dimensions * sizeof *global);
+    if (offset) memcpy(guarded->offset, offset, dimensions * sizeof *offset);
+    if (local) memcpy(guarded->local, local, dimensions * sizeof *local);
+    keep_objects(guarded, kernel);
+    return enqueue_guarded(guarded, *launch, status) ? NULL : "the driver refused its twin";
 }
 
-/* False if nothing has been enqueued. Not inlined, to keep the path of short kernels lean. */
-__attribute__((noinline)) static bool launch_sliced(Launch *launch, XsCommand whole,
-                                                    const size_t *offset, const size_t *global,
-                                                    const size_t *local, cl_event *event,
-                                                    cl_int *status) {
-    const char *why = try_slices(launch, whole, offset, global, local, status);
-    xs_engine_count_launch(launch->queue->engine, why);
-    if (!launch->first) return false;
-    bool wanted = event && *status == CL_SUCCESS;
-    if (wanted && launch->queue->profiling) stand_for_slices(launch->last, launch->first);
-    if (launch->first != launch->last) next.clReleaseEvent(launch->first);
-    if (wanted)
-        *event = launch->last;
-    else
-        next.clReleaseEvent(launch->last);
-    return true;
-}
-
-cl_int XEnqueueNDRangeKernel(cl_command_queue handle, cl_kernel kernel, cl_uint dimensions,
-                             const size_t *offset, const size_t *global, const size_t *local,
-                             cl_uint wait_count, const cl_event *wait_list, cl_event *event) {
-    Queue *queue = find_queue(handle);
-    Kernel *known = queue ? find_kernel(kernel) : NULL;
-    bool well_formed = global && dimensions >= 1 && dimensions <= 3 && !wait_count == !wait_list;
-    uint64_t kind = known ? known->name_key : (uintptr_t)kernel, items = 1;
+cl_int launch_kernel(XsQueue *runner, cl_command_queue queue, cl_kernel kernel, cl_uint dimensions,
+                     const size_t *offset, const size_t *global, const size_t *local,
+                     cl_uint wait_count, const cl_event *wait_list, cl_event *event) {
+    Kernel *known = runner ? find_kernel(kernel) : NULL;
+    bool well_formed = global && dimensions >= 1 && dimensions <= 3;
+    uint64_t kind = known ? known->key : (uintptr_t)kernel, items = 1;
     for (cl_uint d = 0; well_formed && d < dimensions; d++) {
         well_formed = !__builtin_mul_overflow(items, global[d], &items) && items;
         kind = kind * 0x100000001b3 + (local ? local[d] : 0);
     }
-    XsCommand whole = sized_command(kind, items);
-    uint64_t ns = queue ? xs_engine_estimate_ns(queue->engine, whole) : 0;
-    bool is_short = ns && ns < SHORT_NS && !always_slices;
-
+    XsLaunch launch = {runner, xs_sized_command(kind, items), .wait_count = wait_count,
+                       .wait_list = (void *const *)wait_list, .event = (void **)event};
     cl_int status = CL_SUCCESS;
-    if (known && well_formed && !is_short) {
-        Launch launch = {queue,     known,      {.dimensions = dimensions},
-                         whole.key, wait_count, wait_list};
-        if (launch_sliced(&launch, whole, offset, global, local, event, &status)) return status;
-    }
-    Enqueue enqueue;
-    if (!begin_enqueue(&enqueue, queue, whole, ns, wait_count, wait_list))
-        return next.clEnqueueNDRangeKernel(handle, kernel, dimensions, offset, global, local,
-                                           wait_count, wait_list, event);
-    enqueue.is_short_launch = is_short;
-    status = next.clEnqueueNDRangeKernel(handle, kernel, dimensions, offset, global, local,
-                                         enqueue.wait_count, enqueue.wait_list, &enqueue.event);
-    return end_enqueue(&enqueue, status, CL_FALSE, event);
+    const char *why = known && well_formed
+                          ? try_passes(&launch, known, dimensions, offset, global, local, &status)
+                          : "";
+    if (!why || *why) xs_engine_count_launch(xs_queue_engine(runner), why);
+    if (!why) return status;
+    launch.is_whole_launch = !*why;
+    if (!xs_launch_begin(&launch))
+        return CL(EnqueueNDRangeKernel)(queue, kernel, dimensions, offset, global, local, wait_count, wait_list, event);
+    bool was_refused = status != CL_SUCCESS;
+    status = CL(EnqueueNDRangeKernel)(queue, kernel, dimensions, offset, global, local, launch.wait_count,
+                                      (const cl_event *)launch.wait_list, (cl_event *)launch.event);
+    if (was_refused && status == CL_SUCCESS) known->why_whole = why;
+    return xs_launch_end(&launch, status);
+}
+
+cl_int XEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions,
+                             const size_t *offset, const size_t *global, const size_t *local,
+                             cl_uint wait_count, const cl_event *wait_list, cl_event *event) {
+    return launch_kernel(xs_gates_find(&xs_gates, (uintptr_t)queue), queue, kernel, dimensions,
+                         offset, global, local, wait_count, wait_list, event);
 }

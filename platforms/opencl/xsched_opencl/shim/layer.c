@@ -1,7 +1,11 @@
 /* The interface through which a loader takes us in as a layer. */
 #include "shim.h"
 
+#include <dlfcn.h>
+
 enum { LAYER_API_VERSION = 0x4240, LAYER_NAME = 0x4241 };
+
+static pthread_once_t woken = PTHREAD_ONCE_INIT;
 
 EXPORT cl_int clGetLayerInfo(cl_uint what, size_t room, void *value, size_t *size_out) {
     static const cl_uint version = 100;
@@ -14,6 +18,27 @@ EXPORT cl_int clGetLayerInfo(cl_uint what, size_t room, void *value, size_t *siz
     return CL_SUCCESS;
 }
 
+/* A queue from PyOpenCL's own loader may be handed to a library that uses the system's, which takes
+ * in its layers only once it has been asked for platforms. */
+static void wake_system_loader(void) {
+    void *loader = dlopen("libOpenCL.so.1", RTLD_LAZY | RTLD_LOCAL);
+    __typeof__(clGetPlatformIDs) *list = loader ? dlsym(loader, "clGetPlatformIDs") : NULL;
+    if (list) list(0, NULL, &(cl_uint){0});
+}
+
+cl_command_queue XCreateCommandQueue(cl_context context, cl_device_id device,
+                                     cl_command_queue_properties properties, cl_int *status) {
+    pthread_once(&woken, wake_system_loader);
+    return xs_next(clCreateCommandQueue)(context, device, properties, status);
+}
+
+cl_command_queue XCreateCommandQueueWithProperties(cl_context context, cl_device_id device,
+                                                   const cl_queue_properties *properties,
+                                                   cl_int *status) {
+    pthread_once(&woken, wake_system_loader);
+    return xs_next(clCreateCommandQueueWithProperties)(context, device, properties, status);
+}
+
 /* A process may hold two loaders, such as the system's and PyOpenCL's. Objects carry their own
  * driver's functions, so the first loader's table serves for both. */
 EXPORT cl_int clInitLayer(cl_uint entries, const cl_icd_dispatch *target, cl_uint *entries_out,
@@ -23,8 +48,7 @@ EXPORT cl_int clInitLayer(cl_uint entries, const cl_icd_dispatch *target, cl_uin
     if (!table) return CL_INVALID_VALUE;
     *entries_out = XS_MIN(entries, sizeof *table / sizeof(void *));
     memcpy(table, target, *entries_out * sizeof(void *));
-    if (!__atomic_exchange_n(&has_next, true, __ATOMIC_SEQ_CST)) next = *table;
-    take_over(table);
+    xs_take_over(table, !__atomic_exchange_n(&has_next, true, __ATOMIC_SEQ_CST));
     *table_out = table;
     return CL_SUCCESS;
 }

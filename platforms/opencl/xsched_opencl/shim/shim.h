@@ -1,69 +1,61 @@
-/* What every part of the OpenCL shim shares.
- *
- * A function named XFoo, in any file here, takes over clFoo. The generated entry.c wraps the
- * remaining clEnqueue calls, and passes everything else through.
- */
+/* What the hand-written parts of the shim share. A function named XFoo takes over clFoo. */
 #ifndef XSCHED_OPENCL_SHIM_H
 #define XSCHED_OPENCL_SHIM_H
-#include "handlers.h"
 #include "host.h"
+#include "port.h"
 
-#include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define EXPORT __attribute__((visibility("default")))
 
-/* The next layer, or the driver. Never call it under a lock that a callback of ours may take. */
-extern cl_icd_dispatch next;
-/* Set in the child of a fork, where the driver's threads and ours are gone. */
-extern bool forked;
-
-/* From the driver's handles to our records. Lock it around every use. */
 typedef struct {
-    pthread_mutex_t lock;
-    struct MapEntry {
-        const void *key;
-        void *value;
-    } * entries;
-    size_t capacity, count;
-    uint64_t removals;
-} Map;
-#define MAP_INITIALIZER                                                                            \
-    { .lock = PTHREAD_MUTEX_INITIALIZER }
+    const char *platform, *device; /* how their names begin */
+    XsManners manners;
+    bool overtakes_gates;     /* on an out-of-order queue */
+    bool overlaps_queues;     /* a kernel can run while one of another queue does */
+    bool sizes_by_range;      /* its choice of a local size ignores barriers and local memory */
+    bool finds_locals_by_name; /* so it misses those of a kernel that another calls */
+    bool loads_kernel_files;  /* as .../NAME/VARIANT/NAME.so, which tells where a worker may park */
+    bool finish_misses_flushed; /* clFinish does not wait for what another thread has flushed */
+} Driver;
 
-void *map_get(Map *map, const void *key);
-bool map_put(Map *map, const void *key, void *value);
-void map_remove(Map *map, const void *key);
-/* map_get, with the locking done. */
-void *map_find(Map *map, const void *key);
-
+/* What we keep for a queue, beside the runner. */
 typedef struct {
-    char key[160];
-    bool is_cpu, runs_native_kernels;
-    bool allows_early_release; /* of objects, while commands wait on a user event */
-    bool is_rusticl;           /* which waits, and calls back, under its own locks */
-    cl_uint compute_units;
-    size_t max_local[3];
-} Device;
+    cl_command_queue handle;
+    cl_context context;
+    cl_device_id device;
+    const Driver *driver;
+    bool takes_gates;
+    cl_command_queue_properties profiling;
+    cl_uint groups_at_once;
 
-void describe_device(cl_device_id handle, Device *device);
+    /* For launches in passes, of which one runs at a time. */
+    pthread_mutex_t equipping;
+    uint64_t launches, *stop_word;
+    cl_mem stop, owed;
+    cl_command_queue stopper; /* for a device that does not see the host's memory */
+    struct Lane {
+        cl_command_queue queue;
+        cl_event last;
+    } lanes[XS_MAX_PASSES_AT_ONCE];
+} Queue;
 
-/* Holding back releases for drivers that need it: releases.c. */
-typedef cl_int (*Release)(void *object);
-extern bool defers_releases;
-/* Returns what gate_opened needs. */
-unsigned gate_closed(void);
-void gate_opened(unsigned epoch);
-cl_int release_after_gates(Release release, void *object);
+/* workers.c. Whether all of a CPU driver's threads are known, so that they can be parked. */
+bool find_workers(cl_context context, cl_device_id device, cl_uint count);
 
-/* Entry points that only clGetExtensionFunctionAddress gives: extensions.c. */
-typedef struct {
-    const char *name;
-    void *wrapper, **real;
-} Extension;
-extern const Extension EXTENSIONS[];
-/* The program has a way to set kernel arguments that we cannot see. */
+/* events.c. The program's event for a launch in passes is a marker, made to look like the launch. */
+typedef struct Span Span;
+Span *begin_span(cl_event marker, cl_event first_pass);
+/* Takes over the event. Either may be NULL. */
+void end_span(Span *span, cl_event last_pass);
+
+/* extensions.c. The program has a way to set kernel arguments that we cannot see. */
 extern bool has_unseen_arguments;
+
+/* launch.c */
+cl_int launch_kernel(XsQueue *runner, cl_command_queue queue, cl_kernel kernel, cl_uint dimensions,
+                     const size_t *offset, const size_t *global, const size_t *local,
+                     cl_uint wait_count, const cl_event *wait_list, cl_event *event);
 
 #endif

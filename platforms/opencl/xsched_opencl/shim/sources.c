@@ -4,31 +4,31 @@
 #include "program.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define FORMAT "xsched opencl source 1"
+#define FORMAT "xsched opencl source 2"
 /* The digest's first byte picks a shelf, so no writer has more than one small folder to tidy. */
 enum { SHELF_ENTRIES = 64, SHELF_BYTES = 2 << 20, ENTRY_BYTES = 2 << 20 };
 
-static uint64_t fold(uint64_t a, uint64_t b) {
-    unsigned __int128 product = (unsigned __int128)a * b;
-    return (uint64_t)product ^ (uint64_t)(product >> 64);
+static Digest (*xxh3_128)(const void *data, size_t size);
+
+/* Opened, not linked, since only Level 2 needs it, and only for some programs. */
+static void load_xxhash(void) {
+    void *library = dlopen("libxxhash.so.0", RTLD_LAZY | RTLD_LOCAL);
+    xxh3_128 = library ? dlsym(library, "XXH3_128bits") : NULL;
+    dlerror();
 }
 
-Digest digest_of(const void *data, size_t size) {
-    Digest digest = {size, ~size};
-    for (size_t at = 0; at < size; at += 8) {
-        uint64_t word = 0;
-        memcpy(&word, (const char *)data + at, XS_MIN(size - at, 8));
-        digest.low = fold(digest.low ^ word, 0x9e3779b97f4a7c15ull) + digest.high;
-        digest.high = fold(digest.high + word + 1, 0xd1b54a32d192ed03ull) ^ digest.low;
-    }
-    return digest;
+bool digest_of(const void *data, size_t size, Digest *digest) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_xxhash);
+    if (xxh3_128) *digest = xxh3_128(data, size);
+    return xxh3_128;
 }
 
 void free_recipe(Recipe *recipe) {
@@ -108,8 +108,8 @@ void remember_recipe(Digest binary, const Recipe *recipe) {
         asprintf(&entry, FORMAT "%c%" PRIx64 " %" PRIx64 "%c%s%c%s%c", 0, recipe->surroundings.low,
                  recipe->surroundings.high, 0, recipe->options, 0, recipe->source, 0);
     if (size < 0) return;
-    Digest seal = digest_of(entry, size);
-    if (size + sizeof seal <= ENTRY_BYTES && find_shelf(binary, path)) {
+    Digest seal;
+    if (size + sizeof seal <= ENTRY_BYTES && digest_of(entry, size, &seal) && find_shelf(binary, path)) {
         make_room(path, size + sizeof seal);
         name_entry(binary, path);
         snprintf(draft, sizeof draft, "%s.XXXXXX", path);
@@ -123,8 +123,8 @@ void remember_recipe(Digest binary, const Recipe *recipe) {
 
 /* Returns the size before the seal, or 0 if the entry is damaged. */
 static size_t unseal(const char *entry, size_t size) {
-    if (!entry || size < sizeof(Digest)) return 0;
-    Digest seal = digest_of(entry, size -= sizeof seal);
+    Digest seal;
+    if (!entry || size < sizeof seal || !digest_of(entry, size -= sizeof seal, &seal)) return 0;
     return memcmp(&seal, entry + size, sizeof seal) == 0 ? size : 0;
 }
 

@@ -1,12 +1,8 @@
-#include "replay.h"
-
-#include "host.h"
+/* Which queue a driver's handle stands for, and what a generated shim's calls do to those. */
+#include "runner.h"
 #include "scope.h"
 
-#include <errno.h>
-#include <pthread.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 enum { BUCKETS = 256 };
 /* How long an exit waits for our threads to leave the driver. */
@@ -61,9 +57,15 @@ typedef struct {
     XsQueue *queue;
 } Walk;
 
-static Walk walk_over(const XsPort *port, XsNative native) {
+static Walk walk_always(const XsPort *port, XsNative native) {
     Walk walk = {port, native, .last_bucket = BUCKETS - 1, .before = UINT64_MAX};
     if (native.queue != XS_ANY) walk.bucket = walk.last_bucket = bucket_of(native.queue);
+    return walk;
+}
+
+/* What is called from inside a driver is scheduled already, so it finds no queue. */
+static Walk walk_over(const XsPort *port, XsNative native) {
+    Walk walk = walk_always(port, native);
     if (xs_inside_driver()) walk.bucket = BUCKETS;
     return walk;
 }
@@ -96,6 +98,11 @@ XsQueue *xs_port_find(const XsPort *port, XsNative native) {
     if (native.queue == XS_ANY) return NULL;
     Walk walk = walk_over(port, native);
     return step(&walk);
+}
+
+void xs_port_visit(const XsPort *port, XsNative native, void (*visit)(XsQueue *, void *),
+                   void *with) {
+    for (Walk walk = walk_always(port, native); step(&walk);) visit(walk.queue, with);
 }
 
 /* The driver would have had these calls by now, and its own exit handlers have yet to run. */
@@ -169,6 +176,20 @@ static bool is_busy(uint64_t native) {
     return busy;
 }
 
+bool xs_port_register(const XsPort *port, XsQueue *queue) {
+    XsNative native = queue->setup.native;
+    Entry entry = {.port = port, .native = native, .queue = queue};
+    if (!add(&queues[bucket_of(native.queue)], entry)) return false;
+    xs_announce_queue(native.queue, queue->engine, is_busy);
+    return true;
+}
+
+void xs_port_unregister(const XsPort *port, XsQueue *queue) {
+    Walk walk = walk_always(port, queue->setup.native);
+    walk.removes = true;
+    if (step(&walk)) xs_withdraw_queue(queue->engine);
+}
+
 void xs_port_add_queue(const XsPort *port, XsNative native, const XsDeviceKey *device) {
     XsQueue *queue = xs_port_find(port, native);
     if (queue) xs_queue_release(queue); /* some drivers hand out the same queue again */
@@ -186,10 +207,7 @@ void xs_port_add_queue(const XsPort *port, XsNative native, const XsDeviceKey *d
         .depth = port->driver.waits_by_ticket ? 2 : 1,
     };
     queue = xs_queue_create(&config, &port->driver, native);
-    Entry entry = {.port = port, .native = native, .queue = queue};
-    if (queue && add(&queues[bucket_of(native.queue)], entry)) {
-        xs_announce_queue(native.queue, xs_queue_engine(queue), is_busy);
-    } else {
+    if (!queue || !xs_port_register(port, queue)) {
         if (queue) xs_queue_release(queue);
         xs_warn("out of memory, so a queue runs unscheduled");
     }
@@ -234,8 +252,10 @@ XsWaitStep xs_wait_begin(XsWait *wait) {
     for (Walk walk = walk_over(wait->port, wait->native); step(&walk);) {
         uint64_t through = xs_queue_submitted(walk.queue);
         through = XS_MIN(number, through);
-        /* If a wait clears the error, ours and the program's must not overlap. */
-        bool reached = driver->wait_clears_error
+        /* If a wait clears the error, ours and the program's must not overlap. And once some of
+         * its time has gone by here, the driver's wait must not start the clock anew. */
+        bool is_late = until_ns != XS_NO_TIMEOUT && !xs_queue_wait_launched(walk.queue, through, 0);
+        bool reached = driver->wait_clears_error || is_late
                            ? xs_queue_wait_completed(walk.queue, through, until_ns)
                            : xs_queue_wait_launched(walk.queue, through, until_ns);
         if (!reached) next = XS_TIMED_OUT;

@@ -1,0 +1,52 @@
+/* Some drivers forbid releasing an object while a command waits for a gate. The program cannot know
+ * of ours, so each queue of the object's context keeps the release until its earlier gates are open. */
+#include "runner.h"
+
+typedef struct {
+    void (*release)(void *object);
+    void *object;
+    unsigned holders; /* atomic */
+} Release;
+
+typedef struct XsDeferred {
+    struct XsDeferred *next;
+    uint64_t serial;
+    Release *release;
+} Deferred;
+
+static void let_go(Release *release) {
+    if (__atomic_sub_fetch(&release->holders, 1, __ATOMIC_ACQ_REL)) return;
+    release->release(release->object);
+    free(release);
+}
+
+void xs_release_deferred(XsQueue *queue) {
+    uint64_t oldest = xs_oldest_gated(queue);
+    for (Deferred *item; (item = queue->deferred) && item->serial < oldest; free(item)) {
+        queue->deferred = item->next;
+        IN_DRIVER(queue, let_go(item->release));
+    }
+}
+
+static void hold(XsQueue *queue, void *release) {
+    lock(queue);
+    bool waits = !queue->setup.manners.releases_early && xs_oldest_gated(queue) <= queue->serial;
+    Deferred *item = waits ? malloc(sizeof *item) : NULL;
+    if (item) {
+        *item = (Deferred){NULL, queue->serial, release};
+        __atomic_add_fetch(&item->release->holders, 1, __ATOMIC_RELAXED);
+        *(queue->deferred ? queue->last_deferred : &queue->deferred) = item;
+        queue->last_deferred = &item->next;
+    }
+    unlock(queue);
+}
+
+bool xs_gates_defer(XsGatePort *port, uint64_t context, void (*call)(void *), void *object) {
+    Release *release = malloc(sizeof *release);
+    if (!release) return false;
+    *release = (Release){call, object, 1};
+    xs_port_visit(port->port, (XsNative){context, XS_ANY}, hold, release);
+    bool is_held = __atomic_sub_fetch(&release->holders, 1, __ATOMIC_ACQ_REL);
+    if (!is_held) free(release);
+    return is_held;
+}
