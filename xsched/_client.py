@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import json
 import os
 import socket
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
-from xsched._errors import XschedError
+from xsched._errors import UnknownNameError, XschedError
 from xsched._paths import SHARED_SOCKET, open_own, socket_path
 from xsched._terminal import warn
 
 _MAX_PATH_BYTES = 107  # sockaddr_un
+_START_PATIENCE_S = 30
 
 
 class NoServerError(XschedError):
@@ -42,18 +45,36 @@ def connect(path: Path | None = None, timeout_s: float = 5) -> socket.socket:
     return connection
 
 
+def encode_request(op: str, **fields: object) -> bytes:
+    return json.dumps({"op": op, **fields}).encode() + b"\n"
+
+
+def exchange(connection: socket.socket, op: str, **fields: object) -> dict[str, Any]:
+    """Sends a request and reads its answer. A descriptor that came too is under `descriptor`."""
+    try:
+        connection.sendall(encode_request(op, **fields))
+        line, descriptors, _, _ = socket.recv_fds(connection, 1 << 16, 1)
+        if not line.endswith(b"\n"):
+            with connection.makefile("rb") as rest:
+                line += rest.readline()
+        reply = json.loads(line)
+    except (OSError, ValueError):
+        raise XschedError("the server does not answer: is it stopped?") from None
+    match reply:
+        case {"error": cause, "unknown_name": True}:
+            raise UnknownNameError(cause)
+        case {"error": cause}:
+            raise XschedError(cause)
+        case dict():
+            return reply | {"descriptor": descriptors[0]} if descriptors else reply
+    raise XschedError("what answers at the server's socket is not xsched: set XSCHED_SOCKET")
+
+
 def request(
     op: str, path: Path | None = None, timeout_s: float = 5, /, **fields: object
 ) -> dict[str, Any]:
-    with connect(path, timeout_s) as connection, connection.makefile("rb") as answers:
-        try:
-            connection.sendall(json.dumps({"op": op, **fields}).encode() + b"\n")
-            reply: dict[str, Any] = json.loads(answers.readline())
-        except (OSError, ValueError):
-            raise XschedError("the server does not answer: is it stopped?") from None
-    if "error" in reply:
-        raise XschedError(reply["error"])
-    return reply
+    with connect(path, timeout_s) as connection:
+        return exchange(connection, op, **fields)
 
 
 def steer(op: str, **fields: object) -> None:
@@ -73,20 +94,40 @@ def is_listening(path: Path) -> bool:
 def ensure_server() -> None:
     path = socket_path()
     if is_listening(path):
-        return
+        return None
     if path == SHARED_SOCKET:
         raise NoServerError(f"the shared server is not running at {path}: start xsched.service")
-    import subprocess
-
     # The server's own lock is what makes it the only one. This one spares a crowd from each
     # starting an interpreter to find that out.
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    deadline = time.monotonic() + _START_PATIENCE_S
     with open(f"{path}.start", "a", opener=open_own) as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if is_listening(path):
-            return
-        command = [sys.executable, "-P", "-m", "xsched", "server", "--detach"]
-        result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        has_lock = False
+        while not is_listening(path):
+            if has_lock:
+                return _start_server()
+            if time.monotonic() > deadline:
+                raise XschedError(f"cannot start the server: another process holds {lock.name}")
+            time.sleep(0.02)
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                has_lock = True
+    return None
+
+
+def _start_server() -> None:
+    import subprocess
+
+    command = [sys.executable, "-P", "-m", "xsched", "server", "--detach"]
+    try:
+        result = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_START_PATIENCE_S
+        )
+    except subprocess.TimeoutExpired:
+        cure = "run `xsched server` to see why"
+        raise XschedError(f"the server did not start in {_START_PATIENCE_S} s: {cure}") from None
+    last_line = result.stderr.decode(errors="replace").strip().rpartition("\n")[2]
     if result.returncode:
-        cause = result.stderr.strip().rpartition("\n")[2].removeprefix("xsched: ")
-        raise XschedError(f"cannot start the server: {cause}")
+        raise XschedError(f"cannot start the server: {last_line.removeprefix('xsched: ')}")
+    if last_line.startswith("xsched: "):
+        warn(last_line.removeprefix("xsched: "))

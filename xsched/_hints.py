@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from xsched._errors import XschedError
 
-NEVER_PRIORITY = -256
-_HOUR_US = 3_600_000_000
 _UNITS_US = {"us": 1, "µs": 1, "ms": 1000, "s": 1_000_000, "min": 60_000_000}
 
 
 class Hints(NamedTuple):
     """None stands for a hint that nobody gave."""
 
-    # In the order of XsHint, in native/engine.h.
     priority: int | None = None
     utilization: int | None = None
     timeslice_us: int | None = None
@@ -27,33 +25,36 @@ class Hints(NamedTuple):
     k: int | None = None
 
 
-_RANGES = {
-    "priority": (NEVER_PRIORITY, 255),
-    "utilization": (0, 100),
-    "timeslice_us": (100, 10_000_000),
-    "deadline_us": (0, _HOUR_US),
-    "laxity_us": (0, _HOUR_US),
-    "lax_priority": (-255, 255),
-    "critical_priority": (-255, 255),
-    "k": (1, 4096),
-}
+class Hint(NamedTuple):
+    """A row of native/hints.h."""
 
-VARIABLES = {
-    "priority": "XSCHED_AUTO_XQUEUE_PRIORITY",
-    "utilization": "XSCHED_AUTO_XQUEUE_UTILIZATION",
-    "timeslice_us": "XSCHED_AUTO_XQUEUE_TIMESLICE",
-    "deadline_us": "XSCHED_AUTO_XQUEUE_DEADLINE",
-    "laxity_us": "XSCHED_AUTO_XQUEUE_LAXITY",
-    "lax_priority": "XSCHED_AUTO_XQUEUE_LAX_PRIORITY",
-    "critical_priority": "XSCHED_AUTO_XQUEUE_CRITICAL_PRIORITY",
-    "k": "XSCHED_AUTO_XQUEUE_KDEADLINE",
-}
+    number: int
+    constant: str
+    flag: str
+    variable: str
+    lowest: int
+    highest: int
+
+
+def _read_table() -> dict[str, Hint]:
+    table = (Path(__file__).with_name("native") / "hints.h").read_text()
+    rows = re.findall(r" HINT\((\w+), (\w+), (\w+), (-?\d+), (\d+)\)", table)
+    hints = {}
+    for number, (constant, name, word, lowest, highest) in enumerate(rows):
+        flag, variable = f"--{word.replace('_', '-')}", f"XSCHED_AUTO_XQUEUE_{word.upper()}"
+        hints[name] = Hint(number, constant, flag, variable, int(lowest), int(highest))
+    return hints
+
+
+HINTS = _read_table()
+VARIABLES = {name: hint.variable for name, hint in HINTS.items()}
+NEVER_PRIORITY = HINTS["priority"].lowest
 
 
 def check_hint(name: str, value: object) -> int:
-    if name not in _RANGES:
-        raise XschedError(f"no hint is called {name!r}: choose from {', '.join(_RANGES)}")
-    lowest, highest = _RANGES[name]
+    if name not in HINTS:
+        raise XschedError(f"no hint is called {name!r}: choose from {', '.join(HINTS)}")
+    lowest, highest = HINTS[name].lowest, HINTS[name].highest
     if type(value) is not int or not lowest <= value <= highest:
         allowed = f"a whole number from {lowest} to {highest}"
         raise XschedError(f"{name} must be {allowed}, not {value!r}")
@@ -78,7 +79,7 @@ def parse_duration(name: str, text: str) -> int:
     if not found or found[2] not in _UNITS_US:
         raise XschedError(f"{text!r} is not a duration: give a number with us, ms, s or min")
     value_us = round(float(found[1]) * _UNITS_US[found[2]])
-    lowest, highest = _RANGES[name]
+    lowest, highest = HINTS[name].lowest, HINTS[name].highest
     if not lowest <= value_us <= highest:
         allowed = f"from {lowest}us to {highest // 1_000_000}s"
         raise XschedError(f"{name.removesuffix('_us')} must be {allowed}, not {text}")

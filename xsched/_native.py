@@ -5,10 +5,14 @@ from typing import Any
 
 import cffi
 
+from xsched._hints import HINTS
 from xsched.build import INCLUDE_FOLDER, LIBRARY
 
 ffi = cffi.FFI()
-for _header in ("engine.h", "table.h", "scope.h"):
+# cffi has no preprocessor to expand hints.h with.
+_hints = ", ".join(f"XS_HINT_{hint.constant}" for hint in HINTS.values())
+ffi.cdef(f"typedef enum {{ {_hints}, XS_HINT_COUNT }} XsHint;")
+for _header in ("fallback.h", "engine.h", "table.h", "scope.h"):
     ffi.cdef(re.sub(r"(?m)^#.*$", "", (INCLUDE_FOLDER / _header).read_text()))
 ffi.cdef("void xs_mark_inside_driver(bool inside);")  # the rest of xqueue.h is for shims
 lib: Any = ffi.dlopen(str(LIBRARY))

@@ -12,7 +12,7 @@ import pluggy
 from xsched import _hooks
 from xsched._command import Command
 from xsched._entry_points import entry_points
-from xsched._errors import XschedError
+from xsched._errors import UnknownNameError, XschedError
 from xsched._platform import Platform
 from xsched._policy import Policy
 from xsched._terminal import warn
@@ -75,7 +75,7 @@ def choose(what: str, name: str, choices: Mapping[str, _Item]) -> _Item:
     for known, item in choices.items():
         if known.casefold() == name.casefold():
             return item
-    raise XschedError(f"no {what} is called {name!r}: choose from {', '.join(choices)}")
+    raise UnknownNameError(f"no {what} is called {name!r}: choose from {', '.join(choices)}")
 
 
 def why_unavailable(platform: Platform) -> str | None:

@@ -17,7 +17,7 @@ class Scheduler:
     """
 
     def __init__(self, policy: str | type[Policy] = "default") -> None:
-        from xsched._server.listener import listen
+        from xsched._server.listener import Listener
         from xsched._server.loop import Server
 
         if isinstance(policy, str):
@@ -26,7 +26,7 @@ class Scheduler:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="xsched-"))
             self.socket = Path(folder, "socket")
             """A program whose XSCHED_SOCKET is this path joins the scheduler too."""
-            server = Server(stack.enter_context(listen(self.socket)), policy)
+            server = Server(stack.enter_context(Listener(self.socket)), policy)
             thread = threading.Thread(target=server.serve, name="xsched-scheduler", daemon=True)
             thread.start()
             stack.callback(thread.join)

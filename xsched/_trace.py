@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import mmap
 import os
-import socket
-import time
 from typing import Any, NamedTuple
 
-from xsched._client import connect
-from xsched._errors import XschedError
+from xsched._client import connect, exchange
 from xsched._native import ffi, lib
 
 _LEASE_NS = 1_000_000_000  # so that tracing ends even if the reader is killed
@@ -29,17 +25,9 @@ class EventReader:
 
     def __init__(self) -> None:
         self._connection = connect()
-        try:
-            self._send("table")
-            answer, descriptors, _, _ = socket.recv_fds(self._connection, 4096, 1)
-            refusal = json.loads(answer).get("error")
-        except (OSError, ValueError):
-            raise XschedError("the server does not answer: is it stopped?") from None
-        if not descriptors:
-            raise XschedError(refusal)
-        self._memory = ffi.from_buffer(mmap.mmap(descriptors[0], ffi.sizeof("XsTable")))
-        os.close(descriptors[0])
-        self._answers = self._connection.makefile("rb")
+        descriptor = exchange(self._connection, "table", protocol=lib.XS_PROTOCOL)["descriptor"]
+        self._memory = ffi.from_buffer(mmap.mmap(descriptor, ffi.sizeof("XsTable")))
+        os.close(descriptor)
         table: Any = ffi.cast("XsTable *", self._memory)
         self._table = table
         self._next: int = self._table.events_written
@@ -49,7 +37,7 @@ class EventReader:
 
     def read(self) -> list[Event]:
         """The events since the last call. Call it several times a second."""
-        self._table.traced_until_ns = time.monotonic_ns() + _LEASE_NS
+        self._table.traced_until_ns = lib.xs_now_ns() + _LEASE_NS
         unread = (self._table.events_written - self._next) % _NUMBERS
         overwritten = max(unread - lib.XS_TRACE_EVENTS, 0)
         self.lost += overwritten
@@ -70,12 +58,4 @@ class EventReader:
 
     def names(self) -> list[dict[str, Any]]:
         """The present queues, and those that left lately."""
-        try:
-            self._send("names")
-            return list(json.loads(self._answers.readline())["queues"])
-        except (OSError, ValueError):
-            raise XschedError("the server does not answer") from None
-
-    def _send(self, op: str) -> None:
-        line = json.dumps({"op": op, "protocol": lib.XS_PROTOCOL})
-        self._connection.sendall(f"{line}\n".encode())
+        return list(exchange(self._connection, "names")["queues"])

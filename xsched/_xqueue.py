@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from xsched._client import ensure_server
 from xsched._errors import XschedError
-from xsched._hints import Hints, check_hints
+from xsched._hints import HINTS, check_hints
 from xsched._hw import HwCommand, HwQueue
 from xsched._native import ffi, lib
 
@@ -125,6 +125,7 @@ class XQueue:
                     dropped, self._held = self._held, deque()
                 for _, future in dropped:
                     future.cancel()
+                    future.set_running_or_notify_cancel()  # which wakes concurrent.futures.wait
                 self._count_finished(len(dropped))
             self._call(lib.xs_engine_suspend, False)
             self._suspended = False
@@ -147,7 +148,7 @@ class XQueue:
     def hint(self, **hints: int) -> None:
         """Tell the policy about this queue. The keywords are the fields of Hints."""
         for name, value in check_hints(hints).items():
-            self._call(lib.xs_engine_hint, Hints._fields.index(name), value)
+            self._call(lib.xs_engine_hint, HINTS[name].number, value)
 
     @property
     def id(self) -> int | None:

@@ -16,7 +16,7 @@ from typing import Any
 from xsched import _plugins
 from xsched._client import NoServerError, ensure_server, request
 from xsched._errors import XschedError
-from xsched._hints import check_hints
+from xsched._hints import HINTS, check_hints
 from xsched._paths import socket_path
 
 try:
@@ -144,8 +144,7 @@ def set_policy(name: str, *, timeout_s: float = 30) -> None:
 
 
 def _flag(hint: str, value: int) -> str:
-    name = "kdeadline" if hint == "k" else hint.removesuffix("_us").replace("_", "-")
-    return f"--{name}={value}{'us' if hint.endswith('_us') else ''}"
+    return f"{HINTS[hint].flag}={value}{'us' if hint.endswith('_us') else ''}"
 
 
 def _check_level(level: int) -> int:

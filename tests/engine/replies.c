@@ -1,65 +1,48 @@
 /* Feeds mangled replies to the code with which a shim reads the server's, for the sanitizers to
  * watch. It runs inside other people's programs, and may meet a server of any version. */
-#include "connection.h"
+#include "client/connection.h"
 
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { ROUNDS = 20000, LONGEST = 4096 };
+enum { ROUNDS = 5000 };
 
-static const char *const PIECES[] = {"\"slot\": ",
-                                     "\"error\": ",
-                                     "\"error\": \"",
-                                     "\"",
-                                     "\\",
-                                     "\n",
-                                     "-",
-                                     "%s%n",
-                                     "\xff",
-                                     "{",
-                                     "}",
-                                     "7",
-                                     "99999999999999999999999"};
+typedef union {
+    XsReply reply;
+    char bytes[2 * sizeof(XsReply)];
+} Sent;
 
-static size_t mangle(char *text, unsigned *seed) {
-    size_t length = 0;
-    for (int pieces = rand_r(seed) % 12; pieces--;) {
-        const char *piece = PIECES[rand_r(seed) % (sizeof PIECES / sizeof *PIECES)];
-        size_t padding = rand_r(seed) % 4 ? 0 : rand_r(seed) % 300;
-        length = stpcpy(text + length, piece) - text;
-        memset(text + length, rand_r(seed), padding);
-        length += padding;
-    }
-    return length;
-}
-
-/* Returns whether it was taken for an answer. */
-static bool read_as_reply(const char *text, size_t length) {
+/* Returns whether it was taken for a reply of our version. */
+static bool read_as_reply(const Sent *sent, size_t length) {
     int ends[2];
     struct stat status;
     assert(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 && fstat(ends[0], &status) == 0);
-    assert(write(ends[1], text, length) == (ssize_t)length && shutdown(ends[1], SHUT_WR) == 0);
+    assert(write(ends[1], sent, length) == (ssize_t)length && shutdown(ends[1], SHUT_WR) == 0);
     XsConnection connection = {.fd = ends[0], .inode = status.st_ino};
     XsReply reply;
-    bool answered = xs_request(&connection, "{}\n", &reply);
-    assert(answered == (memchr(text, '\n', strnlen(text, sizeof reply.text - 1)) != NULL));
-    xs_reply_number(&reply, "slot");
-    const char *error = xs_reply_text(&reply, "error");
-    assert(!error || error + strlen(error) < reply.text + sizeof reply.text);
+    assert(xs_request(&connection, "{}\n", &reply) == (length > 0));
+    assert(strlen(reply.note) < sizeof reply.note);
+    bool is_ours = length >= sizeof reply && sent->reply.protocol == XS_PROTOCOL;
+    if (is_ours)
+        assert(memcmp(&reply, sent, sizeof reply - 1) == 0);
+    else
+        assert(reply.refused && strstr(reply.note, "another version"));
     xs_disconnect(&connection);
     close(ends[1]);
-    return answered;
+    return is_ours;
 }
 
 int main(void) {
-    unsigned seed = 1, answers = 0;
+    unsigned seed = 1, taken = 0;
     for (int round = 0; round < ROUNDS; round++) {
-        char text[LONGEST] = "";
-        answers += read_as_reply(text, mangle(text, &seed));
+        Sent sent;
+        for (size_t at = 0; at < sizeof sent; at++) sent.bytes[at] = 1 + rand_r(&seed) % 255;
+        if (rand_r(&seed) % 2) sent.reply.protocol = XS_PROTOCOL;
+        taken += read_as_reply(&sent, rand_r(&seed) % sizeof sent);
+        assert(strlen(xs_quote(sent.bytes, sizeof sent).text) == sizeof(XsQuoted) - 1);
     }
-    return answers == 0 || answers == ROUNDS;
+    return taken == 0 || taken == ROUNDS;
 }

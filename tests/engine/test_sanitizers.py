@@ -102,7 +102,8 @@ def test_engines_under_many_threads(server, spawn, tmp_path, request, sanitizer)
 
 
 def test_mangled_replies_are_read_safely(checked_library, tmp_path):
-    run(*build_program(HERE / "replies.c", ADDRESS, tmp_path, checked_library))
+    flags = [*ADDRESS, "-D_GNU_SOURCE", INCLUDE_FOLDER / "client" / "connection.c"]
+    run(*build_program(HERE / "replies.c", flags, tmp_path, checked_library))
 
 
 def scenarios_in(source):
@@ -150,7 +151,7 @@ def test_shims_under_faults(server, start, platform, checked_environment):
     server.start()
     server.queue_of(tenant)
     tenant.do("leave-work").finish()
-    assert tenant.errors == ""
+    assert all("running unscheduled" in line for line in tenant.errors.splitlines())
 
 
 def test_the_opencl_layer_under_ordinary_habits(checked_environment, tmp_path):

@@ -9,10 +9,19 @@ from xsched._client import connect
 from xsched._native import ffi, lib
 
 
+def _unpack(packed):
+    """The fields of an XsReply that say something."""
+    reply = ffi.from_buffer("XsReply *", packed)
+    note = ffi.string(reply.note).decode()
+    notes = {"error" if reply.refused else "warning": note} if note else {}
+    return notes | ({"id": reply.id, "slot": reply.slot} if reply.id else {})
+
+
 class Wire:
     def __init__(self, path):
         self.socket = connect(path, 60)
         self._answers = self.socket.makefile("rb")
+        self.table = None
 
     def __enter__(self):
         return self
@@ -26,7 +35,9 @@ class Wire:
         return self.answer()
 
     def answer(self):
-        return json.loads(self._answers.readline())
+        if self.table is None:
+            return json.loads(self._answers.readline())
+        return _unpack(self._answers.read(ffi.sizeof("XsReply")))
 
     def hello(self, **environment):
         """Maps the rank table, as `memory` and as `table`."""
@@ -37,7 +48,7 @@ class Wire:
         os.close(descriptor)
         self._buffer = ffi.from_buffer(self.memory)
         self.table = ffi.cast("XsTable *", self._buffer)
-        return json.loads(answer)
+        return _unpack(answer)
 
     def add(self, device="bench", **hints):
         return self.ask("add", platform="wire", device=device, max_level=1, hints=hints)

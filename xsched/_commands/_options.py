@@ -4,18 +4,19 @@ import argparse
 import math
 from collections.abc import Callable
 
+from xsched._client import NoServerError, steer
 from xsched._errors import XschedError
-from xsched._hints import VARIABLES, parse_duration, parse_hint
+from xsched._hints import HINTS, VARIABLES, parse_duration, parse_hint
 
-_HINTS = {
-    "priority": ("--priority", "N", "-255 to 255, default 0; larger wins, and -256 never runs"),
-    "utilization": ("--utilization", "PERCENT", "its share of the device, 0 to 100"),
-    "timeslice_us": ("--timeslice", "TIME", "the round in which sharers take turns, such as 40ms"),
-    "deadline_us": ("--deadline", "TIME", "for KEDF: counted from when a queue becomes ready"),
-    "k": ("--kdeadline", "K", "for KEDF: how many queues run at once, default 1"),
-    "laxity_us": ("--laxity", "TIME", "for LAX: how long a queue is ready before it is critical"),
-    "lax_priority": ("--lax-priority", "N", "for LAX: until then; default its priority"),
-    "critical_priority": ("--critical-priority", "N", "for LAX: from then on; default 255"),
+_HELP = {
+    "priority": ("N", "-255 to 255, default 0; larger wins, and -256 never runs"),
+    "utilization": ("PERCENT", "its share of the device, 0 to 100"),
+    "timeslice_us": ("TIME", "the round in which sharers take turns, such as 40ms"),
+    "deadline_us": ("TIME", "for KEDF: counted from when a queue becomes ready"),
+    "k": ("K", "for KEDF: how many queues run at once, default 1"),
+    "laxity_us": ("TIME", "for LAX: how long a queue is ready before it is critical"),
+    "lax_priority": ("N", "for LAX: until then; default its priority"),
+    "critical_priority": ("N", "for LAX: from then on; default 255"),
 }
 
 
@@ -43,12 +44,13 @@ def seconds(text: str) -> float:
 
 def add_hint_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("hints")
-    for name, (flag, metavar, text) in _HINTS.items():
-        group.add_argument(flag, dest=name, type=hint_type(name), metavar=metavar, help=text)
+    for name, hint in HINTS.items():
+        metavar, text = _HELP[name]
+        group.add_argument(hint.flag, dest=name, type=hint_type(name), metavar=metavar, help=text)
 
 
 def hints_of(options: argparse.Namespace) -> dict[str, int]:
-    return {name: value for name in _HINTS if (value := getattr(options, name)) is not None}
+    return {name: value for name in HINTS if (value := getattr(options, name)) is not None}
 
 
 def add_program_options(parser: argparse.ArgumentParser) -> None:
@@ -72,9 +74,22 @@ def program_variables(options: argparse.Namespace) -> dict[str, str]:
 
 def add_target_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_mutually_exclusive_group(required=True).add_argument
-    add("--pid", type=int, help="this process's queues, or if it has none its descendants'")
-    add("--queue", type=int, metavar="ID", help="one queue, as `xsched list` numbers it")
+    whose = "this process's queues, or if it has none its descendants'"
+    add("--pid", type=int, action="append", help=f"{whose}; repeatable")
+    one = "one queue, as `xsched list` numbers it"
+    add("--queue", type=int, action="append", metavar="ID", help=f"{one}; repeatable")
 
 
-def target_of(options: argparse.Namespace) -> dict[str, int]:
-    return {"queue": options.queue} if options.pid is None else {"pid": options.pid}
+def steer_targets(options: argparse.Namespace, op: str, **fields: object) -> None:
+    """A target that is refused does not keep the request from the others."""
+    kind = "pid" if options.pid else "queue"
+    refusals = []
+    for target in getattr(options, kind):
+        try:
+            steer(op, **fields, **{kind: target})
+        except NoServerError:
+            raise
+        except XschedError as error:
+            refusals.append(str(error))
+    if refusals:
+        raise XschedError("; ".join(dict.fromkeys(refusals)))

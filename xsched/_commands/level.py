@@ -9,8 +9,7 @@ example:
 
 import argparse
 
-from xsched._client import steer
-from xsched._commands._options import add_target_options, target_of
+from xsched._commands._options import add_target_options, steer_targets
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,5 +18,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    steer("level", level=options.level, **target_of(options))
+    steer_targets(options, "level", level=options.level)
     return 0

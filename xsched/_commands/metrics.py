@@ -20,6 +20,7 @@ _SERVER_COUNTERS = {
     "policy_failures": "Policies that raised, hung or returned nonsense.",
     "requests_refused": "Requests that were answered with an error.",
     "clients_dropped": "Clients cut off for a malformed message.",
+    "sockets_restored": "Times that the socket was removed, and made again.",
 }
 # The metric's name, the field of `xsched list --json`, and the help.
 _QUEUE_METRICS = [
@@ -55,6 +56,8 @@ def _lines(status: dict[str, Any], queues: list[dict[str, Any]]) -> Iterator[str
     yield from _family("queues", "Queues being scheduled.", [({}, len(queues))])
     for name, text in _SERVER_COUNTERS.items():
         yield from _family(f"{name}_total", text, [({}, status["counts"].get(name, 0))])
+    fallbacks = [({"kind": kind}, count) for kind, count in status.get("fallbacks", {}).items()]
+    yield from _family("fallbacks_total", "Times that a program got less than it asked.", fallbacks)
     for name, field, text in _QUEUE_METRICS:
         samples = [
             (_labels(queue), queue[field] / 1e6 if field.endswith("_us") else queue[field])

@@ -10,7 +10,7 @@ import argparse
 
 from xsched import _plugins
 from xsched._client import NoServerError, ensure_server, request, steer
-from xsched._errors import XschedError
+from xsched._errors import UnknownNameError, XschedError
 from xsched._paths import socket_path
 from xsched._server.choice import PolicyChoice
 from xsched._terminal import print_table, warn
@@ -46,9 +46,8 @@ def _switch(name: str) -> None:
     try:
         ensure_server()
         steer("policy", name=name)
-    except XschedError as error:
-        is_here = name.casefold() in map(str.casefold, _plugins.policies())
-        if is_here and str(error).startswith("no policy is called"):
+    except UnknownNameError:
+        if name.casefold() in map(str.casefold, _plugins.policies()):
             cure = "run `xsched server --stop`, and try again"
             raise XschedError(f"{name} was installed after the server started: {cure}") from None
         raise

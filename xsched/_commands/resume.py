@@ -6,8 +6,7 @@ example:
 
 import argparse
 
-from xsched._client import steer
-from xsched._commands._options import add_target_options, target_of
+from xsched._commands._options import add_target_options, steer_targets
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,5 +14,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    steer("suspend", suspended=False, **target_of(options))
+    steer_targets(options, "suspend", suspended=False)
     return 0

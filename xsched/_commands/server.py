@@ -8,7 +8,6 @@ example:
 """
 
 import argparse
-import contextlib
 import grp
 import logging
 import os
@@ -21,10 +20,11 @@ from xsched import _plugins
 from xsched._client import NoServerError, is_listening, request
 from xsched._commands._options import hint_type, seconds
 from xsched._errors import XschedError
-from xsched._paths import SHARED_SOCKET, open_own, socket_path
+from xsched._paths import SHARED_SOCKET, socket_path
 from xsched._policy import Policy
 from xsched._server.choice import PolicyChoice
-from xsched._server.listener import AlreadyRunningError, listen
+from xsched._server.detach import detach, lift_limits, shed_inheritance
+from xsched._server.listener import AlreadyRunningError, Listener
 from xsched._terminal import warn
 
 _IDLE_EXIT_S = 600
@@ -78,22 +78,6 @@ def _stop(path: Path) -> None:
         time.sleep(0.01)
 
 
-def _detach(log: str) -> None:
-    """Only the child returns, with nothing left of whoever started it."""
-    streams = [
-        os.open(os.devnull, os.O_RDONLY),
-        open_own(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC),
-    ]
-    if os.fork():
-        os._exit(0)  # without the clean-up, which would remove the child's socket
-    os.setsid()
-    os.chdir("/")
-    for target, source in enumerate([*streams, streams[1]]):
-        os.dup2(source, target)
-    for stream in streams:
-        os.close(stream)
-
-
 def _group_id(name: str | None) -> int | None:
     try:
         return name if name is None else int(name) if name.isdecimal() else grp.getgrnam(name)[2]
@@ -108,22 +92,14 @@ def _first_policy(name: str | None, choice: PolicyChoice) -> type[Policy]:
     return known.get(choice.recall() or "", known["default"])
 
 
-def _shed_cpu_priority() -> None:
-    """A background job may be what started us. The kernel lets only some users undo that."""
-    with contextlib.suppress(OSError):
-        if os.getpriority(os.PRIO_PROCESS, 0) > 0:
-            os.setpriority(os.PRIO_PROCESS, 0, 0)
-    with contextlib.suppress(OSError):
-        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
-
-
 def _serve(path: Path, options: argparse.Namespace) -> None:
     open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))
     if options.detach:
-        os.closerange(3, open_files)
-        os.umask(0o077)
-        _shed_cpu_priority()
+        if kept := ", ".join(lift_limits()):
+            cure = "start one where there is none, with `xsched server --detach`"
+            warn(f"the server cannot shed this process's hard limit ({kept}): {cure}")
+        shed_inheritance()
     # Loaded before we listen, so that no client waits for it.
     from xsched._server.loop import Server
 
@@ -132,11 +108,11 @@ def _serve(path: Path, options: argparse.Namespace) -> None:
     idle_exit_s = options.idle_exit
     if options.detach and not options.group:  # nobody else could start a group's server again
         idle_exit_s = idle_exit_s or _IDLE_EXIT_S
-    with listen(path, _group_id(options.group)) as listener:
+    with Listener(path, _group_id(options.group)) as listener:
         if options.policy:
             choice.keep(policy.name)
         if options.detach:
-            _detach(f"{path}.log")
+            detach(f"{path}.log")
         logging.basicConfig(level=logging.INFO, format="%(asctime)s xsched: %(message)s")
         server = Server(
             listener,

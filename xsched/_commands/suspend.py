@@ -8,8 +8,7 @@ example:
 
 import argparse
 
-from xsched._client import steer
-from xsched._commands._options import add_target_options, target_of
+from xsched._commands._options import add_target_options, steer_targets
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,5 +16,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    steer("suspend", suspended=True, **target_of(options))
+    steer_targets(options, "suspend", suspended=True)
     return 0

@@ -13,7 +13,9 @@ import signal
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
+
+import safer
 
 from xsched._client import request
 from xsched._commands._options import seconds
@@ -54,15 +56,10 @@ def run(options: argparse.Namespace) -> int:
     recording.record(options.seconds)
     if out.exists() and not out.is_file():  # such as /dev/stdout, which must not be replaced
         with out.open("w") as file:
-            recording.write(file)
+            file.writelines(recording.text())
         return 0
-    draft = out.resolve().with_name(f".xsched-trace-{os.getpid()}")
-    try:
-        with draft.open("x") as file:
-            recording.write(file)
-        draft.replace(out.resolve())
-    finally:
-        draft.unlink(missing_ok=True)
+    with safer.open(out, "w", temp_file=f"{out.resolve()}.{os.getpid()}") as file:
+        file.writelines(recording.text())
     print(f"{len(recording.events)} events of {len(recording.seen)} queues: {printable(out)}")
     return 0
 
@@ -71,7 +68,7 @@ class _Recording:
     def __init__(self) -> None:
         self._policy = request("status")["policy"]
         self._reader = EventReader()
-        self._began_ns = self._ended_ns = time.monotonic_ns()
+        self._began_ns = self._ended_ns = lib.xs_now_ns()
         self._queues = {queue["id"]: queue for queue in request("list")["queues"]}
         self._is_interrupted = False
         self.events = [
@@ -91,7 +88,7 @@ class _Recording:
         is_over = False
         while not is_over:
             time.sleep(max(min(_LOOK_EVERY_S, deadline - time.monotonic()), 0))
-            self._ended_ns = time.monotonic_ns()
+            self._ended_ns = lib.xs_now_ns()
             self.events += self._reader.read()
             is_over = time.monotonic() >= deadline or self._is_interrupted
             if len(self.events) > MAX_EVENTS:
@@ -114,12 +111,12 @@ class _Recording:
             return False
         return True
 
-    def write(self, file: TextIO) -> None:
+    def text(self) -> Iterator[str]:
         about = {"xsched_trace_version": _FORMAT_VERSION, "policy": self._policy}
-        file.write(f'{{"otherData": {json.dumps(about)}, "traceEvents": [')
+        yield f'{{"otherData": {json.dumps(about)}, "traceEvents": ['
         for position, entry in enumerate(self._entries()):
-            file.write(f"{',' if position else ''}\n{json.dumps(entry)}")
-        file.write("\n]}\n")
+            yield f"{',' if position else ''}\n{json.dumps(entry)}"
+        yield "\n]}\n"
 
     def _label(self, number: int) -> str:
         if not (queue := self._queues.get(number)):

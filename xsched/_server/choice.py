@@ -3,31 +3,42 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 from pathlib import Path
+from typing import Literal
+
+import msgspec
+import safer
 
 from xsched._paths import open_own
 
-_VERSION = 1
+
+class _Record(msgspec.Struct):
+    version: Literal[1]
+    policy: str
 
 
 class PolicyChoice:
     def __init__(self, socket: Path) -> None:
         self._path = f"{socket}.policy"
+        self._name: str | None = None
 
     def recall(self) -> str | None:
-        with contextlib.suppress(OSError, ValueError), open(self._path, opener=open_own) as file:
-            match json.loads(file.read(4096)):
-                case {"version": version, "policy": str(name)} if version == _VERSION:
-                    return name
-        return None
+        unreadable = contextlib.suppress(OSError, ValueError, msgspec.DecodeError)
+        with unreadable, open(self._path, "rb", opener=open_own) as file:
+            self._name = msgspec.json.decode(file.read(4096), type=_Record).policy
+        return self._name
 
     def keep(self, name: str) -> None:
-        draft = f"{self._path}.new"
-        with open(draft, "w", opener=open_own) as file:
-            json.dump({"version": _VERSION, "policy": name}, file)
-        os.replace(draft, self._path)
+        os.close(open_own(self._path, os.O_CREAT))  # which refuses a link, or another user's file
+        with safer.open(self._path, "wb", temp_file=True) as file:
+            file.write(msgspec.json.encode(_Record(1, name)))
+        self._name = name
+
+    def restore(self) -> None:
+        """Keeps the choice again, after a cleaner."""
+        if self._name:
+            self.keep(self._name)
 
     def forget(self) -> None:
         with contextlib.suppress(OSError):

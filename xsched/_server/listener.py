@@ -1,4 +1,4 @@
-"""Claims a socket's path for one server."""
+"""Claims a socket's path for one server, and again when a cleaner has removed it."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ import fcntl
 import os
 import socket
 import time
-from collections.abc import Iterator
 from pathlib import Path
+from typing import Self
 
 from xsched._client import check_length, is_listening
 from xsched._errors import XschedError
@@ -19,7 +19,64 @@ class AlreadyRunningError(XschedError):
     pass
 
 
-def _claim(lock: int, path: Path) -> None:
+class Listener:
+    """Only our own user may connect, and the members of the group if there is one."""
+
+    def __init__(self, path: Path, group_id: int | None = None) -> None:
+        self.path = path
+        self._group_id = group_id
+        self._claimed = contextlib.ExitStack()
+        self.claim()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._claimed.close()
+
+    def is_reachable(self) -> bool:
+        """Whether the path still leads to this socket."""
+        try:
+            return os.path.samestat(self.path.stat(), self._file)
+        except OSError:
+            return False
+
+    def claim(self) -> None:
+        """Makes `socket` anew. Raises AlreadyRunningError if another server has the path."""
+        self._claimed.close()
+        path, address = self.path, check_length(self.path)
+        if not path.parent.exists():
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._open_to_group(path.parent, 0o750)
+        if os.path.lexists(path) and not path.is_socket():
+            raise XschedError(f"{path} is not a socket: set XSCHED_SOCKET to another path")
+        with contextlib.ExitStack() as stack:
+            _lock(stack.enter_context(open(f"{path}.lock", "a", opener=open_own)).fileno(), path)
+            self.socket = stack.enter_context(socket.socket(socket.AF_UNIX))
+            path.unlink(missing_ok=True)
+            self.socket.bind(address)
+            self._file = path.stat()
+            stack.callback(self._remove)
+            path.chmod(0o600)
+            self._open_to_group(path, 0o660)
+            self.socket.listen(socket.SOMAXCONN)
+            self._claimed = stack.pop_all()
+
+    def _remove(self) -> None:
+        if self.is_reachable():
+            self.path.unlink(missing_ok=True)
+
+    def _open_to_group(self, path: Path, mode: int) -> None:
+        if self._group_id is not None:
+            try:
+                os.chown(path, -1, self._group_id)
+            except PermissionError:
+                cause = "the server's user must be root, or a member of the group"
+                raise XschedError(cause) from None
+            path.chmod(mode)
+
+
+def _lock(lock: int, path: Path) -> None:
     """The lock's holder may be a server that is just starting or leaving, so wait to see."""
     deadline = time.monotonic() + 10
     while not is_listening(path) and time.monotonic() < deadline:
@@ -28,34 +85,3 @@ def _claim(lock: int, path: Path) -> None:
             return
         time.sleep(0.02)
     raise AlreadyRunningError(f"a server is already running at {path}: see `xsched server --stop`")
-
-
-@contextlib.contextmanager
-def listen(path: Path, group_id: int | None = None) -> Iterator[socket.socket]:
-    """Only our own user may connect, and the members of the group if there is one."""
-    address = check_length(path)
-    if not path.parent.exists():
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        _open_to(group_id, path.parent, 0o750)
-    if os.path.lexists(path) and not path.is_socket():
-        raise XschedError(f"{path} is not a socket: set XSCHED_SOCKET to another path")
-    with open(f"{path}.lock", "a", opener=open_own) as lock, socket.socket(socket.AF_UNIX) as end:
-        _claim(lock.fileno(), path)
-        path.unlink(missing_ok=True)
-        end.bind(address)
-        try:
-            path.chmod(0o600)
-            _open_to(group_id, path, 0o660)
-            end.listen(socket.SOMAXCONN)
-            yield end
-        finally:
-            path.unlink(missing_ok=True)
-
-
-def _open_to(group_id: int | None, path: Path, mode: int) -> None:
-    if group_id is not None:
-        try:
-            os.chown(path, -1, group_id)
-        except PermissionError:
-            raise XschedError("the server's user must be root, or a member of the group") from None
-        path.chmod(mode)

@@ -17,16 +17,19 @@ from dataclasses import dataclass, field
 
 from xsched._native import lib
 from xsched._policy import Policy
+from xsched._server import linux
 from xsched._server.choice import PolicyChoice
 from xsched._server.focus import FocusFollower
+from xsched._server.listener import AlreadyRunningError, Listener
+from xsched._server.messages import encode_for_command, encode_for_shim
 from xsched._server.queues import Process
-from xsched._server.requests import Message, Requests
+from xsched._server.requests import Requests
 from xsched._server.scheduler import Scheduler
 from xsched._terminal import printable
 
 MAX_REQUEST_BYTES = 64 * 1024
 _BYTES_A_TURN = 4096  # so that a flood from one client keeps nobody waiting
-_MAX_NOTE_CHARACTERS = 400  # a shim reads a reply into a small buffer
+_SETTLE_NS = 200_000_000  # for a cleaner to finish, since `rm -r` would fail on a new socket
 _log = logging.getLogger("xsched")
 
 
@@ -39,20 +42,12 @@ class _Client:
     unsent: memoryview = field(default_factory=lambda: memoryview(b""))
 
 
-def _encode(reply: Message) -> bytes:
-    # Shims print these without undoing JSON's escapes, so they must need none.
-    for note in reply.keys() & {"error", "warning"}:
-        text = reply[note][:_MAX_NOTE_CHARACTERS].replace('"', "'")
-        reply[note] = "".join(c if " " <= c <= "~" and c != "\\" else "?" for c in text)
-    return json.dumps(reply).encode() + b"\n"
-
-
 class Server:
     """`max_priority` binds every user but root and the server's own."""
 
     def __init__(
         self,
-        listener: socket.socket,
+        listener: Listener,
         policy: type[Policy],
         *,
         idle_exit_s: float | None = None,
@@ -70,6 +65,8 @@ class Server:
         self._bell = os.eventfd(0, os.EFD_CLOEXEC)
         self._follower = FocusFollower(self._report_focus)
         self._focus_reports: deque[int] = deque(maxlen=1)
+        self._removals: int | None = None
+        self._check_socket_at_ns: int | None = None
 
     def stop(self) -> None:
         """May be called from a signal handler or another thread."""
@@ -80,8 +77,7 @@ class Server:
         lib.xs_table_serve_promptly()
         for warning in self._follow_focus(self._scheduler.policy):
             _log.warning("%s", warning)
-        self._listener.setblocking(False)
-        self._watch(self._listener, self._accept)
+        self._listen()
         self._watch(self._bell, self._answer_bell)
         relay = threading.Thread(target=self._relay_bell, name="xsched-bell", daemon=True)
         relay.start()
@@ -96,19 +92,67 @@ class Server:
             relay.join()
             for client in list(self._clients):
                 self._drop(client)
+            self._stop_watching_for_removal()
             self._selector.close()
             self._scheduler.close()
             os.close(self._bell)
 
     def _turn(self) -> bool:
-        """Handles one round of events. Returns False after a long time with no client."""
-        due_ns = self._scheduler.run_timers()
-        timeout_s = None if due_ns is None else (due_ns - time.monotonic_ns()) / 1e9
-        events = self._selector.select(timeout_s if self._clients else self._idle_exit_s)
+        """Handles one round of events. Returns False when it is time to leave."""
+        check_ns = self._check_socket_at_ns
+        if check_ns is not None and check_ns <= lib.xs_now_ns():
+            return self._keep_socket()
+        times_ns = [when for when in (self._scheduler.run_timers(), check_ns) if when is not None]
+        timeout_s = (min(times_ns) - lib.xs_now_ns()) / 1e9 if times_ns else None
+        is_idle = not self._clients and check_ns is None
+        events = self._selector.select(self._idle_exit_s if is_idle else timeout_s)
         for key, _ in events:
             if self._selector.get_map().get(key.fd) is key:  # an earlier event may have closed it
                 key.data()
-        return bool(events or self._clients)
+        return bool(events) or not is_idle
+
+    def _listen(self) -> None:
+        listener = self._listener
+        listener.socket.setblocking(False)
+        listener.socket.listen(socket.SOMAXCONN)  # again, so that after a fork clients see our pid
+        self._watch(listener.socket, self._accept)
+        try:
+            self._removals = linux.watch_for_removal(listener.path, listener.path.parent)
+            self._watch(self._removals, self._suspect_removal)
+        except OSError as error:
+            _log.warning("if the socket is removed, we will not notice: inotify: %s", error)
+        if not listener.is_reachable():
+            self._suspect_removal()
+
+    def _suspect_removal(self) -> None:
+        self._stop_watching_for_removal()
+        self._check_socket_at_ns = lib.xs_now_ns() + _SETTLE_NS
+
+    def _stop_watching_for_removal(self) -> None:
+        if self._removals is not None:
+            self._selector.unregister(self._removals)
+            os.close(self._removals)
+            self._removals = None
+
+    def _keep_socket(self) -> bool:
+        """Else a second server would start, and its programs would never meet ours."""
+        self._check_socket_at_ns = None
+        self._selector.unregister(self._listener.socket)
+        if not self._listener.is_reachable():
+            if self._idle_exit_s and not self._clients:
+                return False
+            try:
+                self._listener.claim()
+            except AlreadyRunningError:
+                _log.warning("another server has taken the socket: leaving our clients to it")
+                return False
+            _log.warning("the socket was removed, and is made again")
+            self._scheduler.counts["sockets_restored"] += 1
+            if self._choice:
+                with contextlib.suppress(OSError):
+                    self._choice.restore()
+        self._listen()
+        return True
 
     def _watch(self, source: socket.socket | int, handle: Callable[[], None]) -> None:
         self._selector.register(source, selectors.EVENT_READ, handle)
@@ -151,7 +195,7 @@ class Server:
 
     def _accept(self) -> None:
         try:
-            connection, _ = self._listener.accept()
+            connection, _ = self._listener.socket.accept()
         except OSError as error:
             _log.warning("cannot accept a client: %s", error)
             time.sleep(0.05)  # out of descriptors, most likely: do not spin
@@ -166,7 +210,7 @@ class Server:
         self._watch(connection, lambda: self._serve_client(client))
         # A child that it forked could keep the socket open after its death.
         with contextlib.suppress(OSError):
-            client.pidfd = os.pidfd_open(pid)
+            client.pidfd = linux.open_process(pid)
             self._watch(client.pidfd, lambda: self._drop(client))
 
     def _drop(self, client: _Client) -> None:
@@ -204,10 +248,12 @@ class Server:
 
     def _answer(self, client: _Client, request: object) -> None:
         reply = self._requests.answer(client.process, request)
+        is_shim = client.process in self._requests.members
+        encoded = encode_for_shim(reply) if is_shim else encode_for_command(reply)
         if reply.get("table"):
-            socket.send_fds(client.socket, [_encode(reply)], [self._scheduler.table.fd])
+            socket.send_fds(client.socket, [encoded], [self._scheduler.table.fd])
         else:
-            client.unsent = memoryview(_encode(reply))
+            client.unsent = memoryview(encoded)
             self._send(client)
 
     @staticmethod

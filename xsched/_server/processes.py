@@ -4,9 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from typing import NamedTuple
 
 _MAX_COMMAND_BYTES = 256
 _REAL_TIME_BASE, _IDLE_PRIORITY = 20, -20
+
+
+class Identity(NamedTuple):
+    """Unlike a pid, this is never used again."""
+
+    pid: int
+    started: int
 
 
 def _read(pid: int, name: str, limit: int = 4096) -> bytes:
@@ -28,9 +36,20 @@ def command_line(pid: int) -> str:
     return words.replace(b"\0", b" ").strip().decode(errors="replace") or "?"
 
 
-def identity(pid: int) -> tuple[int, int]:
-    """Unlike a pid, this is never used again."""
-    return pid, _status_field(pid, 22)
+def identity(pid: int) -> Identity:
+    return Identity(pid, _status_field(pid, 22))
+
+
+def owner(pid: int) -> int | None:
+    try:
+        return os.stat(f"/proc/{pid}").st_uid
+    except OSError:
+        return None
+
+
+def is_under_xsched(pid: int) -> bool:
+    """Whether it started with the variables of `xsched run`, as far as we may look."""
+    return b"\0XSCHED_PYTHON=" in b"\0" + _read(pid, "environ", 1 << 20)
 
 
 def lineage(pid: int) -> Iterator[int]:

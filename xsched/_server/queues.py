@@ -7,7 +7,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from xsched._hints import NEVER_PRIORITY, Hints
+from xsched._errors import XschedError
+from xsched._hints import HINTS, NEVER_PRIORITY, Hints
 from xsched._native import ffi, lib
 from xsched._policy import Policy, QueueView
 from xsched._server.table import is_ready, stopwatch_us
@@ -32,11 +33,14 @@ class Process:
     local_policy: type[Policy] | None = None
     cpu_priority: int = 0
     focused: bool = False
-    suspension: Suspension = Suspension.NONE
     news: str = ""
     """A warning for the next reply."""
     told: set[str] = field(default_factory=set)
     """Warnings that a program which hints in a loop should not get again."""
+
+    def require_operator(self, action: str) -> None:
+        if not self.is_operator:
+            raise XschedError(f"only root and the server's own user may {action}")
 
 
 @dataclass(eq=False)
@@ -49,24 +53,25 @@ class Queue:
     index: int
     slot: Any
     own_hints: dict[str, int]
+    born_ns: int
+    """When its program made it, which a new connection does not change."""
+    suspension: Suspension
     hints: Hints = field(default_factory=Hints)
     """The process's, under its own, under the priority of the thread that feeds it."""
     thread_priority: int | None = None
     has_had_thread_priority: bool = False
-    suspension: Suspension = Suspension.NONE
-    wanted_level: int = 0
     domain_key: Hashable = None
     _seen_busy_us: int = 0
     _charged_us: int = 0
     _was_stopped: bool = False
 
-    def __post_init__(self) -> None:
-        self.suspension = self.process.suspension
-
     def merge_hints(self) -> None:
         hints = Hints(**self.process.hints | self.own_hints)
-        for number, value in enumerate(hints):
-            lib.xs_table_write_hint(self.slot, number, lib.XS_NO_HINT if value is None else value)
+        for name, hint in HINTS.items():
+            value = getattr(hints, name)
+            lib.xs_table_write_hint(
+                self.slot, hint.number, lib.XS_NO_HINT if value is None else value
+            )
         if self.thread_priority is not None and hints.priority != NEVER_PRIORITY:
             hints = hints._replace(priority=self.thread_priority)
         limit = self.process.max_priority

@@ -9,11 +9,12 @@ from collections import Counter, deque
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
-from xsched._hints import NEVER_PRIORITY
+from xsched._hints import NEVER_PRIORITY, check_hints
 from xsched._native import lib
 from xsched._policy import Decision, Policy, QueueView
 from xsched._server.guard import Guard, PolicyError, Worker
-from xsched._server.queues import Process, Queue
+from xsched._server.messages import Add
+from xsched._server.queues import Process, Queue, Suspension
 from xsched._server.table import RankTable, is_ready
 from xsched._terminal import printable
 from xsched.policies.default import PriorityThenShares as DefaultPolicy
@@ -69,20 +70,28 @@ class Scheduler:
     def policy_of(self, process: Process) -> type[Policy]:
         return process.local_policy or self.policy
 
-    def add(
-        self, process: Process, platform: str, device: str, max_level: int, hints: dict[str, int]
-    ) -> Queue:
+    def add(self, process: Process, request: Add, suspension: Suspension) -> Queue:
+        hints = check_hints(request.hints)
         index = self.table.allocate()
         slot = self.table.shared.slots + index
         queue = Queue(
-            next(self._queue_ids), process, platform, device, max_level, index, slot, hints
+            next(self._queue_ids),
+            process,
+            platform=request.platform[:32],
+            device=request.device[:160],
+            max_level=max(1, min(request.max_level, 3)),
+            index=index,
+            slot=slot,
+            own_hints=hints,
+            born_ns=request.born_ns,
+            suspension=suspension,
         )
         sibling = next(reversed(process.queues.values()), None)
         self.queues[queue.id] = process.queues[queue.id] = queue
         queue.merge_hints()
         domain = self._enter(queue)
-        is_alike = sibling and sibling.id in domain.queues and sibling.hints == queue.hints
-        if sibling and is_alike and len(domain.queues) > _CROWD:
+        is_alike = sibling and (sibling.hints, sibling.suspension) == (queue.hints, suspension)
+        if sibling and is_alike and sibling.id in domain.queues and len(domain.queues) > _CROWD:
             # Or else a program that makes thousands of queues would take quadratic time.
             self.table.copy_rank(sibling.slot, slot)
             slot.id = queue.id
@@ -113,7 +122,7 @@ class Scheduler:
     def rewrite(self, queues: Iterable[Queue]) -> None:
         """Publish their domains' ranks again, in case something has overwritten them."""
         for domain in {self._domains[queue.domain_key] for queue in queues}:
-            if time.monotonic_ns() - domain.published_at_ns > _REWRITE_NS:
+            if lib.xs_now_ns() - domain.published_at_ns > _REWRITE_NS:
                 self._decide_soon(domain)
 
     def set_policy(self, policy: type[Policy]) -> None:
@@ -136,7 +145,7 @@ class Scheduler:
 
     def run_timers(self) -> int | None:
         """Runs the policies that are due, and returns when the next one is."""
-        now_ns = time.monotonic_ns()
+        now_ns = lib.xs_now_ns()
         timed = [(domain.due_ns, domain) for domain in self._domains.values()]
         self._decide_all([domain for due, domain in timed if due is not None and due <= now_ns])
         times = (domain.due_ns for domain in self._domains.values())
@@ -173,7 +182,7 @@ class Scheduler:
                 self._decide(domain)
 
     def _decide(self, domain: Domain) -> None:
-        now_ns, spent_ns = time.monotonic_ns(), time.process_time_ns()
+        now_ns, spent_ns = lib.xs_now_ns(), time.process_time_ns()
         if 0 < domain.expires_ns < now_ns:
             # We were stopped, and the queues ran unscheduled. Nobody is to pay for that.
             domain.guard = Guard(domain.guard.policy, self._worker)
@@ -188,14 +197,14 @@ class Scheduler:
         self._publish(domain)
         self._catch_up(domain, views)
         # Bounded by the clock, since in a program's own process other threads count as well.
-        spent_ns = min(time.process_time_ns() - spent_ns, time.monotonic_ns() - now_ns)
+        spent_ns = min(time.process_time_ns() - spent_ns, lib.xs_now_ns() - now_ns)
         rested_ns = max(domain.rested_at_ns, now_ns - _CPU_BURST_NS) + spent_ns * _CPU_PARTS
         # Requests are served at once however many come, and that must not put timers off for long.
         domain.rested_at_ns = min(rested_ns, now_ns + max(spent_ns * _CPU_PARTS, _CPU_BURST_NS))
 
     def _catch_up(self, domain: Domain, views: list[QueueView]) -> None:
         """A queue that became ready while the policy was deciding did not know to ring."""
-        now_ns = time.monotonic_ns()
+        now_ns = lib.xs_now_ns()
         for view in views if domain.awaited else ():
             queue = domain.queues[view.id]
             if view.id in domain.decision.wake_on_ready and not queue.barred:
@@ -222,7 +231,7 @@ class Scheduler:
         decision, due_ns = domain.decision, domain.due_ns
         expires_ns = domain.expires_ns = 0 if due_ns is None else due_ns + _GRACE_NS
         varies = lib.XS_RANK_VARIES if expires_ns or decision.wake_on_ready else 0
-        domain.awaited, domain.published_at_ns = [], time.monotonic_ns()
+        domain.awaited, domain.published_at_ns = [], lib.xs_now_ns()
         for queue in domain.queues.values():
             rank, slot, flags = decision.ranks[queue.id], queue.slot, varies
             never = queue.hints.priority == NEVER_PRIORITY
@@ -238,6 +247,5 @@ class Scheduler:
                 flags |= lib.XS_RING_WHEN_READY
                 domain.awaited.append(queue)
             slot.id, slot.domain, slot.width = queue.id, domain.number, decision.width
-            slot.wanted_level = queue.wanted_level
             slot.rank, slot.expires_ns, slot.flags = rank, 0 if never else expires_ns, flags
         self.table.announce(domain.number)

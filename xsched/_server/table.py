@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import heapq
 import mmap
 import os
@@ -10,6 +9,7 @@ from typing import Any
 
 from xsched._errors import XschedError
 from xsched._native import ffi, lib
+from xsched._server.linux import open_sealed_memory
 
 _LONGEST_LEASE_NS = 2_000_000 * lib.XS_LEASE_MS
 
@@ -25,10 +25,7 @@ def is_ready(slot: Any, now_ns: int) -> bool:
 class RankTable:
     def __init__(self) -> None:
         size = ffi.sizeof("XsTable")
-        self.fd = os.memfd_create("xsched-ranks", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
-        os.ftruncate(self.fd, size)
-        seals = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL
-        fcntl.fcntl(self.fd, fcntl.F_ADD_SEALS, seals)
+        self.fd = open_sealed_memory("xsched-ranks", size)
         self._memory = ffi.from_buffer(mmap.mmap(self.fd, size))
         self.shared: Any = ffi.cast("XsTable *", self._memory)
         # Lowest first, since clients scan up to the highest slot in use.
@@ -66,6 +63,19 @@ class RankTable:
         """Wake the queues that a change of ranks concerns."""
         self.shared.slots_used = self._slots_used
         lib.xs_table_wake(self.shared, domain, 0)
+
+    def count_fallbacks(self, kind: int, count: int) -> None:
+        if count:
+            self.shared.fallbacks[kind] = (self.shared.fallbacks[kind] + count) % 2**64
+
+    def fallbacks(self) -> dict[str, int]:
+        """How often programs have fallen back, by the kinds of native/fallback.h."""
+        kinds: Any = ffi.typeof("XsFallback")
+        return {
+            name.removeprefix("XS_FALLBACK_").lower(): self.shared.fallbacks[number]
+            for number, name in sorted(kinds.elements.items())
+            if name.startswith("XS_FALLBACK_")
+        }
 
     def close(self) -> None:
         os.close(self.fd)

@@ -9,6 +9,9 @@
  */
 #ifndef XSCHED_ENGINE_H
 #define XSCHED_ENGINE_H
+#include "fallback.h"
+#include "hints.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #pragma GCC visibility push(default)
@@ -47,18 +50,6 @@ typedef struct {
     XsActionKind kind;
     uint64_t through;
 } XsAction;
-
-typedef enum {
-    XS_HINT_PRIORITY,
-    XS_HINT_UTILIZATION,
-    XS_HINT_TIMESLICE_US,
-    XS_HINT_DEADLINE_US,
-    XS_HINT_LAXITY_US,
-    XS_HINT_LAX_PRIORITY,
-    XS_HINT_CRITICAL_PRIORITY,
-    XS_HINT_K,
-    XS_HINT_COUNT
-} XsHint;
 
 /* Joins the server, or runs unscheduled until there is one. NULL only when memory runs out. */
 XsEngine *xs_engine_create(const XsEngineConfig *config);
@@ -132,6 +123,7 @@ int xs_set_thread_priority(int priority);
 bool xs_is_scheduling(void);
 /* Mixes `value` into a command's key. Start from 0. */
 uint64_t xs_key(uint64_t key, uint64_t value);
+/* The host's monotonic clock. In a time namespace it is not the process's own CLOCK_MONOTONIC. */
 uint64_t xs_now_ns(void);
 /* One line on stderr, starting "xsched: ". Keeps errno. */
 void xs_warn(const char *format, ...);

@@ -2,6 +2,8 @@
 #ifndef XSCHED_HOST_H
 #define XSCHED_HOST_H
 #include "engine.h"
+
+#include <time.h>
 #pragma GCC visibility push(default)
 
 #define XS_US 1000ull
@@ -14,7 +16,9 @@
 #define XS_LOAD(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
 #define XS_STORE(field, value) __atomic_store_n(&(field), (value), __ATOMIC_RELAXED)
 
-/* Sleeps while the word holds `seen`, at most until that time of the monotonic clock. */
+/* A time of xs_now_ns, for the calls that wait on the process's own CLOCK_MONOTONIC. */
+struct timespec xs_local_time(uint64_t time_ns);
+/* Sleeps while the word holds `seen`, at most until that time of xs_now_ns. */
 void xs_futex_wait(uint32_t *word, uint32_t seen, uint64_t until_ns);
 /* Changes the word, and wakes everyone who sleeps on it. Safe in a signal handler. */
 void xs_futex_bump(uint32_t *word);

@@ -9,7 +9,7 @@
 #pragma GCC visibility push(default)
 
 enum {
-    XS_PROTOCOL = 3, /* changes with this layout, or with the messages that a shim sends */
+    XS_PROTOCOL = 4, /* changes with this layout, or with the messages of a shim */
     XS_MAX_QUEUES = 4096,
     XS_TRACE_EVENTS = 65536,
     XS_LEASE_MS = 200,
@@ -44,7 +44,8 @@ typedef struct {
     uint64_t expires_ns;
     uint32_t domain; /* 0 in a free slot */
     uint16_t width;
-    uint8_t flags, wanted_level;
+    uint8_t flags;
+    uint8_t wanted_level; /* an order, which the client takes by clearing it */
 
     uint64_t ready_since_ns, ready_until_ns;
     uint64_t wakes_at_ns; /* when its sleeper wakes by itself; 0 if unknown */
@@ -82,9 +83,18 @@ typedef struct {
     uint64_t traced_until_ns;
     uint8_t padding[48];
     XsSlot slots[XS_MAX_QUEUES];
+    uint64_t fallbacks[XS_MAX_FALLBACKS];
     uint32_t events_written;
     XsEvent events[XS_TRACE_EVENTS]; /* a ring, whose pages stay untouched until someone traces */
 } XsTable;
+
+/* The server's answer to each request of a shim whose version it knows. */
+typedef struct {
+    uint32_t protocol, slot;
+    uint64_t id, now_ns;
+    uint8_t refused;
+    char note[503]; /* the cause of a refusal, or else a warning, or empty */
+} XsReply;
 
 typedef struct {
     bool may_launch;

@@ -9,6 +9,8 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import safer
+
 from xsched._errors import XschedError
 from xsched._terminal import printable
 from xsched.roofline._units import rate_text
@@ -53,12 +55,10 @@ class Plot:
             self._figure.draw_without_rendering()
             _remove_overlapping(list(axes.texts))
             self._figure.savefig(picture, format=self._format)
-        draft = self._path.resolve().with_name(f".xsched-roofline-{os.getpid()}")
-        try:
-            draft.write_bytes(picture.getvalue())
-            draft.replace(self._path.resolve())
-        finally:
-            draft.unlink(missing_ok=True)
+        with safer.open(
+            self._path, "wb", temp_file=f"{self._path.resolve()}.{os.getpid()}"
+        ) as file:
+            file.write(picture.getvalue())
 
 
 def _draw_workloads(axes: Any, roofline: Roofline, colours: dict[str, str]) -> None:

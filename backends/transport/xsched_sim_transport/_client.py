@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import itertools
 import math
 import mmap
@@ -15,6 +14,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from xsched_sim_transport import _linux
 from xsched_sim_transport import _protocol as protocol
 from xsched_sim_transport._model import Command, Context, DeviceError, Model
 from xsched_sim_transport._protocol import Operation, Preemption, Status
@@ -151,10 +151,10 @@ class Client:
             raise _OverLimit(f"a buffer of {size} bytes is over the limit of {MAX_BUFFER_BYTES}")
         if len(self._context.buffers) >= MAX_BUFFERS:
             raise _OverLimit(f"a context can have at most {MAX_BUFFERS} buffers")
-        with open(os.memfd_create("xsched-sim-buffer", os.MFD_ALLOW_SEALING), "rb") as file:
+        with open(_linux.memfd_create(b"xsched-sim-buffer"), "rb") as file:
             os.ftruncate(file.fileno(), size)
             # If a client could shrink the file, touching it would kill the device.
-            fcntl.fcntl(file, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
+            _linux.seal_size(file.fileno())
             number = next(_handles)
             self._context.buffers[number] = mmap.mmap(file.fileno(), size)
             request.reply.send(number, files=[file.fileno()])

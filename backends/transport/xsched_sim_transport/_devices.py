@@ -3,11 +3,11 @@
 import contextlib
 import os
 import select
-import signal
 import socket
 import sys
 from pathlib import Path
 
+from xsched_sim_transport._linux import pidfd_kill, pidfd_open
 from xsched_sim_transport._protocol import REPLY, REQUEST, VERSION, Operation, Status
 
 _TIMEOUT_S = 30
@@ -32,8 +32,8 @@ def running_devices(folder: Path | None = None) -> dict[str, int]:
 def stop_devices(folder: Path | None = None) -> None:
     """End the folder's devices, and wait until they are gone. Their clients get errors."""
     for pid in running_devices(folder).values():
-        with contextlib.suppress(ProcessLookupError), open(os.pidfd_open(pid), "rb") as process:
-            signal.pidfd_send_signal(process.fileno(), signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError), open(pidfd_open(pid), "rb") as process:
+            pidfd_kill(process.fileno())
             select.select([process], [], [], _TIMEOUT_S)
 
 

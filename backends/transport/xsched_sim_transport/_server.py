@@ -12,6 +12,7 @@ import time
 from dataclasses import dataclass
 
 from xsched_sim_transport._client import Client, Reply
+from xsched_sim_transport._linux import pidfd_open
 from xsched_sim_transport._model import Model
 from xsched_sim_transport._protocol import MAX_REQUEST_BYTES, Status
 from xsched_sim_transport._timeline import Timeline
@@ -101,7 +102,7 @@ class Server:
         self._peers.add(peer)
         self._selector.register(connection, selectors.EVENT_READ, peer)
         with contextlib.suppress(OSError):  # gone already, or in another pid namespace
-            peer.process = os.pidfd_open(pid)
+            peer.process = pidfd_open(pid)
             self._selector.register(peer.process, selectors.EVENT_READ, peer)
 
     def _drop(self, peer: _Peer) -> None:

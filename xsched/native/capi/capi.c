@@ -373,42 +373,46 @@ XResult XQueueResume(XQueueHandle xq, int64_t flags) {
     return kXSchedSuccess;
 }
 
-/* ---- Hints, with the ranges of _hints.py ---- */
+/* ---- Hints ---- */
 
-#define HOUR_US 3600000000
+static bool fits(XsHint name, int64_t value) {
+#define RANGE_OF(constant, name, flag, lowest, highest) {lowest, highest},
+    static const int64_t RANGES[][2] = {XS_HINTS(RANGE_OF)};
+    return RANGES[name][0] <= value && value <= RANGES[name][1];
+}
 
-static XResult hint(XQueueHandle xq, XsHint name, int64_t value, int64_t lowest, int64_t highest) {
+static XResult hint(XQueueHandle xq, XsHint name, int64_t value) {
     USE_ENGINE(xq);
-    if (value < lowest || value > highest) return kXSchedErrorInvalidValue;
+    if (!fits(name, value)) return kXSchedErrorInvalidValue;
     return xs_engine_hint(engine, name, value) ? kXSchedSuccess : kXSchedErrorNoServer;
 }
 
 XResult XHintPriority(XQueueHandle xq, int32_t priority) {
-    return hint(xq, XS_HINT_PRIORITY, priority, -256, 255);
+    return hint(xq, XS_HINT_PRIORITY, priority);
 }
 
 XResult XHintUtilization(XQueueHandle xq, int32_t utilization) {
-    return hint(xq, XS_HINT_UTILIZATION, utilization, 0, 100);
+    return hint(xq, XS_HINT_UTILIZATION, utilization);
 }
 
 XResult XHintTimeslice(XQueueHandle xq, int64_t timeslice_us) {
-    return hint(xq, XS_HINT_TIMESLICE_US, timeslice_us, 100, 10000000);
+    return hint(xq, XS_HINT_TIMESLICE_US, timeslice_us);
 }
 
 XResult XHintDeadline(XQueueHandle xq, int64_t deadline_us) {
-    return hint(xq, XS_HINT_DEADLINE_US, deadline_us, 0, HOUR_US);
+    return hint(xq, XS_HINT_DEADLINE_US, deadline_us);
 }
 
-XResult XHintKDeadline(XQueueHandle xq, int64_t k) { return hint(xq, XS_HINT_K, k, 1, 4096); }
+XResult XHintKDeadline(XQueueHandle xq, int64_t k) { return hint(xq, XS_HINT_K, k); }
 
 XResult XHintLaxity(XQueueHandle xq, int64_t laxity_us, int32_t lax_priority,
                     int32_t critical_priority) {
-    if (laxity_us < 0 || laxity_us > HOUR_US || lax_priority < -255 || lax_priority > 255 ||
-        critical_priority < -255 || critical_priority > 255)
+    if (!fits(XS_HINT_LAXITY_US, laxity_us) || !fits(XS_HINT_LAX_PRIORITY, lax_priority) ||
+        !fits(XS_HINT_CRITICAL_PRIORITY, critical_priority))
         return kXSchedErrorInvalidValue;
-    hint(xq, XS_HINT_LAX_PRIORITY, lax_priority, -255, 255);
-    hint(xq, XS_HINT_CRITICAL_PRIORITY, critical_priority, -255, 255);
-    return hint(xq, XS_HINT_LAXITY_US, laxity_us, 0, HOUR_US);
+    hint(xq, XS_HINT_LAX_PRIORITY, lax_priority);
+    hint(xq, XS_HINT_CRITICAL_PRIORITY, critical_priority);
+    return hint(xq, XS_HINT_LAXITY_US, laxity_us);
 }
 
 XResult XHintSetScheduler(XSchedulerType scheduler, XPolicyType policy) {

@@ -5,24 +5,20 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <sched.h>
-#include <signal.h>
-#include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-/* The longest that a stopped server delays a program. */
-enum { PATIENCE_MS = 500 };
+/* The longest that a server delays a program when it is stopped, and when it is short of CPU. */
+enum { PATIENCE_MS = 500, PATIENCE_WHILE_BUSY_MS = 10000, STEP_MS = 50 };
 
 static bool is_ours(XsConnection *connection) {
     struct stat status;
-    return connection->fd >= 0 && fstat(connection->fd, &status) == 0 && S_ISSOCK(status.st_mode) &&
+    return fstat(connection->fd, &status) == 0 && S_ISSOCK(status.st_mode) &&
            status.st_ino == connection->inode;
 }
 
@@ -49,74 +45,70 @@ static void map_table(XsConnection *connection, int fd) {
     close(fd);
 }
 
+static bool is_runnable(pid_t pid) {
+    char path[32], state;
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    FILE *file = fopen(path, "re");
+    bool runnable = file && fscanf(file, "%*d (%*[^)]) %c", &state) == 1 && state == 'R';
+    if (file) fclose(file);
+    return runnable;
+}
+
+static bool await_answer(XsConnection *connection) {
+    struct pollfd answer = {.fd = connection->fd, .events = POLLIN};
+    uint64_t began = xs_now_ns(), seen_busy = began;
+    while (poll(&answer, 1, STEP_MS) <= 0 && is_ours(connection)) {
+        if (connection->waits_for_ever) continue;
+        uint64_t now = xs_now_ns();
+        if (is_runnable(connection->server.pid)) seen_busy = now;
+        if (now - seen_busy >= PATIENCE_MS * XS_MS || now - began >= PATIENCE_WHILE_BUSY_MS * XS_MS)
+            return false;
+    }
+    return is_ours(connection);
+}
+
 bool xs_request(XsConnection *connection, const char *line, XsReply *reply) {
     ssize_t length = strlen(line);
-    reply->text[0] = 0;
-    if (!is_ours(connection) || send(connection->fd, line, length, MSG_NOSIGNAL) != length)
+    if (!is_ours(connection) || send(connection->fd, line, length, MSG_NOSIGNAL) != length ||
+        !await_answer(connection))
         return false;
-    uint64_t deadline = xs_now_ns() + PATIENCE_MS * XS_MS;
-    for (size_t filled = 0; !strchr(reply->text, '\n');) {
-        uint64_t now = xs_now_ns();
-        struct pollfd answer = {.fd = connection->fd, .events = POLLIN};
-        if (now >= deadline) return false;
-        if (poll(&answer, 1, (deadline - now) / XS_MS + 1) <= 0) continue;
-
-        _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-        struct iovec room = {reply->text + filled, sizeof reply->text - 1 - filled};
-        struct msghdr message = {.msg_iov = &room, .msg_iovlen = 1, .msg_control = control};
-        message.msg_controllen = sizeof control;
-        ssize_t got = recvmsg(connection->fd, &message, MSG_CMSG_CLOEXEC);
-        if (got <= 0) return false;
-        reply->text[filled += got] = 0;
-        struct cmsghdr *passed = CMSG_FIRSTHDR(&message);
-        if (passed && passed->cmsg_type == SCM_RIGHTS)
-            map_table(connection, *(int *)CMSG_DATA(passed));
-    }
-    return true;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+    struct iovec room = {reply, sizeof *reply};
+    struct msghdr message = {.msg_iov = &room, .msg_iovlen = 1, .msg_control = control};
+    message.msg_controllen = sizeof control;
+    ssize_t got = recvmsg(connection->fd, &message, MSG_CMSG_CLOEXEC);
+    struct cmsghdr *passed = got > 0 ? CMSG_FIRSTHDR(&message) : NULL;
+    if (passed && passed->cmsg_type == SCM_RIGHTS) map_table(connection, *(int *)CMSG_DATA(passed));
+    if (got != sizeof *reply || reply->protocol != XS_PROTOCOL)
+        *reply = (XsReply){.refused = true,
+                           .note = "the server is of another version: run `xsched server --stop`"};
+    reply->note[sizeof reply->note - 1] = 0;
+    return got > 0;
 }
 
-static char *find_field(const XsReply *reply, const char *field) {
-    char label[32];
-    int length = snprintf(label, sizeof label, "\"%s\": ", field);
-    char *found = strstr(reply->text, label);
-    return found ? found + length : NULL;
+XsQuoted xs_quote(const char *text, size_t length) {
+    XsQuoted quoted = {"\""};
+    char *end = quoted.text + 1;
+    for (size_t at = 0; at < XS_MIN(length, 200) && text[at]; at++)
+        end += sprintf(end, "\\u%04x", (unsigned char)text[at]);
+    *end = '"';
+    return quoted;
 }
 
-int64_t xs_reply_number(const XsReply *reply, const char *field) {
-    const char *value = find_field(reply, field);
-    return value ? strtoll(value, NULL, 10) : -1;
-}
-
-const char *xs_reply_text(XsReply *reply, const char *field) {
-    char *value = find_field(reply, field);
-    if (!value || *value++ != '"') return NULL;
-    value[strcspn(value, "\"")] = 0;
-    return value;
-}
-
-void xs_write_json_string(FILE *stream, const char *text, size_t length) {
-    fputc('"', stream);
-    for (const unsigned char *at = (const unsigned char *)text; length--; at++)
-        fprintf(stream, *at < ' ' || *at > '~' || strchr("\"\\", *at) ? "\\u%04x" : "%c", *at);
-    fputc('"', stream);
-}
-
-/* The server reads our variables, so that one parser checks them for every kind of client. */
+/* The server reads our variables, so that one parser checks them for every kind of client.
+ * The empty one spares the first from lacking a comma. */
 static bool say_hello(XsConnection *connection, const char *scope, XsReply *reply) {
     char *line;
     size_t size;
     FILE *stream = open_memstream(&line, &size);
     if (!stream) return false;
-    fprintf(stream, "{\"op\":\"hello\",\"protocol\":%d,%s\"environment\":{", XS_PROTOCOL, scope);
-    const char *separator = "";
+    fprintf(stream, "{\"op\":\"hello\",\"protocol\":%d,%s\"environment\":{\"\":\"\"", XS_PROTOCOL,
+            scope);
     for (char **variable = environ; variable && *variable; variable++) {
         const char *value = strchr(*variable, '=');
-        if (!value || strncmp(*variable, "XSCHED_", 7) != 0) continue;
-        fputs(separator, stream);
-        xs_write_json_string(stream, *variable, value++ - *variable);
-        fputc(':', stream);
-        xs_write_json_string(stream, value, strnlen(value, 200));
-        separator = ",";
+        if (value && strncmp(*variable, "XSCHED_", 7) == 0)
+            fprintf(stream, ",%s:%s", xs_quote(*variable, value - *variable).text,
+                    xs_quote(value + 1, SIZE_MAX).text);
     }
     fputs("}}\n", stream);
     bool answered = fclose(stream) == 0 && xs_request(connection, line, reply);
@@ -124,88 +116,52 @@ static bool say_hello(XsConnection *connection, const char *scope, XsReply *repl
     return answered;
 }
 
-static const char *open_socket(XsConnection *connection, const char *path, bool *absent) {
+/* Returns an errno, or 0. */
+static int open_socket(XsConnection *connection, const char *path) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    if (strlen(path) >= sizeof address.sun_path) return "its path is too long";
+    if (strlen(path) >= sizeof address.sun_path) return ENAMETOOLONG;
     strcpy(address.sun_path, path);
     int first = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (first < 0) return strerror(errno);
+    if (first < 0) return errno;
     /* In a program whose stdout is closed, we must not become its stdout. */
-    connection->fd = fcntl(first, F_DUPFD_CLOEXEC, 3);
+    int fd = connection->fd = fcntl(first, F_DUPFD_CLOEXEC, 3);
     close(first);
     struct stat status;
-    if (fstat(connection->fd, &status) != 0) return strerror(errno);
+    if (fd < 0 || fstat(fd, &status) != 0) return errno;
     connection->inode = status.st_ino;
-    if (connect(connection->fd, (struct sockaddr *)&address, sizeof address) == 0) return NULL;
-    *absent = errno == ENOENT || errno == ECONNREFUSED;
-    return errno == EAGAIN ? "the server does not answer" : strerror(errno);
+    if (connect(fd, (struct sockaddr *)&address, sizeof address) != 0) return errno;
+    socklen_t size = sizeof connection->server;
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &connection->server, &size) ? errno : 0;
 }
 
-static bool is_our_users(XsConnection *connection) {
-    struct ucred peer;
-    socklen_t size = sizeof peer;
-    return getsockopt(connection->fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-           peer.uid == geteuid();
-}
-
-/* Agrees with _paths.py. */
-XsOutcome xs_connect(XsConnection *connection, const char *path, const char *scope,
-                     XsReply *reply) {
+/* The paths agree with _paths.py. */
+XsFallback xs_connect(XsConnection *connection, const char *path, const char *scope,
+                      XsReply *reply) {
     char usual[64];
     snprintf(usual, sizeof usual, "/tmp/xsched-%u/socket", geteuid());
     if (!path) path = getenv("XSCHED_SOCKET");
     if (!path || !*path) path = access("/run/xsched/", X_OK) == 0 ? "/run/xsched/socket" : usual;
 
-    XsReply answer;
-    bool absent = false, refused = false;
-    *connection = (XsConnection){.fd = -1};
-    const char *why = open_socket(connection, path, &absent);
-    if (!why && path == usual && !is_our_users(connection)) why = "it belongs to another user";
-    if (!why && !say_hello(connection, scope, &answer)) why = "the server does not answer";
-    if (!why) {
-        why = xs_reply_text(&answer, "error");
-        if (!why && !connection->table) why = "the server is of another version";
-        refused = why;
-    }
-    if (!why) {
-        *reply = answer;
-        return XS_CONNECTED;
-    }
-    snprintf(reply->text, sizeof reply->text, "cannot use %.200s: %.280s", path, why);
+    XsReply answer = {0};
+    XsFallback kind = XS_FALLBACK_UNUSABLE_SERVER;
+    uint64_t began = xs_now_ns();
+    int error = open_socket(connection, path);
+    const char *why = NULL;
+    if (error == ENOENT || error == ECONNREFUSED)
+        kind = XS_FALLBACK_NO_SERVER, why = "no server is running there";
+    else if (error && error != EAGAIN)
+        why = strerror(error);
+    else if (!error && path == usual && connection->server.uid != geteuid())
+        why = "it belongs to another user";
+    else if (error || !say_hello(connection, scope, &answer))
+        kind = XS_FALLBACK_SLOW_SERVER, why = "the server does not answer";
+    else if (answer.refused || !connection->table)
+        why = answer.refused ? answer.note : "the server's table cannot be mapped";
+    else if (answer.now_ns < began || answer.now_ns > xs_now_ns())
+        why = "the server is in another time namespace, and /proc does not give the offset";
+    *reply = answer;
+    if (!why) return XS_NO_FALLBACK;
+    snprintf(reply->note, sizeof reply->note, "cannot use %.200s: %.280s", path, why);
     xs_disconnect(connection);
-    return absent ? XS_ABSENT : refused ? XS_REFUSED : XS_UNREACHABLE;
-}
-
-static int spawn_and_wait(void *unused) {
-    (void)unused;
-    char *python = getenv("XSCHED_PYTHON");
-    char *arguments[] = {python, "-P", "-m", "xsched", "server", "--detach", NULL};
-    char **command = python ? arguments : arguments + 3;
-    posix_spawn_file_actions_t streams;
-    pid_t child;
-    int status;
-    signal(SIGCHLD, SIG_DFL);
-    posix_spawn_file_actions_init(&streams);
-    for (int fd = 0; fd < 3; fd++)
-        posix_spawn_file_actions_addopen(&streams, fd, "/dev/null", O_RDWR, 0);
-    bool ran = posix_spawnp(&child, *command, &streams, NULL, command, environ) == 0;
-    posix_spawn_file_actions_destroy(&streams);
-    if (!ran) return XS_NO_COMMAND;
-    return waitpid(child, &status, 0) == child && status == 0 ? XS_STARTED : XS_START_FAILED;
-}
-
-/* The go-between has no exit signal, so the program's SIGCHLD handler and wait() never see it. */
-XsStart xs_spawn_server(void) {
-    enum { STACK_BYTES = 256 << 10 };
-    char *stack = malloc(STACK_BYTES);
-    if (!stack) return XS_START_FAILED;
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int status = W_EXITCODE(XS_START_FAILED, 0);
-    pid_t child = clone(spawn_and_wait, stack + STACK_BYTES, CLONE_VM | CLONE_VFORK, NULL);
-    if (child > 0) waitpid(child, &status, __WCLONE);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    free(stack);
-    return WIFEXITED(status) ? (XsStart)WEXITSTATUS(status) : XS_START_FAILED;
+    return kind;
 }

@@ -8,41 +8,46 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <sched.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { TICK_MS = 50, TICKS_TO_RECONNECT = 5, TICKS_TO_REFRESH = 6 };
+enum { RENEW_MS = XS_LEASE_MS / 4, TICK_MS = 125, TICKS_TO_ASK = 2 };
 
-static const char *const HINT_NAMES[XS_HINT_COUNT] = {
-    "priority",  "utilization",  "timeslice_us",      "deadline_us",
-    "laxity_us", "lax_priority", "critical_priority", "k",
-};
+#define NAME_OF(constant, name, ...) #name,
+static const char *const HINT_NAMES[] = {XS_HINTS(NAME_OF)};
 
 struct XsSession {
     char *socket; /* NULL for the process's server */
     XsConnection connection;
-    XsMember *members;
-    bool warned_of_refusal, warned_of_server;
+    XsFallback failure; /* why it has no server, so that each outage counts once */
+    size_t member_count;
     XsSession *next;
 };
 
-/* Guards every session. It comes before a member's lock, and is never taken on the launch path. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+/* `lock` guards the sessions and is held across requests, so the launch path never takes it.
+ * `roster` is all that renewing leases needs: a slow server must not make them lapse. Changing
+ * the list of members takes both. The order is `lock`, `roster`, then a member's own. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, roster = PTHREAD_MUTEX_INITIALIZER;
 static XsSession *sessions;
+static XsMember *members;
+static bool renewing;
+#define EACH_MEMBER(member, owner)                                                                 \
+    for (XsMember *member = members; member; member = member->next)                                \
+        if (member->session == (owner))
 
-/* What the program chose with xs_set_scheduler. */
+/* What the program chose with xs_set_scheduler, as the server is told it. */
 typedef struct {
-    bool chosen;
     XsScheduler scheduler;
-    char fields[512]; /* as the server is told it */
+    char fields[512]; /* empty until it chooses */
 } Scope;
 static Scope scope;
 
 static XsScheduler present_scheduler(void) {
-    if (scope.chosen) return scope.scheduler;
+    if (*scope.fields) return scope.scheduler;
     const char *policy = getenv("XSCHED_POLICY"), *name = getenv("XSCHED_SCHEDULER");
     if ((policy && *policy) || (name && strcasecmp(name, "LCL") == 0)) return XS_SCHEDULER_LCL;
     return name && strcasecmp(name, "APP") == 0 ? XS_SCHEDULER_APP : XS_SCHEDULER_GLB;
@@ -57,108 +62,115 @@ static const char *greeting_of(XsSession *session) {
 }
 
 static void disconnect(XsSession *session) {
-    for (XsMember *member = session->members; member; member = member->next) {
-        pthread_mutex_lock(&member->lock);
-        xs_member_detach(member);
-        pthread_mutex_unlock(&member->lock);
-    }
+    EACH_MEMBER(member, session) XS_WITH_LOCK(&member->lock, xs_member_detach(member));
+    if (!session->socket) xs_count_fallbacks_in(NULL);
     xs_disconnect(&session->connection);
 }
 
-static bool ask(XsSession *session, const char *line, XsReply *reply) {
-    if (!session->connection.table) return false;
-    if (xs_request(&session->connection, line, reply)) return true;
+static void note_failure(XsSession *session, XsFallback kind, const char *why, const char *cure) {
+    if (kind && kind != session->failure)
+        xs_fall_back(kind, "running unscheduled: %s%s", why, cure);
+    session->failure = kind;
+}
+
+/* Passes on a warning. A refusal's note is the caller's. */
+static bool ask(XsSession *session, XsReply *reply, const char *format, ...) {
+    if (!session || !session->connection.table) return false;
+    char line[4096];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    if (xs_request(&session->connection, line, reply)) {
+        if (*reply->note && !reply->refused) xs_warn("%s", reply->note);
+        return true;
+    }
+    if (xs_is_connected(&session->connection))
+        note_failure(session, XS_FALLBACK_SLOW_SERVER, "the server does not answer", "");
     disconnect(session);
     return false;
 }
 
-static void pass_on_warning(XsReply *reply) {
-    const char *warning = xs_reply_text(reply, "warning");
-    if (warning) xs_warn("%s", warning);
-}
-
-static void describe(XsMember *member, FILE *stream) {
-    fprintf(stream, "{\"op\":\"add\",\"max_level\":%d,\"platform\":", member->max_level);
-    xs_write_json_string(stream, member->platform, strlen(member->platform));
-    fputs(",\"device\":", stream);
-    xs_write_json_string(stream, member->device, strlen(member->device));
-    fputs(",\"hints\":{", stream);
-    const char *separator = "";
-    for (int hint = 0; hint < XS_HINT_COUNT; hint++) {
-        if (member->own.hints[hint] == XS_NO_HINT) continue;
-        fprintf(stream, "%s\"%s\":%" PRId64, separator, HINT_NAMES[hint], member->own.hints[hint]);
-        separator = ",";
-    }
-    fputs("}}\n", stream);
-}
-
 static void enroll(XsSession *session, XsMember *member) {
-    char line[2048];
-    XsReply reply;
-    FILE *stream = fmemopen(line, sizeof line, "w");
-    if (!stream) return;
-    describe(member, stream);
-    fclose(stream);
-    if (!ask(session, line, &reply)) return;
-
-    int64_t slot = xs_reply_number(&reply, "slot"), id = xs_reply_number(&reply, "id");
-    if (slot < 0 || slot >= XS_MAX_QUEUES) {
-        const char *why = xs_reply_text(&reply, "error");
-        if (why && !session->warned_of_refusal) xs_warn("a queue runs unscheduled: %s", why);
-        session->warned_of_refusal = true;
-        return;
-    }
+    char hints[XS_HINT_COUNT * 48] = "", *end = hints;
     pthread_mutex_lock(&member->lock);
-    xs_member_attach(member, session->connection.table, slot, id);
+    for (int hint = 0; hint < XS_HINT_COUNT; hint++)
+        if (member->own.hints[hint] != XS_NO_HINT)
+            end += sprintf(end, ",\"%s\":%" PRId64, HINT_NAMES[hint], member->own.hints[hint]);
     pthread_mutex_unlock(&member->lock);
-    pass_on_warning(&reply);
+    XsReply reply;
+    if (!ask(session, &reply,
+             "{\"op\":\"add\",\"max_level\":%d,\"born_ns\":%" PRIu64
+             ",\"platform\":%s,\"device\":%s,\"hints\":{%s}}\n",
+             member->max_level, member->born_ns, xs_quote(member->platform, SIZE_MAX).text,
+             xs_quote(member->device, SIZE_MAX).text, *hints ? hints + 1 : ""))
+        return;
+    XsTable *table = session->connection.table;
+    if (reply.refused || reply.slot >= XS_MAX_QUEUES)
+        xs_fall_back(XS_FALLBACK_QUEUE_REFUSED, "a queue runs unscheduled: %s", reply.note);
+    else
+        XS_WITH_LOCK(&member->lock, xs_member_attach(member, table, reply.slot, reply.id));
 }
 
-static void enroll_all(XsSession *session) {
-    for (XsMember *member = session->members; member; member = member->next)
-        enroll(session, member);
+static void adopt(XsSession *session, XsConnection connection) {
+    session->connection = connection;
+    session->connection.waits_for_ever = false;
+    if (!session->socket) xs_count_fallbacks_in(connection.table);
+    EACH_MEMBER(member, session) enroll(session, member);
+}
+
+/* On the program's own thread. */
+static void connect_first(XsSession *session) {
+    XsConnection fresh = {.fd = -1};
+    XsReply reply;
+    const char *cure = "";
+    XsFallback kind = xs_connect(&fresh, session->socket, greeting_of(session), &reply);
+    if (kind == XS_FALLBACK_NO_SERVER && !session->socket) {
+        cure = xs_start_server();
+        kind = xs_connect(&fresh, NULL, greeting_of(session), &reply);
+    }
+    note_failure(session, kind, reply.note, kind == XS_FALLBACK_NO_SERVER ? cure : "");
+    if (!kind && *reply.note) xs_warn("%s", reply.note);
+    if (!kind) adopt(session, fresh);
+}
+
+/* Waits as long as the server takes: giving up and asking again would only add to its load. */
+static void reconnect(XsSession *session) {
+    XsConnection fresh = {.fd = -1, .waits_for_ever = true};
+    XsReply reply;
+    char greeting[sizeof scope.fields];
+    strcpy(greeting, greeting_of(session));
+    pthread_mutex_unlock(&lock);
+    XsFallback kind = xs_connect(&fresh, session->socket, greeting, &reply);
+    pthread_mutex_lock(&lock);
+    if (session->connection.table || strcmp(greeting, greeting_of(session)) != 0)
+        return xs_disconnect(&fresh); /* the program chose a scheduler meanwhile */
+    note_failure(session, kind, reply.note, "");
+    if (!kind) adopt(session, fresh);
+}
+
+static void *renew_leases(void *unused) {
+    for (;; usleep(RENEW_MS * 1000)) {
+        pthread_mutex_lock(&roster);
+        for (XsMember *member = members; member; member = member->next)
+            XS_WITH_LOCK(&member->lock, xs_member_renew(member, xs_now_ns()));
+        pthread_mutex_unlock(&roster);
+    }
+    return unused;
 }
 
 /* Returns whether any queue is held by a rank that will not soon lapse by itself. */
-static bool renew_leases(XsSession *session) {
+static bool inspect(XsSession *session) {
     bool intact = xs_is_connected(&session->connection), held = false;
-    for (XsMember *member = session->members; member && intact; member = member->next) {
+    EACH_MEMBER(member, session) {
         pthread_mutex_lock(&member->lock);
-        uint64_t now = xs_now_ns();
-        intact = xs_member_renew(member, now);
-        bool lapses_soon = XS_LOAD(member->slot->expires_ns) - now < 600 * XS_MS;
+        intact &= XS_LOAD(member->slot->id) == member->id;
+        bool lapses_soon = XS_LOAD(member->slot->expires_ns) - xs_now_ns() < 600 * XS_MS;
         held |= member->own.awaits == XS_AWAITS_TURN && !lapses_soon;
         pthread_mutex_unlock(&member->lock);
     }
     if (!intact) disconnect(session);
     return held;
-}
-
-static void reconnect(XsSession *session) {
-    XsConnection fresh;
-    XsReply reply;
-    char greeting[sizeof scope.fields];
-    strcpy(greeting, greeting_of(session));
-    pthread_mutex_unlock(&lock); /* a stopped server must not stall the program's own threads */
-    XsOutcome outcome = xs_connect(&fresh, session->socket, greeting, &reply);
-    pthread_mutex_lock(&lock);
-    if (outcome == XS_REFUSED && !session->warned_of_server) {
-        xs_warn("running unscheduled: %s", reply.text);
-        session->warned_of_server = true;
-    }
-    if (outcome != XS_CONNECTED) return;
-    if (session->connection.table || strcmp(greeting, greeting_of(session)) != 0) {
-        xs_disconnect(&fresh); /* the program chose a scheduler meanwhile */
-        return;
-    }
-    session->connection = fresh;
-    session->warned_of_server = false;
-    enroll_all(session);
-}
-
-static void refresh(XsSession *session) {
-    XsReply reply;
-    if (ask(session, "{\"op\":\"refresh\"}\n", &reply)) pass_on_warning(&reply);
 }
 
 /* Changes when the main thread's CPU priority does. */
@@ -171,7 +183,7 @@ static long cpu_priority_mark(void) {
 }
 
 static void *keep(void *argument) {
-    XsSession *session = argument;
+    XsSession *session = argument, **link = &sessions;
     long told_priority = LONG_MIN;
     for (unsigned tick = 1;; tick++) {
         usleep(TICK_MS * 1000);
@@ -180,18 +192,17 @@ static void *keep(void *argument) {
         if (session->connection.table) {
             /* A held queue asks after the server. If that has stopped, the hold lapses, and if it
              * is a scribble that holds us, the ranks are written again. */
-            bool held = renew_leases(session) && tick % TICKS_TO_REFRESH == 0;
-            if (held || priority != told_priority) refresh(session);
+            if ((inspect(session) && tick % TICKS_TO_ASK == 0) || priority != told_priority)
+                ask(session, &(XsReply){0}, "{\"op\":\"refresh\"}\n");
             told_priority = priority;
-        } else if (!session->members) {
+        } else if (!session->member_count) {
             /* The process's own session stays, or else each new queue would wait and warn. */
             if (session->socket) break;
-        } else if (tick % TICKS_TO_RECONNECT == 0 && wants_server(session)) {
+        } else if (wants_server(session)) {
             reconnect(session);
         }
         pthread_mutex_unlock(&lock);
     }
-    XsSession **link = &sessions;
     while (*link != session) link = &(*link)->next;
     *link = session->next;
     pthread_mutex_unlock(&lock);
@@ -203,16 +214,14 @@ static void *keep(void *argument) {
 /* A forked child has none of our threads, and its parent's slots are not its own. */
 static void forget_sessions(void) {
     int saved = errno;
-    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    for (XsSession *session = sessions; session; session = session->next) {
-        for (XsMember *member = session->members; member; member = member->next) {
-            member->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-            member->session = NULL;
-            xs_member_detach(member);
-        }
-        xs_disconnect(&session->connection);
+    lock = roster = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    for (; members; members = members->next) {
+        members->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+        members->session = NULL;
+        xs_member_detach(members);
     }
-    sessions = NULL;
+    for (; sessions; sessions = sessions->next) xs_disconnect(&sessions->connection);
+    renewing = false;
     errno = saved;
 }
 
@@ -220,59 +229,35 @@ __attribute__((constructor)) static void watch_forks(void) {
     pthread_atfork(NULL, NULL, forget_sessions);
 }
 
-static void connect_or_warn(XsSession *session) {
-    static const char *const CURES[] = {
-        [XS_STARTED] = "",
-        [XS_NO_COMMAND] = "; there is no xsched command here to start a server with",
-        [XS_START_FAILED] = "; a server failed to start: run `xsched server` to see why",
-    };
-    XsConnection *connection = &session->connection;
-    XsReply reply;
-    XsStart start = XS_STARTED;
-    XsOutcome outcome = xs_connect(connection, session->socket, greeting_of(session), &reply);
-    if (outcome == XS_ABSENT && !session->socket && (start = xs_spawn_server()) == XS_STARTED)
-        outcome = xs_connect(connection, session->socket, greeting_of(session), &reply);
-    session->warned_of_server = outcome == XS_REFUSED;
-    if (outcome == XS_CONNECTED)
-        pass_on_warning(&reply);
-    else
-        xs_warn("running unscheduled: %s%s", reply.text, CURES[start]);
-}
-
-static bool same_socket(const char *a, const char *b) { return a && b ? !strcmp(a, b) : a == b; }
-
 static XsSession *find_session(const char *socket) {
     XsSession *session = sessions;
-    while (session && !same_socket(session->socket, socket)) session = session->next;
+    while (session && strcmp(session->socket ?: "", socket ?: "") != 0) session = session->next;
     return session;
 }
 
 static XsSession *open_session(const char *socket) {
     XsSession *session = calloc(1, sizeof *session);
-    if (!session || !xs_start_thread("xsched-keeper", keep, session)) {
-        xs_warn("running unscheduled: cannot start a thread");
+    renewing = renewing || xs_start_thread("xsched-leases", renew_leases, NULL);
+    if (!session || !renewing || !xs_start_thread("xsched-keeper", keep, session)) {
+        xs_fall_back(XS_FALLBACK_NO_RESOURCES, "running unscheduled: cannot start a thread");
         free(session);
         return NULL;
     }
-    session->socket = socket ? strdup(socket) : NULL;
-    session->connection.fd = -1;
-    session->next = sessions;
+    *session = (XsSession){socket ? strdup(socket) : NULL, {.fd = -1}, .next = sessions};
     sessions = session;
-    if (wants_server(session)) connect_or_warn(session);
+    if (wants_server(session)) connect_first(session);
     return session;
 }
 
 void xs_session_join(XsMember *member, const char *socket) {
     pthread_mutex_lock(&lock);
-    XsSession *session = find_session(socket);
-    if (!session) session = open_session(socket);
-    if (session) {
-        member->session = session;
-        member->link = &session->members;
-        member->next = session->members;
-        if (member->next) member->next->link = &member->next;
-        session->members = member;
-        enroll(session, member);
+    member->born_ns = xs_now_ns();
+    if ((member->session = find_session(socket) ?: open_session(socket))) {
+        member->session->member_count++;
+        member->link = &members;
+        if ((member->next = members)) members->link = &member->next;
+        XS_WITH_LOCK(&roster, members = member);
+        enroll(member->session, member);
     }
     pthread_mutex_unlock(&lock);
 }
@@ -280,56 +265,37 @@ void xs_session_join(XsMember *member, const char *socket) {
 void xs_session_leave(XsMember *member) {
     pthread_mutex_lock(&lock);
     if (member->session) {
-        *member->link = member->next;
+        member->session->member_count--;
+        XS_WITH_LOCK(&roster, *member->link = member->next);
         if (member->next) member->next->link = member->link;
-        char line[64];
-        XsReply reply;
-        snprintf(line, sizeof line, "{\"op\":\"remove\",\"queue\":%" PRIu64 "}\n", member->id);
-        if (member->id) ask(member->session, line, &reply);
     }
+    if (member->id)
+        ask(member->session, &(XsReply){0}, "{\"op\":\"remove\",\"queue\":%" PRIu64 "}\n",
+            member->id);
     pthread_mutex_unlock(&lock);
 }
 
 bool xs_session_hint(XsMember *member, XsHint hint, int64_t value) {
-    char line[128];
     XsReply reply;
     pthread_mutex_lock(&lock);
-    snprintf(line, sizeof line,
-             "{\"op\":\"hint\",\"queue\":%" PRIu64 ",\"hints\":{\"%s\":%" PRId64 "}}\n", member->id,
-             HINT_NAMES[hint], value);
-    bool answered = member->id && ask(member->session, line, &reply);
-    const char *refusal = answered ? xs_reply_text(&reply, "error") : NULL;
-    if (refusal)
-        xs_warn("%s", refusal);
+    bool answered = member->id &&
+                    ask(member->session, &reply,
+                        "{\"op\":\"hint\",\"queue\":%" PRIu64 ",\"hints\":{\"%s\":%" PRId64 "}}\n",
+                        member->id, HINT_NAMES[hint], value);
+    if (answered && reply.refused)
+        xs_warn("%s", reply.note);
     else
-        member->own.hints[hint] = value;
-    if (answered && !refusal) pass_on_warning(&reply);
+        XS_WITH_LOCK(&member->lock, member->own.hints[hint] = value);
     pthread_mutex_unlock(&lock);
-    return answered && !refusal;
+    return answered && !reply.refused;
 }
 
 bool xs_is_scheduling(void) {
-    bool found = false;
     pthread_mutex_lock(&lock);
-    for (XsSession *session = sessions; session; session = session->next)
-        found |= session->connection.table != NULL;
+    XsSession *session = sessions;
+    while (session && !session->connection.table) session = session->next;
     pthread_mutex_unlock(&lock);
-    return found;
-}
-
-static Scope make_scope(XsScheduler scheduler, const char *policy) {
-    static const char *const NAMES[] = {"APP", "LCL", "GLB"};
-    Scope made = {.chosen = true, .scheduler = scheduler};
-    FILE *stream = fmemopen(made.fields, sizeof made.fields, "w");
-    if (!stream) return made;
-    fprintf(stream, "\"scheduler\":\"%s\",", NAMES[scheduler]);
-    if (policy && scheduler == XS_SCHEDULER_LCL) {
-        fputs("\"policy\":", stream);
-        xs_write_json_string(stream, policy, strnlen(policy, 64));
-        fputc(',', stream);
-    }
-    fclose(stream);
-    return made;
+    return session;
 }
 
 static XsScopeResult change_scope(Scope wanted) {
@@ -341,34 +307,30 @@ static XsScopeResult change_scope(Scope wanted) {
     }
     bool tried = !session && present_scheduler() != XS_SCHEDULER_APP;
     if (!session) session = open_session(NULL);
-    if (session && !session->connection.table && !tried) {
-        connect_or_warn(session);
-        enroll_all(session);
-    }
-    char line[sizeof wanted.fields + 32];
+    if (session && !session->connection.table && !tried) connect_first(session);
     XsReply reply;
-    snprintf(line, sizeof line, "{%s\"op\":\"scope\"}\n", wanted.fields);
-    bool answered = session && ask(session, line, &reply);
-    bool refused = answered && xs_reply_text(&reply, "error");
+    bool answered = ask(session, &reply, "{%s\"op\":\"scope\"}\n", wanted.fields);
+    bool refused = answered && reply.refused;
     if (!refused) scope = wanted;
-    if (answered && !refused) pass_on_warning(&reply);
     if (refused && !wants_server(session)) disconnect(session);
     return refused ? XS_SCOPE_UNKNOWN_POLICY : answered ? XS_SCOPE_SET : XS_SCOPE_NO_SERVER;
 }
 
 XsScopeResult xs_set_scheduler(XsScheduler scheduler, const char *policy) {
+    static const char *const NAMES[] = {"APP", "LCL", "GLB"};
     int saved = errno;
-    pthread_mutex_lock(&lock);
-    XsScopeResult result = change_scope(make_scope(scheduler, policy));
-    pthread_mutex_unlock(&lock);
+    Scope wanted = {.scheduler = scheduler};
+    snprintf(wanted.fields, sizeof wanted.fields, "\"scheduler\":\"%s\",\"policy\":%.400s,",
+             NAMES[scheduler], xs_quote(policy ?: "", 64).text);
+    XsScopeResult result;
+    XS_WITH_LOCK(&lock, result = change_scope(wanted));
     errno = saved;
     return result;
 }
 
 XsScheduler xs_scheduler(void) {
-    pthread_mutex_lock(&lock);
-    XsScheduler scheduler = present_scheduler();
-    pthread_mutex_unlock(&lock);
+    XsScheduler scheduler;
+    XS_WITH_LOCK(&lock, scheduler = present_scheduler());
     return scheduler;
 }
 

@@ -14,7 +14,6 @@ typedef enum { RUNNING = 1, DEACTIVATED, INTERRUPTED } Stop; /* numbered like th
 struct XsEngine {
     XsMember member;
     int level, next_level, preempts_from;
-    uint8_t wanted_level_seen;
     bool fixed_level;
     Stop stop;
     bool blocked, preempted, roused;
@@ -79,9 +78,8 @@ static int choose_level(XsEngine *engine, int level) {
 }
 
 static void review_level(XsEngine *engine) {
-    uint8_t wanted = XS_LOAD(engine->member.slot->wanted_level);
-    if (wanted && wanted != engine->wanted_level_seen) choose_level(engine, wanted);
-    engine->wanted_level_seen = wanted;
+    uint8_t *order = &engine->member.slot->wanted_level;
+    if (XS_LOAD(*order)) choose_level(engine, __atomic_exchange_n(order, 0, __ATOMIC_RELAXED));
     if (engine->level == engine->next_level) return;
     if (engine->fixed_level && has_in_flight(engine)) return;
     engine->level = engine->next_level;
@@ -314,6 +312,7 @@ uint64_t xs_engine_drop(XsEngine *engine) {
 
 int xs_engine_set_level(XsEngine *engine, int level) {
     lock(engine);
+    review_level(engine); /* an order that came earlier must not win */
     level = choose_level(engine, level);
     review_level(engine);
     rouse(engine);
@@ -371,13 +370,12 @@ XsEngine *xs_engine_create(const XsEngineConfig *config) {
         xs_engine_set_limits(engine, xs_setting("XSCHED_AUTO_XQUEUE_THRESHOLD", 1, 1 << 20, 0),
                              xs_setting("XSCHED_AUTO_XQUEUE_BATCH_SIZE", 1, 1 << 20, 0));
 
-        static bool warned_of_level;
         int usual = config->default_level ? config->default_level : member->max_level;
         int asked = xs_setting("XSCHED_AUTO_XQUEUE_LEVEL", 1, 3, usual);
         int level = xs_engine_set_level(engine, asked);
-        if (level < asked && !__atomic_exchange_n(&warned_of_level, true, __ATOMIC_RELAXED))
-            xs_warn("%s has no Level %d on %s: using Level %d", member->platform, asked,
-                    member->device, level);
+        if (level < asked)
+            xs_fall_back(XS_FALLBACK_LOWER_LEVEL, "%s has no Level %d on %s: using Level %d",
+                         member->platform, asked, member->device, level);
 
         xs_session_join(member, config->socket);
         xs_engine_contested(engine);

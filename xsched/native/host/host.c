@@ -15,15 +15,37 @@
 #include <time.h>
 #include <unistd.h>
 
+static int64_t clock_offset_ns; /* how far our time namespace is ahead of the host */
+
+static void read_clock_offset(void) {
+    int saved = errno;
+    long long seconds, nanoseconds;
+    FILE *file = fopen("/proc/self/timens_offsets", "re");
+    if (file && fscanf(file, "monotonic %lld %lld", &seconds, &nanoseconds) == 2)
+        clock_offset_ns = seconds * 1000 * XS_MS + nanoseconds;
+    if (file) fclose(file);
+    errno = saved;
+}
+
+__attribute__((constructor)) static void follow_clock_offset(void) {
+    read_clock_offset();
+    pthread_atfork(NULL, NULL, read_clock_offset); /* a child may be in another namespace */
+}
+
 uint64_t xs_now_ns(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 * XS_MS + now.tv_nsec;
+    return now.tv_sec * 1000 * XS_MS + now.tv_nsec - clock_offset_ns;
+}
+
+struct timespec xs_local_time(uint64_t time_ns) {
+    int64_t local_ns = XS_MAX((int64_t)XS_MIN(time_ns, INT64_MAX / 2) + clock_offset_ns, 0);
+    return (struct timespec){local_ns / (1000 * XS_MS), local_ns % (1000 * XS_MS)};
 }
 
 void xs_futex_wait(uint32_t *word, uint32_t seen, uint64_t until_ns) {
     int saved = errno;
-    struct timespec until = {until_ns / (1000 * XS_MS), until_ns % (1000 * XS_MS)};
+    struct timespec until = xs_local_time(until_ns);
     syscall(SYS_futex, word, FUTEX_WAIT_BITSET, seen, until_ns == XS_FOREVER ? NULL : &until, NULL,
             FUTEX_BITSET_MATCH_ANY);
     errno = saved;
@@ -88,6 +110,7 @@ long xs_setting(const char *name, long lowest, long highest, long fallback) {
     errno = saved;
     if (!*end && lowest <= value && value <= highest) return value;
     xs_warn("ignoring %s=%s: give a whole number from %ld to %ld", name, text, lowest, highest);
+    xs_fall_back(XS_FALLBACK_BAD_SETTING, NULL);
     return fallback;
 }
 

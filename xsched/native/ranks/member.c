@@ -47,10 +47,9 @@ void xs_member_attach(XsMember *member, XsTable *table, uint32_t slot, uint64_t 
 
 void xs_member_detach(XsMember *member) { move_to(member, NULL, &member->own, 0); }
 
-bool xs_member_renew(XsMember *member, uint64_t now) {
+void xs_member_renew(XsMember *member, uint64_t now) {
     XsSlot *slot = member->slot;
-    if (!member->table) return true;
-    if (XS_LOAD(slot->id) != member->id) return false;
+    if (!member->table || XS_LOAD(slot->id) != member->id) return;
     for (int hint = 0; hint < XS_HINT_COUNT; hint++)
         xs_table_read_hint(slot, hint, &member->own.hints[hint]);
     slot->report = member->own.report;
@@ -64,7 +63,6 @@ bool xs_member_renew(XsMember *member, uint64_t now) {
         if (lapsed) announce_ready(member);
     }
     xs_member_trace(member, now);
-    return true;
 }
 
 uint64_t xs_member_set_ready(XsMember *member, bool ready, uint64_t now) {

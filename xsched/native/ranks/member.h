@@ -25,6 +25,7 @@ typedef struct XsMember {
     /* The session's, under its lock. */
     char platform[32], device[160];
     int max_level;
+    uint64_t born_ns; /* by which the server knows the queue again after a lost connection */
     XsSession *session;
     struct XsMember *next, **link;
 } XsMember;
@@ -32,8 +33,8 @@ typedef struct XsMember {
 void xs_member_init(XsMember *member, const XsEngineConfig *config);
 void xs_member_attach(XsMember *member, XsTable *table, uint32_t slot, uint64_t id);
 void xs_member_detach(XsMember *member);
-/* Renews the lease, and mends what a neighbour overwrote. False if the slot is no longer ours. */
-bool xs_member_renew(XsMember *member, uint64_t now);
+/* Renews the lease, and mends what a neighbour overwrote, unless the slot is no longer ours. */
+void xs_member_renew(XsMember *member, uint64_t now);
 
 /* Returns the length of the pause if the queue became ready again while lingering, else 0. */
 uint64_t xs_member_set_ready(XsMember *member, bool ready, uint64_t now);
@@ -43,6 +44,11 @@ void xs_member_set_waits_for(XsMember *member, uint16_t slot_plus_one);
 XsVerdict xs_member_judge(XsMember *member, uint64_t now);
 /* Call when the stopwatches have been set. Records a change of state while someone is tracing. */
 void xs_member_trace(XsMember *member, uint64_t now);
+
+/* Where xs_fall_back counts from now on. While that is NULL, the counts are kept for later. */
+void xs_count_fallbacks_in(XsTable *table);
+
+#define XS_WITH_LOCK(mutex, action) (pthread_mutex_lock(mutex), action, pthread_mutex_unlock(mutex))
 
 /* Sets a field of the report, here and in the table. */
 #define XS_REPORT(member, field, value)                                                            \

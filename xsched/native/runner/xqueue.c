@@ -59,7 +59,7 @@ static void leave_driver(XsQueue *queue, int saved_errno) {
 }
 
 static void wait_until(XsQueue *queue, pthread_cond_t *condition, uint64_t until_ns) {
-    struct timespec until = {until_ns / (1000 * XS_MS), until_ns % (1000 * XS_MS)};
+    struct timespec until = xs_local_time(until_ns);
     pthread_cond_timedwait(condition, &queue->lock, &until);
 }
 

@@ -1,0 +1,113 @@
+"""The requests that a server takes, and the two forms of its answers.
+
+A request is a line of JSON whose `op` is the name of a class here, in lower case. A command gets a
+line of JSON back. A shim, once it has said hello, gets the XsReply of native/table.h.
+"""
+
+from __future__ import annotations
+
+import json
+from typing import Any, Literal
+
+import msgspec
+
+from xsched._errors import XschedError
+from xsched._native import ffi, lib
+from xsched._terminal import printable
+
+Reply = dict[str, Any]
+"""May hold an `error` or a `warning`. With `table`, the rank table's descriptor goes with it."""
+_OTHER_VERSION = "the server is of another version: run `xsched server --stop`"
+
+
+class Request(msgspec.Struct, kw_only=True):
+    pass
+
+
+class Scope(Request, kw_only=True):
+    scheduler: str | None = None
+    policy: str | None = None
+
+
+class Hello(Scope, kw_only=True):
+    environment: dict[str, str]
+
+
+class Add(Request):
+    platform: str
+    device: str
+    max_level: int
+    hints: dict[str, Any]
+    born_ns: int = 0
+
+
+class Remove(Request):
+    queue: int
+
+
+class Check(Request):
+    environment: dict[str, str]
+    missing_shims: int = 0
+
+
+class Targeted(Request, kw_only=True):
+    queue: int | None = None
+    pid: int | None = None
+
+
+class Hint(Targeted, kw_only=True):
+    hints: dict[str, Any]
+
+
+class Suspend(Targeted, kw_only=True):
+    suspended: bool
+
+
+class Level(Targeted, kw_only=True):
+    level: Literal[1, 2, 3]
+
+
+class Focus(Request):
+    pid: int
+
+
+class Policy(Request):
+    name: str
+
+
+_WITH_FIELDS = (Hello, Scope, Add, Remove, Check, Hint, Suspend, Level, Focus, Policy)
+KINDS: dict[str, type[Request]] = {
+    **{kind.__name__.lower(): kind for kind in _WITH_FIELDS},
+    **dict.fromkeys(["refresh", "list", "names", "table", "status", "stop"], Request),
+}
+
+
+class _Envelope(msgspec.Struct):
+    op: str
+    protocol: int | None = None
+
+
+def parse(message: object) -> tuple[str, Request]:
+    """The request's `op`, and its fields."""
+    try:
+        envelope = msgspec.convert(message, _Envelope)
+        shares_table = envelope.op in ("hello", "table")
+        if envelope.op not in KINDS or (shares_table and envelope.protocol != lib.XS_PROTOCOL):
+            raise XschedError(_OTHER_VERSION)
+        return envelope.op, msgspec.convert(message, KINDS[envelope.op])
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise XschedError(f"the request is malformed: {error}") from None
+
+
+def encode_for_command(reply: Reply) -> bytes:
+    return json.dumps(reply).encode() + b"\n"
+
+
+def encode_for_shim(reply: Reply) -> bytes:
+    packed: Any = ffi.new("XsReply *")
+    packed.protocol, packed.now_ns = lib.XS_PROTOCOL, lib.xs_now_ns()
+    packed.id, packed.slot = reply.get("id", 0), reply.get("slot", 0)
+    packed.refused = "error" in reply
+    note = printable(reply.get("error") or reply.get("warning", ""))
+    packed.note = note.encode("ascii", "backslashreplace")[: len(packed.note) - 1]
+    return bytes(ffi.buffer(packed))
