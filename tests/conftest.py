@@ -47,6 +47,7 @@ def isolation():
                 patch.delenv(name)
         patch.setenv("PATH", f"{Path(XSCHED).parent}:{os.environ['PATH']}")
         patch.setenv("XSCHED_CACHE_DIR", str(ROOT / "build" / "test-cache"))
+        patch.setenv("XDG_DATA_HOME", str(ROOT / "build" / "test-data"))
         with private_socket(patch) as socket:
             devices = socket.with_name("devices")
             devices.mkdir(mode=0o700)

@@ -1,6 +1,8 @@
 """The import rules of docs/architecture.md, and what the base install may load."""
 
 import ast
+import inspect
+import pkgutil
 import re
 import sys
 import tomllib
@@ -9,6 +11,8 @@ from importlib.metadata import packages_distributions
 import pytest
 
 from tests.support import ROOT, run
+from xsched._hints import HINTS, Hints
+from xsched.build import INCLUDE_FOLDER, LIBRARY
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 FOLDERS = ["xsched", "tools/autogen/xsched_*", "platforms/*/xsched_*", "backends/*/xsched_*"]
@@ -79,7 +83,8 @@ def required():
 
 @pytest.mark.parametrize("package", PACKAGES)
 def test_a_package_imports_only_what_its_folder_may(package, required):
-    others = {"pycparser", "jinja2"} if package == "xsched_autogen" else required
+    generators = {"elftools", "jinja2", "pycparser", "safer"}
+    others = generators if package == "xsched_autogen" else required
     allowed = {package, *ours_allowed(package), *others}
     breaches = [
         f"{module} imports {name}"
@@ -107,6 +112,45 @@ def test_its_c_includes_only_what_its_folder_may(package):
     assert not breaches
 
 
+def private_imports(source):
+    """What it takes from our core, or from autogen, that has an underscore or is not in __all__."""
+    names = []
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            names += [f"{node.module}.{alias.name}" for alias in node.names]
+
+    def is_public(name):
+        module, _, last = name.rpartition(".")
+        found = pkgutil.resolve_name(name)
+        listed = getattr(sys.modules.get(module), "__all__", [last])
+        return "._" not in name and (inspect.ismodule(found) or last in listed)
+
+    ours = [name for name in names if name.split(".")[0] in ("xsched", "xsched_autogen")]
+    return [name for name in ours if not is_public(name)]
+
+
+def test_plugins_import_only_what_is_public():
+    source = "from xsched import _plugins, warn\nfrom xsched.build import cache_folder"
+    assert private_imports(source) == ["xsched._plugins", "xsched.build.cache_folder"]
+    paths = [*ROOT.glob("platforms/*/xsched_*/**/*.py"), *ROOT.glob("examples/**/*.py")]
+    assert not {path: names for path in paths if (names := private_imports(path.read_text()))}
+
+
+def test_the_library_exports_only_what_its_public_headers_declare():
+    headers = [*INCLUDE_FOLDER.glob("*.h"), INCLUDE_FOLDER / "include" / "xsched.h"]
+    code = re.sub(r"(?s)/\*.*?\*/", "", "".join(path.read_text() for path in headers))
+    listing = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", LIBRARY).stdout
+    exported = set(listing.split())
+    assert {"XQueueCreate", "xs_engine_create"} <= exported
+    assert exported - set(re.findall(r"\b(\w+) *\(", code)) == set()
+
+
+def test_the_hints_that_policies_see_are_those_of_the_one_table():
+    assert list(Hints._fields) == list(HINTS)
+
+
 def test_the_core_names_no_platform():
     names = re.compile(rf"(?<![a-z])({'|'.join(PLATFORMS)})(?![a-z])", re.IGNORECASE)
     sources = [path for path in PACKAGES["xsched"].rglob("*") if path.suffix in (".py", ".c", ".h")]
@@ -132,4 +176,5 @@ def test_starting_a_program_loads_nothing_heavy(server):
     loaded = set(re.findall(r"(?m)\| +([\w.]+)$", log))
     assert "xsched._plugins" in loaded
     heavy = {"numpy", "cffi", "jinja2", "pycparser", "rich", "xsched.roofline", *OPTIONAL}
+    heavy |= {"elftools", "msgspec", "subprocess"}
     assert not loaded & heavy

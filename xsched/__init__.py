@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from xsched._command import Command
+from xsched._driver_queue import DriverQueue
 from xsched._errors import XschedError
 from xsched._hints import Hints
 from xsched._hooks import hookimpl
@@ -13,6 +14,7 @@ from xsched._plugins import plugin_manager
 from xsched._policy import Decision, Policy, QueueView
 from xsched._priority import priority
 from xsched._scope import set_scheduler
+from xsched._terminal import print_table, printable, warn
 
 if TYPE_CHECKING:
     from xsched._private_scheduler import Scheduler
@@ -30,6 +32,7 @@ else:
 __all__ = [
     "Command",
     "Decision",
+    "DriverQueue",
     "Hints",
     "HwCommand",
     "HwQueue",
@@ -44,6 +47,9 @@ __all__ = [
     "XschedError",
     "hookimpl",
     "plugin_manager",
+    "print_table",
+    "printable",
     "priority",
     "set_scheduler",
+    "warn",
 ]

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from xsched import _plugins
+from xsched._cache import without_version
 from xsched._errors import XschedError
 from xsched._platform import Shim
 from xsched._terminal import warn
@@ -39,10 +40,15 @@ def find_shims(platform_names: Sequence[str], program: Path | None = None) -> li
 
 
 def shim_variables(shims: Sequence[Shim], environment: Mapping[str, str]) -> dict[str, str]:
-    """Each shim goes in front of what its variable holds, once, even if `xsched run` is nested."""
+    """Each shim goes in front of what its variable holds, and replaces any other build of itself.
+
+    So a program gets it once, even if `xsched run` is nested.
+    """
     variables = {"XSCHED_PYTHON": sys.executable}  # with which a shim can start a server
-    for variable, path in shims:
-        present = variables.get(variable) or environment.get(variable)
-        others = [item for item in present.split(":") if item != str(path)] if present else []
-        variables[variable] = ":".join([str(path), *others])
+    for variable in dict.fromkeys(shim.variable for shim in shims):
+        ours = dict.fromkeys(str(path) for name, path in reversed(shims) if name == variable)
+        replaced = set(map(without_version, ours))
+        present = text.split(":") if (text := environment.get(variable)) else []
+        others = [item for item in present if without_version(item) not in replaced]
+        variables[variable] = ":".join([*ours, *others])
     return variables

@@ -32,6 +32,12 @@ def cache_folder() -> Path:
     return private_folder(Path(os.environ.get("XSCHED_CACHE_DIR") or f"{base}/xsched").absolute())
 
 
+def kept_folder() -> Path:
+    """For the shims that `xsched env` names. Unlike a cache, nobody deletes it to make room."""
+    base = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
+    return private_folder(Path(base, "xsched").absolute())
+
+
 def socket_path() -> Path:
     """Agrees with native/client/connection.c.
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 import pluggy
@@ -46,14 +47,28 @@ def plugin_manager() -> pluggy.PluginManager:
     return manager
 
 
+def _call(hook: str, without: Iterable[object]) -> dict[str, Any]:
+    found = {}
+    # pluggy calls the latest plugin first.
+    for offered in reversed(plugin_manager().subset_hook_caller(hook, without)()):
+        for item in offered:
+            if item.name in found:
+                raise XschedError(f"the name {item.name} is taken")
+            found[item.name] = item
+    return found
+
+
 def _collect(hook: str) -> dict[str, Any]:
+    with contextlib.suppress(Exception):
+        return _call(hook, without=())
+    # pluggy does not say whose fault it was, so they are let in one at a time.
+    implementations = getattr(plugin_manager().hook, hook).get_hookimpls()
     found: dict[str, Any] = {}
-    for implementation in getattr(plugin_manager().hook, hook).get_hookimpls():
+    left_out = [implementation.plugin for implementation in implementations]
+    for implementation in implementations:
+        others = [plugin for plugin in left_out if plugin is not implementation.plugin]
         try:
-            offered = {item.name: item for item in implementation.function()}
-            if taken := offered.keys() & found.keys():
-                raise XschedError(f"the name {min(taken)} is taken")
-            found |= offered
+            found, left_out = _call(hook, without=others), others
         except Exception as error:
             _report(implementation.plugin_name, f"{type(error).__name__}: {error}")
     return found

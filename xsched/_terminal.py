@@ -12,16 +12,19 @@ def encode_stdout(errors: str, encoding: str | None = None) -> None:
 
 
 def printable(text: object) -> str:
+    """The text with its control characters written as escapes."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
 def warn(message: object) -> None:
+    """One line on stderr, starting "xsched: ". It never raises."""
     if sys.stderr is not None:
         with contextlib.suppress(OSError):
             print(f"xsched: {printable(message)}", file=sys.stderr, flush=True)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Aligned columns of printable text, on stdout."""
     lines = [[printable(cell) for cell in row] for row in (headings, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:

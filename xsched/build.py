@@ -3,65 +3,93 @@
 from __future__ import annotations
 
 import errno
-import fcntl
 import hashlib
 import os
 import shlex
+import shutil
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from xsched import _cache
 from xsched._errors import XschedError
 from xsched._paths import cache_folder
+from xsched._program import run_paths
 
 __all__ = ["INCLUDE_FOLDER", "LIBRARY", "cached", "compile_library", "library_paths"]
 
 INCLUDE_FOLDER = Path(__file__).with_name("native")
 LIBRARY = INCLUDE_FOLDER / "libxsched.so"
+# By whether the source is C++: the variable that names the compiler, its default, and its package.
+_COMPILERS = {False: ("CC", "cc", "gcc"), True: ("CXX", "c++", "g++")}
 
 
 def cached(name: str, inputs: Iterable[Path | str], make: Callable[[Path], None]) -> Path:
-    """The folder that `make` filled, calling it only if these inputs have not been seen.
+    """The folder that `make` filled, calling it only for new inputs or another compiler.
 
-    A Path stands for its content, and a str for itself. Racing callers get one build.
+    A Path stands for its content, and a str for itself. Racing callers get one build. A folder
+    that has not been asked for in 30 days is removed, unless a running program depends on it.
     """
-    digest = hashlib.sha256()
-    for item in (str(LIBRARY), *_user_flags(), *sorted(INCLUDE_FOLDER.glob("*.h")), *inputs):
-        digest.update(item.read_bytes() if isinstance(item, Path) else os.fsencode(item))
-        digest.update(b"\0")
+    headers = sorted(INCLUDE_FOLDER.glob("*.h"))
+    stem = f"{name}-{_digest([str(LIBRARY), *_user_flags(), *headers, *inputs])[:14]}"
+    compilers = [_identify(_compiler(is_cxx)) for is_cxx in _COMPILERS]
     try:
-        folder = cache_folder() / f"{name}-{digest.hexdigest()[:20]}"
-        if not folder.exists():
-            _fill(folder, make)
-    except OSError as error:
-        if error.errno not in (errno.EROFS, errno.EACCES, errno.ENOSPC, errno.EDQUOT):
-            raise
-        cure = "set XSCHED_CACHE_DIR to a folder that you can write"
-        raise XschedError(f"cannot build in the cache: {error.strerror}: {cure}") from None
+        cache = cache_folder()
+        _cache.check_loadable(cache)
+    except (OSError, XschedError) as error:
+        raise _unusable_cache(error) from None
+    folder = cache / f"{stem}{_digest(compilers)[:6]}"
+    if not compilers[0]:  # as in a container: then any compiler's build is better than none
+        folder = next(cache.glob(f"{stem}*"), folder)
+    _cache.note_use(folder)  # before looking, so that it is not evicted in between
+    if not folder.exists():
+        try:
+            _cache.fill(folder, make)
+        except OSError as error:
+            if error.errno not in (errno.EROFS, errno.EACCES, errno.ENOSPC, errno.EDQUOT):
+                raise
+            raise _unusable_cache(error) from None
+        _cache.note_use(folder)
     return folder
 
 
-def _fill(folder: Path, make: Callable[[Path], None]) -> None:
-    import tempfile
-
-    with (folder.parent / "build.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if folder.exists():
-            return
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            draft = Path(scratch, "draft")
-            draft.mkdir()
-            make(draft)
-            draft.rename(folder)
+def _unusable_cache(error: OSError | XschedError) -> XschedError:
+    if isinstance(error, XschedError):
+        return XschedError(f"{error}: set XSCHED_CACHE_DIR")
+    cure = "set XSCHED_CACHE_DIR to a folder that you can write"
+    return XschedError(f"cannot build in the cache: {error.strerror}: {cure}")
 
 
-def library_paths(soname: str) -> Iterator[Path]:
-    """Where the dynamic loader would look for a library, in order. Some may not exist."""
+def _digest(items: Iterable[Path | str]) -> str:
+    digest = hashlib.sha256()
+    for item in items:
+        digest.update(item.read_bytes() if isinstance(item, Path) else os.fsencode(item))
+        digest.update(b"\0")
+    return digest.hexdigest()
+
+
+def _compiler(is_cxx: bool) -> list[str]:
+    variable, default, _ = _COMPILERS[is_cxx]
+    return shlex.split(os.environ.get(variable, "")) or [default]
+
+
+def _identify(compiler: list[str]) -> str:
+    """By its files, since asking for its version would slow every start. Empty if it is missing."""
+    files = [shutil.which(word) for word in compiler]  # several, as in `ccache gcc`
+    found = [os.stat(file) for file in files if file]
+    return f"{compiler} {[(item.st_size, item.st_mtime_ns) for item in found]}" if files[0] else ""
+
+
+def library_paths(soname: str, program: Path | None = None) -> Iterator[Path]:
+    """Where the dynamic loader would look for a program's library, in order. Some may not exist."""
+    before, after = run_paths(program, soname) if program else ([], [])
+    yield from before
     for folder in filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")):
         yield Path(folder, soname)
+    yield from after
     cache = Path("/etc/ld.so.cache")
     names = cache.read_bytes() if cache.exists() else b""
-    for before in names.split(os.fsencode(f"/{soname}\0"))[:-1]:
-        yield Path(os.fsdecode(before.rpartition(b"\0")[2]), soname)
+    for entry in names.split(os.fsencode(f"/{soname}\0"))[:-1]:
+        yield Path(os.fsdecode(entry.rpartition(b"\0")[2]), soname)
 
 
 def _user_flags() -> list[str]:
@@ -74,8 +102,7 @@ def compile_library(output: Path, sources: Iterable[Path], flags: Iterable[str] 
 
     sources = list(sources)
     is_cxx = any(source.suffix == ".cpp" for source in sources)
-    variable, default, package = ("CXX", "c++", "g++") if is_cxx else ("CC", "cc", "gcc")
-    compiler = shlex.split(os.environ.get(variable, default))
+    compiler, (variable, _, package) = _compiler(is_cxx), _COMPILERS[is_cxx]
     command = [*compiler, "-O2", "-Wall", "-Wextra", "-fPIC", "-shared", "-pthread"]
     command += [f"-I{INCLUDE_FOLDER}", "-o", str(output), *map(str, sources), *flags, str(LIBRARY)]
     # $ORIGIN lets a bundle carry its own copy. Our threads outlive a dlclose, hence nodelete.

@@ -31,6 +31,7 @@ def run(options):
     return 0
 """
 HOOK = "import xsched\n@xsched.hookimpl\ndef "
+WRAPPER = "import xsched\n@xsched.hookimpl(wrapper=True)\ndef "
 
 
 @pytest.fixture
@@ -58,6 +59,7 @@ def test_an_entry_point_adds_a_platform_and_a_command(install):
     [
         ("import no_such_module", "no_such_module"),
         (HOOK + "xsched_commands(): return 1 / 0", "ZeroDivisionError"),
+        (WRAPPER + "xsched_commands(): return (yield) + 1", "TypeError"),
         (HOOK + "xsched_comands(): pass", "unknown hook"),
         (HOOK + "xsched_commands(): return [xsched.Command('run', '', '')]", "run is taken"),
     ],
@@ -70,6 +72,14 @@ def test_a_broken_plugin_is_named_and_the_others_go_on(install, source, cause):
     assert result.stderr.startswith("xsched: skipping the plugin broken: ")
     assert cause in result.stderr
     assert result.stderr.count("\n") == 1
+
+
+def test_a_wrapper_sees_and_changes_what_the_other_plugins_offer(install):
+    install("good", GOOD)
+    only_abacus = '[[p for p in offered if p.name == "abacus"] for offered in (yield)]'
+    install("censor", f"{WRAPPER}xsched_platforms(): return {only_abacus}")
+    result = xsched("platforms", "--json")
+    assert ([row["name"] for row in json.loads(result.stdout)], result.stderr) == (["abacus"], "")
 
 
 def test_entry_points_are_read_as_the_standard_library_reads_them(tmp_path, monkeypatch):

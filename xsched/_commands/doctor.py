@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from xsched import _plugins
+from xsched._cache import check_loadable
 from xsched._client import NoServerError, check_length, request
 from xsched._environment import shim_variables
 from xsched._errors import XschedError
@@ -91,12 +92,13 @@ def _check_compiler() -> str:
 def _check_cache() -> str:
     try:
         folder = cache_folder()
+        check_loadable(folder)
         with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
             file.write(b"room")
     except OSError as error:
         raise XschedError(f"{error}: set XSCHED_CACHE_DIR to a folder with room") from None
-    if os.statvfs(folder).f_flag & os.ST_NOEXEC:
-        raise XschedError(f"no library can be loaded from {folder}: set XSCHED_CACHE_DIR")
+    except XschedError as error:
+        raise XschedError(f"{error}: set XSCHED_CACHE_DIR") from None
     return str(folder)
 
 

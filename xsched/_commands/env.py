@@ -1,7 +1,8 @@
 """Print the variables that schedule a program without `xsched run`, as NAME=value lines.
 
 A shell reads them after `set -a`, systemd as an EnvironmentFile, and Docker with --env-file.
-Paths into the cache change when xsched or a driver does; those into a bundle stay.
+The shims are copied out of the cache, so the lines stay good when that is deleted. Print them
+again after upgrading xsched or a driver.
 
 example:
   xsched env --priority 1 --bundle /srv/xsched > /srv/xsched.env
@@ -10,16 +11,17 @@ example:
 import argparse
 import os
 import shlex
-import shutil
-import tempfile
 from pathlib import Path
 
+import safer
+
+from xsched._cache import check_loadable, keep
 from xsched._commands._options import add_program_options, program_variables
 from xsched._environment import find_shims, shim_variables
 from xsched._errors import XschedError
 from xsched._paths import socket_path
 from xsched._platform import Shim
-from xsched._terminal import encode_stdout
+from xsched._terminal import encode_stdout, warn
 from xsched.build import LIBRARY
 
 
@@ -34,6 +36,11 @@ def run(options: argparse.Namespace) -> int:
     shims = find_shims(options.platform)
     if options.bundle:
         shims = _bundle(shims, options.bundle.absolute())
+    else:
+        try:
+            shims = [Shim(variable, keep(path)) for variable, path in shims]
+        except (OSError, XschedError) as error:
+            warn(f"these lines last only as long as the cache: {error}: set XDG_DATA_HOME")
     # A shell evaluates the lines here and now, so what it has in those variables must stay.
     variables = shim_variables(shims, os.environ if options.export else {})
     if options.bundle:
@@ -49,18 +56,19 @@ def _bundle(shims: list[Shim], bundle: Path) -> list[Shim]:
     """Every shim goes in the one folder, where it finds libxsched beside itself."""
     if not shims:
         raise XschedError("there is no shim to bundle: see `xsched platforms`")
-    if ":" in str(bundle):
-        raise XschedError(f"the loader cannot take a path with a colon in it: {bundle}")
     bundle.mkdir(parents=True, exist_ok=True)
+    check_loadable(bundle)
     files = [LIBRARY]
     for _, path in shims:
         files += path.glob("*.so*") if path.is_dir() else [path]
-    # Running programs may have the old files mapped, so those are replaced and never rewritten.
-    with tempfile.TemporaryDirectory(dir=bundle) as drafts:
-        for file in files:
-            shutil.copy(file, drafts, follow_symlinks=False)
-        for draft in Path(drafts).iterdir():
-            if not draft.is_symlink():
-                draft.chmod(0o755)
-            draft.replace(bundle / draft.name)
+    for file in files:
+        copy = bundle / file.name
+        if copy.is_symlink() or file.is_symlink():
+            copy.unlink(missing_ok=True)
+        if file.is_symlink():
+            copy.symlink_to(file.readlink())
+        else:  # running programs may have the old file mapped, so it is replaced, not rewritten
+            with safer.open(copy, "wb", temp_file=True) as draft:
+                draft.write(file.read_bytes())
+            copy.chmod(0o755)
     return [Shim(name, bundle if path.is_dir() else bundle / path.name) for name, path in shims]

@@ -14,8 +14,7 @@ from pathlib import Path
 
 from xsched_npu_sim import NpuError, toolchain
 
-from xsched import XschedError
-from xsched._terminal import printable, warn
+from xsched import XschedError, printable, warn
 
 _BUILD = """Run a design script, and write the design that it prints or resolves to
 DIR/final.xclbin and DIR/insts.txt. Arguments after -- go to the script.

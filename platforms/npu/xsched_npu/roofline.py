@@ -7,8 +7,7 @@ from pathlib import Path
 from xsched_npu_sim import NpuError, driver, pyxrt
 from xsched_npu_sim.aie.utils.xrt import read_insts
 
-from xsched import Meter, XschedError
-from xsched._terminal import warn
+from xsched import Meter, XschedError, warn
 from xsched.roofline import Roofline, Workload
 
 __all__ = ["roofline"]

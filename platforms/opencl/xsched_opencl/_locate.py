@@ -1,15 +1,12 @@
 """Finds the loader, the drivers and the headers, without loading anything."""
 
 import os
-import re
-from collections.abc import Iterator
 from pathlib import Path
 
 from xsched import XschedError
 from xsched.build import library_paths
 
 SONAME = "libOpenCL.so.1"
-_BYTES_BEFORE_LIBRARY_NAMES = 4 << 20
 _INCLUDE_FOLDERS = ("/usr/local/include", "/usr/include")
 
 
@@ -25,21 +22,6 @@ def _is_loader(path: Path) -> bool:
     return content.startswith(b"\x7fELF\x02") and b"libxsched.so" not in content
 
 
-def _loader_of(program: Path) -> Iterator[Path]:
-    """A program may bring a loader of its own, by its run path."""
-    if not os.access(program, os.R_OK):
-        return
-    with program.open("rb") as file:  # asking ldd about every program would take too long
-        if b"libOpenCL.so" not in file.read(_BYTES_BEFORE_LIBRARY_NAMES):
-            return
-    import subprocess
-
-    with_plain_libraries = {k: v for k, v in os.environ.items() if k != "LD_PRELOAD"}
-    listing = subprocess.run(["ldd", program], capture_output=True, env=with_plain_libraries).stdout
-    for path in re.findall(rb"libOpenCL\.so[.\d]* => (.+) \(0x", listing):
-        yield Path(os.fsdecode(path))
-
-
 def chosen_loader() -> Path | None:
     chosen = os.environ.get("XSCHED_OPENCL_LIB")
     if chosen and not _is_loader(Path(chosen)):
@@ -48,8 +30,7 @@ def chosen_loader() -> Path | None:
 
 
 def find_loader(program: Path | None = None) -> Path | None:
-    candidates = [*(_loader_of(program) if program else ()), *library_paths(SONAME)]
-    found = chosen_loader() or next(filter(_is_loader, candidates), None)
+    found = chosen_loader() or next(filter(_is_loader, library_paths(SONAME, program)), None)
     return found and found.resolve()
 
 

@@ -16,8 +16,7 @@ from typing import Any
 
 import xsched_systolic_sim as systolic
 
-from xsched import XschedError
-from xsched._terminal import print_table, warn
+from xsched import XschedError, print_table, warn
 
 _COMPILE = """Compile input.csv and weights_0.csv, weights_1.csv ... for the array in params.json.
 Writes instruction_list.txt, data_list.txt and a full params.json.

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from xsched_systolic_sim import Memory, Program, Queue
 
-from xsched import HwCommand
-from xsched._driver_queue import DriverQueue
+from xsched import DriverQueue, HwCommand
 
 __all__ = ["SystolicCommand", "SystolicQueue"]
 

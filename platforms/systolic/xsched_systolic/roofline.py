@@ -8,8 +8,7 @@ from pathlib import Path
 
 import xsched_systolic_sim as systolic
 
-from xsched import Meter, XschedError
-from xsched._terminal import warn
+from xsched import Meter, XschedError, warn
 from xsched.roofline import Roofline, Workload
 
 __all__ = ["roofline"]

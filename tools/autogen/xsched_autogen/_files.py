@@ -1,3 +1,4 @@
+import contextlib
 import os
 from pathlib import Path
 
@@ -6,17 +7,13 @@ from xsched_autogen._errors import AutogenError
 
 def write_files(files: dict[Path, str]) -> None:
     """Replaces none of the files until all of them could be written."""
-    drafts = {path: path.with_name(f".{path.name}.{os.getpid()}") for path in files}
-    written = []
-    try:
+    import safer  # here, where the scripts explain a missing package
+
+    with contextlib.ExitStack() as stack:
         for path, text in files.items():
             if path.exists() and not path.is_file():
                 raise AutogenError(f"{path} is not a plain file: choose another output")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            written.append(drafts[path])
-            drafts[path].write_text(text, "utf-8", "surrogateescape")
-        for path, draft in drafts.items():
-            draft.replace(path)
-    finally:
-        for draft in written:
-            draft.unlink(missing_ok=True)
+            draft = f"{path.resolve()}.{os.getpid()}"
+            file = stack.enter_context(safer.open(path, "wb", make_parents=True, temp_file=draft))
+            file.write(text.encode("utf-8", "surrogateescape"))
+            file.flush()

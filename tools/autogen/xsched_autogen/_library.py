@@ -2,30 +2,60 @@
 
 import re
 from pathlib import Path
+from typing import Any
+
+from elftools.common.exceptions import ELFError
+from elftools.elf.elffile import ELFFile
 
 from xsched_autogen._errors import AutogenError
 from xsched_autogen._model import Library
-from xsched_autogen._tools import run_tool
 
-_FUNCTION = re.compile(
-    r"^ *\d+: \w+ +\w+ I?FUNC +(?:GLOBAL|WEAK) +(?:DEFAULT|PROTECTED) +(?:\[.*?\] +)?\d+ "
-    r"(\w+)(?:@@(\S+))?$",
-    re.MULTILINE,
-)
-_VERSION = re.compile(r"Flags: (?!BASE)\S+ +Index: \d+ +Cnt: \d+ +Name: (\S+)")
-_SONAME = re.compile(r"\(SONAME\).*\[(.+)\]")
+_VER_FLG_BASE = 1  # the version that only names the file
+_VERSYM_HIDDEN = 0x8000  # an old version of a symbol, which no new program links to
+_FUNCTIONS = ("STT_FUNC", "STT_LOOS")  # the second is GNU's IFUNC
 
 
 def read_library(path: Path) -> Library:
     with path.open("rb") as file:
-        if file.read(4) != b"\x7fELF":
-            raise AutogenError(f"{path} is not a shared library: name the driver's .so file")
-    command = ["readelf", "--wide", "--dynamic", "--dyn-syms", "--version-info"]
-    listing = run_tool([*command, str(path.absolute())], "binutils")
-    soname = _SONAME.search(listing)
+        try:
+            return _read(path, ELFFile(file))
+        except (ELFError, ValueError, OverflowError):
+            cure = "name the driver's .so file"
+            raise AutogenError(f"{path} is not a shared library: {cure}") from None
+
+
+def _read(path: Path, elf: ELFFile) -> Library:
+    def section(kind: str) -> Any:
+        return next(elf.iter_sections(kind), None)
+
+    dynamic, symbols = section("SHT_DYNAMIC"), section("SHT_DYNSYM")
+    definitions, indices = section("SHT_GNU_verdef"), section("SHT_GNU_versym")
+    if dynamic is None or symbols is None:
+        raise ELFError
+    versions = {
+        version["vd_ndx"]: next(names).name
+        for version, names in (definitions.iter_versions() if definitions else ())
+        if not version["vd_flags"] & _VER_FLG_BASE
+    }
+    functions = {}
+    for number, symbol in enumerate(symbols.iter_symbols()):
+        if _is_exported_function(symbol):
+            index = indices.get_symbol(number)["ndx"] if indices else None
+            if not (isinstance(index, int) and index & _VERSYM_HIDDEN):
+                functions[symbol.name] = versions.get(index)
     return Library(
         path=path.absolute(),
-        soname=soname[1] if soname else path.name,
-        functions={name: version or None for name, version in sorted(_FUNCTION.findall(listing))},
-        versions=tuple(_VERSION.findall(listing)),
+        soname=next((tag.soname for tag in dynamic.iter_tags("DT_SONAME")), path.name),
+        functions=dict(sorted(functions.items())),
+        versions=tuple(versions.values()),
+    )
+
+
+def _is_exported_function(symbol: Any) -> bool:
+    return (
+        symbol["st_info"]["type"] in _FUNCTIONS
+        and symbol["st_info"]["bind"] in ("STB_GLOBAL", "STB_WEAK")
+        and symbol["st_other"]["visibility"] in ("STV_DEFAULT", "STV_PROTECTED")
+        and isinstance(symbol["st_shndx"], int)
+        and re.fullmatch(r"\w+", symbol.name, re.ASCII) is not None  # it goes into generated C
     )

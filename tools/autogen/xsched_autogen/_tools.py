@@ -1,4 +1,4 @@
-"""Runs the C preprocessor and readelf."""
+"""Runs the C preprocessor."""
 
 import os
 import shlex
