@@ -5,7 +5,7 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint test-clients test-models soak bench native clean needs-run needs-test
+.PHONY: demo test lint test-clients test-models test-pythons soak bench native clean needs-run needs-test
 
 demo: .venv/installed native
 	$(BIN)/xsched demo
@@ -28,6 +28,9 @@ test-models: .venv/installed-dev native
 	$(PIP) transformers pillow
 	$(BIN)/pytest -m models
 
+test-pythons: .venv/installed-dev native
+	$(BIN)/pytest -m pythons
+
 soak: .venv/installed-dev native
 	$(BIN)/pytest -m soak
 
@@ -48,7 +51,7 @@ needs-test: needs-run
 	@tools/require_packages.sh g++ binutils clinfo iverilog sqlite3 libsqlite3-dev \
 		libvulkan-dev libze-dev xvfb x11-utils
 
-.venv/installed: pyproject.toml | needs-run
+.venv/installed: pyproject.toml tools/launcher/xsched.c | needs-run
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(PIP) hatchling --editable .
 	touch $@

@@ -169,7 +169,7 @@ def test_the_rest_imports_without_the_extras():
     run(sys.executable, "-c", f"{code}import {', '.join(names)}")
 
 
-def test_starting_a_program_loads_nothing_heavy(server):
+def test_planning_a_start_loads_nothing_heavy(server):
     command = ["-m", "xsched", "run", "--priority=1", "--", "true"]
     run(sys.executable, *command)  # which builds the shims
     log = run(sys.executable, "-X", "importtime", *command).stderr

@@ -1,4 +1,5 @@
 """Compiles the C libraries that ship inside our packages: a hatch build hook, and `make native`.
+The hook also compiles the `xsched` command.
 
 A `native.toml` describes the libraries of its folder, with paths relative to that folder:
 
@@ -20,7 +21,8 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-FLAGS = ["-std=gnu11", "-O2", "-Wall", "-Wextra", "-fPIC", "-shared", "-pthread"]
+FLAGS = ["-std=gnu11", "-O2", "-Wall", "-Wextra"]
+LIBRARY_FLAGS = ["-fPIC", "-shared", "-pthread"]
 
 
 def build_library(output: Path, recipe: dict[str, list[str]]) -> None:
@@ -30,11 +32,15 @@ def build_library(output: Path, recipe: dict[str, list[str]]) -> None:
     inputs = [folder / "native.toml", *sources, *(h for d in includes for h in d.rglob("*.h"))]
     if output.exists() and output.stat().st_mtime > max(path.stat().st_mtime for path in inputs):
         return
+    flags = [*LIBRARY_FLAGS, *recipe.get("flags", ()), f"-Wl,-soname,{output.name}"]
+    compile_c(output, sources, [*flags, *(f"-I{path}" for path in includes)])
+
+
+def compile_c(output: Path, sources: list[Path], flags: list[str]) -> None:
     # A running program may have the old file mapped, so replace it and never write into it.
     draft = output.with_name(f"{output.name}.{os.getpid()}")
     compiler = shlex.split(os.environ.get("CC", "cc"))
-    flags = [*FLAGS, *recipe.get("flags", ()), *shlex.split(os.environ.get("CFLAGS", ""))]
-    flags += [f"-Wl,-soname,{output.name}", *(f"-I{path}" for path in includes)]
+    flags = [*FLAGS, *flags, *shlex.split(os.environ.get("CFLAGS", ""))]
     try:
         subprocess.run([*compiler, "-o", draft, *sources, *flags], check=True)
     except FileNotFoundError:
@@ -56,6 +62,9 @@ class NativeHook(BuildHookInterface[Any]):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         root = Path(self.root)
         build_data["artifacts"] += [f"/{path.relative_to(root)}" for path in build_all(root)]
+        (launcher := root / "build" / "xsched").parent.mkdir(exist_ok=True)
+        compile_c(launcher, [root / "tools" / "launcher" / "xsched.c"], [])
+        build_data["shared_scripts"][str(launcher)] = "xsched"
         build_data["pure_python"] = False
         build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_")
 

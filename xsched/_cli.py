@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 
 from xsched import _plugins
 from xsched._errors import XschedError
+from xsched._plan import Planner, add_python_path
 from xsched._terminal import encode_stdout, warn
 
 
@@ -38,7 +39,7 @@ class _Version(argparse.Action):
         sys.exit(0)
 
 
-def _dispatch(arguments: Sequence[str]) -> int:
+def _dispatch(arguments: Sequence[str], planner: Planner | None) -> int:
     parser = _Parser(prog="xsched", description=__doc__)
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
@@ -52,7 +53,7 @@ def _dispatch(arguments: Sequence[str]) -> int:
                 raise XschedError(f"cannot load the command {name}: {error}") from None
             subparser.description = module.__doc__
             module.configure(subparser)
-            options = subparser.parse_args(arguments[1:])
+            options = subparser.parse_args(arguments[1:], argparse.Namespace(planner=planner))
     if module is None:
         parser.parse_args(arguments)
         parser.print_help()
@@ -64,9 +65,23 @@ def _dispatch(arguments: Sequence[str]) -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    request = os.environ.pop("XSCHED_PLANNING", None)
+    planner = Planner(request) if request else None
+    add_python_path()
+    status = _report(sys.argv[1:] if arguments is None else arguments, planner)
+    if planner:
+        planner.finish(status)
+    return status
+
+
+def _report(arguments: Sequence[str], planner: Planner | None) -> int:
     encode_stdout("backslashreplace")
     try:
-        return _dispatch(sys.argv[1:] if arguments is None else arguments)
+        return _dispatch(arguments, planner)
+    except SystemExit as ending:  # as after --help
+        if planner:
+            planner.finish(ending.code if isinstance(ending.code, int) else 1)
+        raise
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:

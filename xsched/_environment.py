@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from xsched import _plugins
@@ -13,7 +13,11 @@ from xsched._platform import Shim
 from xsched._terminal import warn
 
 
-def find_shims(platform_names: Sequence[str], program: Path | None = None) -> list[Shim]:
+def find_shims(
+    platform_names: Sequence[str],
+    program: Path | None = None,
+    complain: Callable[[str], None] = warn,
+) -> list[Shim]:
     """The shims of the platforms named, or else of all that are available. Warns of the rest."""
     known = _plugins.platforms()
     chosen = [_plugins.choose("platform", name, known) for name in platform_names]
@@ -25,7 +29,7 @@ def find_shims(platform_names: Sequence[str], program: Path | None = None) -> li
     has_device = any(not platform.simulated and not why for platform, why in reasons.items())
     missing = [f"{platform.name}: {why}" for platform, why in reasons.items() if why]
     if missing and (chosen or not has_device):
-        warn(f"not scheduling {'; '.join(missing)}")
+        complain(f"not scheduling {'; '.join(missing)}")
     failures: dict[str, list[str]] = {}
     for platform, why in reasons.items():
         try:
@@ -35,7 +39,7 @@ def find_shims(platform_names: Sequence[str], program: Path | None = None) -> li
             expected = isinstance(error, XschedError | OSError)
             failures.setdefault(str(error) if expected else repr(error), []).append(platform.name)
     for cause, names in failures.items():
-        warn(f"not scheduling {', '.join(names)}: {cause}")
+        complain(f"not scheduling {', '.join(names)}: {cause}")
     return shims
 
 

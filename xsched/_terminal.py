@@ -18,6 +18,7 @@ def printable(text: object) -> str:
 
 def warn(message: object) -> None:
     """One line on stderr, starting "xsched: ". It never raises."""
+    sys.audit("xsched.warn")  # see _facts.py
     if sys.stderr is not None:
         with contextlib.suppress(OSError):
             print(f"xsched: {printable(message)}", file=sys.stderr, flush=True)

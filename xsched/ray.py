@@ -6,6 +6,7 @@ request between machines, so nothing here listens on the network.
 
 from __future__ import annotations
 
+import contextlib
 import shlex
 import sys
 import warnings
@@ -141,6 +142,28 @@ def set_policy(name: str, *, timeout_s: float = 30) -> None:
     """Switch the server of every present node to this policy, and start any that is missing."""
     nodes = _live_nodes()
     _ask(nodes, _set_policy, dict.fromkeys(nodes, (name,)), timeout_s)
+
+
+def _outlast_uv_hook() -> None:
+    """Under `uv run`, ray.init overwrites the job's py_executable, with no way to add to it."""
+    with contextlib.suppress(ImportError):
+        from ray._private.runtime_env import uv_runtime_env_hook
+
+        overwrite = uv_runtime_env_hook.hook
+
+        def hook(runtime_env: dict[str, Any] | None) -> dict[str, Any]:
+            _, launcher, flags = ((runtime_env or {}).get("py_executable") or "").partition(
+                _LAUNCHER
+            )
+            changed: dict[str, Any] = overwrite(runtime_env)
+            if launcher and launcher not in changed["py_executable"]:
+                changed["py_executable"] += launcher + flags
+            return changed
+
+        uv_runtime_env_hook.hook = hook
+
+
+_outlast_uv_hook()
 
 
 def _flag(hint: str, value: int) -> str:

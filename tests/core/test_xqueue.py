@@ -1,4 +1,4 @@
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, wait
 
 import pytest
 
@@ -6,6 +6,7 @@ import xsched
 from tests.core.device import Queue, Step, occupy, wait_until_held
 from tests.support import wait_until
 from xsched import XQueue, XQueueState, XschedError
+from xsched._client import request
 from xsched._native import ffi, lib
 
 
@@ -137,6 +138,15 @@ def test_a_suspended_queue_holds_nobody_and_can_drop_its_backlog(make, log):
     assert log == ["low", "kept"]
     with pytest.raises(CancelledError):
         high.wait(dropped)
+    assert wait([dropped], timeout=0).done == {dropped}
+
+
+def test_a_level_that_is_ordered_again_is_taken_again(make, scheduler):
+    xqueue = make(max_level=3)
+    for _ in range(2):
+        assert xqueue.set_level(3) == xqueue.level == 3
+        request("level", scheduler.socket, queue=xqueue.id, level=1)
+        assert xqueue.level == 1
 
 
 def test_a_failed_launch_is_raised_once_and_the_queue_goes_on(make, log):

@@ -59,15 +59,21 @@ def test_what_ran_while_the_server_was_stopped_is_not_charged(server, start):
     wait_until(lambda: server.queue_of(capped)["commands_completed"] > done)
 
 
-def test_a_suspension_returns_when_a_stopped_server_does(server, start):
+@pytest.mark.parametrize("by", ["pid", "queue"])
+def test_a_suspension_returns_when_a_stopped_server_does(server, start, by):
     tenant = start("opencl")
-    server.request("suspend", pid=tenant.pid, suspended=True)
-    old = server.queue_of(hold(server, tenant))["id"]
+    old = server.queue_of(tenant)["id"]
+    server.request("suspend", suspended=True, **{by: tenant.pid if by == "pid" else old})
+    hold(server, tenant)
     server.process.send_signal(signal.SIGSTOP)
     tenant.expect()
+    assert tenant.errors == "xsched: running unscheduled: the server does not answer\n"
     server.process.send_signal(signal.SIGCONT)
     wait_until(lambda: [queue["id"] > old for queue in server.queues()] == [True])
     hold(server, tenant)
+    assert 'xsched_fallbacks_total{kind="slow_server"} 1\n' in xsched("metrics").stdout
+    server.request("suspend", suspended=False, queue=server.queue_of(tenant)["id"])
+    tenant.expect()
 
 
 def test_programs_join_the_next_server_with_their_hints(server, start, platform):
@@ -77,6 +83,7 @@ def test_programs_join_the_next_server_with_their_hints(server, start, platform)
     hold(server, victim)
     server.kill()
     victim.expect()
+    wait_until(lambda: "running unscheduled" in victim.errors, "the loss to be told")
     server.start()
     server.queue_of(urgent, priority=7, deadline_us=900, state="running")
     server.queue_of(victim, utilization=40)
@@ -88,6 +95,7 @@ def test_a_client_of_another_version_is_refused_in_words(server):
         refusal = wire.ask("hello", protocol=lib.XS_PROTOCOL + 1, environment={})
         assert "another version" in refusal["error"]
         assert "another version" in wire.ask("levitate")["error"]
+        assert "Expected `int | null`, got `str` - at `$.pid`" in wire.ask("hint", pid="1")["error"]
 
 
 @pytest.mark.parametrize("answer", [{"error": "the server is of another version"}, {"new": 1}])
@@ -124,6 +132,7 @@ def test_queues_past_the_limit_run_unscheduled_with_a_warning(server, start, pla
         tenant.do("open-second").do("churn")
         assert tenant.errors.count("limit of 4096 queues") == 1
         assert len(server.queues(tenant.pid)) == 1
+        assert server.request("status")["fallbacks"]["queue_refused"] > 1
     wait_until(lambda: len(server.queues()) == 1)
     server.queue_of(start(platform))
 

@@ -1,11 +1,18 @@
 """Folders and sockets that cannot be used: one line says why, and the program runs."""
 
 import os
+import shutil
+import signal
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
-from tests.support import xsched
+from tests.faults.tenants import hog, hold
+from tests.support import run, wait_until, xsched
+from xsched._client import is_listening
+from xsched._server.choice import PolicyChoice
 
 PRIVATE_MOUNTS = ["unshare", "--user", "--map-root-user", "--mount"]
 
@@ -17,13 +24,16 @@ def with_mount(options, folder):
     return [*PRIVATE_MOUNTS, "sh", "-c", script, "sh"]
 
 
-@pytest.mark.parametrize(("options", "cause"), [("ro", "Read-only"), ("size=4k", "No space left")])
+@pytest.mark.parametrize(
+    ("options", "cause"), [("ro", "Read-only"), ("size=4k", "No space left"), ("noexec", "noexec")]
+)
 def test_an_unusable_cache_is_named(server, start, platform, tmp_path, options, cause):
     environment = os.environ | {"XSCHED_CACHE_DIR": str(tmp_path / "cache")}
     tenant = start(platform, prefix=with_mount(options, tmp_path), env=environment).do("batch")
     assert cause in tenant.errors
     assert "XSCHED_CACHE_DIR" in tenant.errors
     assert tenant.errors.count("\n") == 1
+    assert server.request("status")["fallbacks"]["no_shim"] == 1
 
 
 def test_a_read_only_home_is_named(server, start, tmp_path, monkeypatch):
@@ -71,3 +81,90 @@ def test_a_link_beside_the_socket_is_not_followed(socket_path, tmp_path):
     socket_path.with_name("socket.log").symlink_to(target)
     assert "socket.log" in xsched("run", "--", "true").stderr
     assert target.read_text() == "precious"
+
+
+def test_the_lines_of_env_outlast_the_cache(server, start, tmp_path, monkeypatch):
+    start("systolic").finish()  # which fills the cache that is copied
+    cache = tmp_path / "cache"
+    for entry in Path(os.environ["XSCHED_CACHE_DIR"]).glob("systolic-*"):
+        shutil.copytree(entry, cache / entry.name, symlinks=True)
+    monkeypatch.setenv("XSCHED_CACHE_DIR", str(cache))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    lines = xsched("env", "--platform", "systolic").stdout.splitlines()
+    environment = os.environ | dict(line.split("=", 1) for line in lines)
+    nested = ["run", "--platform", "systolic", "--", "printenv", "LD_LIBRARY_PATH"]
+    assert xsched(*nested, env=environment).stdout.count("systolic-") == 1
+    shutil.rmtree(cache)
+    server.queue_of(start("systolic", wrapped=False, env=environment))
+
+
+@pytest.mark.parametrize("offset_s", [100_000, -1])
+def test_priority_holds_across_time_namespaces(server, start, platform, offset_s):
+    shifted = [*PRIVATE_MOUNTS, "--time", f"--monotonic={offset_s}", "--fork", "--kill-child"]
+    if subprocess.run([*shifted, "true"], capture_output=True).returncode:
+        pytest.skip("this user may not make time namespaces")
+    tenant = start(platform)
+    urgent = start(platform, "--priority", 1, prefix=shifted).do("hog")
+    wait_until(lambda: any(queue["state"] == "running" for queue in server.queues()))
+    hold(server, tenant)
+    assert urgent.errors == ""
+    urgent.kill()
+    tenant.expect()
+
+
+def test_a_clock_that_cannot_be_matched_is_named(server, start):
+    lines = xsched("env", "--platform", "systolic").stdout.splitlines()
+    environment = os.environ | dict(line.split("=", 1) for line in lines)
+    start("systolic", wrapped=False)  # which starts the device
+    without_proc = with_mount("ro", "/proc")
+    without_proc[1:1] = ["--time", "--monotonic=1000", "--fork", "--kill-child"]
+    tenant = start("systolic", wrapped=False, env=environment, prefix=without_proc).do("batch")
+    assert "another time namespace" in tenant.errors
+
+
+@pytest.mark.parametrize("removed", ["files", "folder"])
+def test_a_socket_that_a_cleaner_removed_is_made_again(server, start, removed):
+    server.request("policy", name="HPF")
+    tenant = start("opencl")
+    for path in server.socket.parent.iterdir():
+        path.unlink()
+    if removed == "folder":
+        server.socket.parent.rmdir()
+    wait_until(lambda: is_listening(server.socket), "the socket to return")
+    hog(server, start("opencl", "--priority", 1))
+    hold(server, tenant)
+    assert "xsched_sockets_restored_total 1\n" in xsched("metrics").stdout
+    assert PolicyChoice(server.socket).recall() == "HPF"
+
+
+def test_a_server_whose_socket_was_taken_leaves_its_clients_to_the_new_one(server, start):
+    tenant, old = start("opencl", "--priority", 3), server.process
+    old.send_signal(signal.SIGSTOP)
+    try:
+        for path in server.socket.parent.iterdir():
+            path.unlink()
+        server.start()
+        old.send_signal(signal.SIGCONT)
+        assert old.wait(60) == 0
+    finally:
+        old.kill()
+    server.queue_of(tenant, priority=3)
+
+
+def test_a_program_that_no_shim_can_reach_is_named(server, tmp_path):
+    flags = xsched("config", "--platform", "systolic", "--libs").stdout.split()
+    (source := tmp_path / "main.c").write_text("int main(void) { return 0; }")
+    old_style = ["-Wl,--no-as-needed", *flags, "-Wl,--disable-new-dtags"]
+    run("cc", "-o", tmp_path / "program", source, *old_style)
+    assert "libsystolic.so by DT_RPATH" in xsched("run", "--", tmp_path / "program").stderr
+    if os.geteuid() == 0:
+        os.chown(tmp_path / "program", 0, 54320)
+        (tmp_path / "program").chmod(0o2755)
+        assert "gains privileges" in xsched("run", "--", tmp_path / "program").stderr
+
+
+def test_a_driver_that_is_chosen_by_its_file_is_found_and_scheduled(server):
+    chosen = os.environ | {"OCL_ICD_VENDORS": str(next(Path("/etc/OpenCL/vendors").glob("pocl*")))}
+    code = "import pyopencl as cl; cl.CommandQueue(cl.create_some_context(False))"
+    result = xsched("run", "--verbose", "--", sys.executable, "-c", code, env=chosen)
+    assert "scheduling opencl queue" in result.stderr

@@ -125,6 +125,19 @@ def test_listing_starts_no_server():
     assert not list(Path.home().glob("*.socket"))
 
 
+def test_a_job_keeps_its_options_under_uv_run(tmp_path):
+    (tmp_path / "job.py").write_text(
+        "import os, ray, xsched.ray\n"
+        "ray.init(**xsched.ray.options(priority=6))\n"
+        "print(ray.get_runtime_context().runtime_env['py_executable'][:200].split()[:2])\n"
+        "look = ray.remote(lambda: os.environ.get('XSCHED_AUTO_XQUEUE_PRIORITY'))\n"
+        "print('priority', ray.get(look.remote()))\n"
+    )
+    command = ["uv", "run", "--offline", "--no-project", "--python", sys.executable, "job.py"]
+    output = run(*command, cwd=tmp_path).stdout
+    assert "uv', 'run']" in output and "priority 6" in output
+
+
 def test_the_code_in_the_docs():
     page = (ROOT / "docs" / "cluster.md").read_text()
     (code,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)

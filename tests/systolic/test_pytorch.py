@@ -42,6 +42,14 @@ def test_the_backend_is_found_by_name_and_reports_what_ran_where(tmp_path):
     assert "on the host: 3 relu" in str(report)
 
 
+def test_a_mode_of_torch_compile_is_accepted():
+    model, x = nn.Linear(9, 4), torch.randn(5, 9)
+    compiled = torch.compile(model, backend="systolic", mode="max-autotune")
+    with torch.no_grad(), pytorch.report() as report:
+        assert relative_error(compiled(x), model(x)) < 1e-3
+    assert report.array == {"addmm": 1}
+
+
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode, torch.enable_grad])
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 def test_a_convolutional_network(mode, layout):

@@ -12,15 +12,28 @@ import contextlib
 import os
 import shutil
 import signal
+from collections import ChainMap
+from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
-from xsched._client import ensure_server, request
+from xsched._client import encode_request, ensure_server, request
 from xsched._commands._options import add_program_options, program_variables
 from xsched._environment import find_shims, shim_variables
 from xsched._errors import XschedError
 from xsched._hints import VARIABLES
 from xsched._paths import socket_path
+from xsched._plan import Planner, Step
+from xsched._program import why_out_of_reach
 from xsched._terminal import warn
+
+_CHECKED = "XSCHED_HINTS_CHECKED"
+
+
+class _Plan(NamedTuple):
+    steps: list[Step]
+    server: Step | None
+    shim_files: list[Path]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,42 +42,70 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
 
-def _check_hints(environment: dict[str, str]) -> None:
-    """Points out once what each of the program's processes would otherwise be told."""
-    environment.pop("XSCHED_HINTS_CHECKED", None)
-    if environment.keys() & VARIABLES.values():
-        ours = {name: text[:200] for name, text in environment.items() if name[:7] == "XSCHED_"}
-        with contextlib.suppress(XschedError):  # the shim says what is wrong with the server
-            if warning := request("check", None, 0.25, environment=ours).get("warning"):
-                warn(warning)
-            environment["XSCHED_HINTS_CHECKED"] = "1"
-
-
-def _original_environment() -> dict[str, str]:
-    """Not os.environ, to which Python may have added a locale of its own."""
-    items = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
-    return dict(item.split("=", 1) for item in items if "=" in item[1:] and item[0] != "=")
-
-
 def run(options: argparse.Namespace) -> int:
+    planner: Planner | None = getattr(options, "planner", None)
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
+    command = planner.command if planner else command
     if not command or not command[0]:
         warn("name a program to run, as in `xsched run -- ./program`")
         return 2
-    environment = _original_environment() | program_variables(options)
-    program = shutil.which(command[0])
-    shims = find_shims(options.platform, Path(program) if program else None)
+    if planner:
+        planner.deliver(*_plan(options, command[0], planner.environment))
+        return 0
+    return _start_without_launcher(options, command)
+
+
+def _plan(options: argparse.Namespace, name: str, inherited: Mapping[str, str]) -> _Plan:
+    complaints: list[str] = []
+    program = Path(found) if (found := shutil.which(name)) else None
+    shims = find_shims(options.platform, program, complaints.append)
+    if program and shims and (why := why_out_of_reach(program, shims)):
+        complaints.append(f"running unscheduled: {why}")
+    for complaint in complaints:
+        warn(complaint)
+
+    changes = program_variables(options)
+    environment = ChainMap(changes, inherited)  # type: ignore[arg-type]
+    steps, server = [Step("unset", _CHECKED)], None
     try:
         is_self_managed = environment.get("XSCHED_SCHEDULER", "").upper() == "APP"
         if environment.get("XSCHED_POLICY") or not is_self_managed:
             ensure_server()
-            _check_hints(environment)
+            server, more = _check_hints(environment, len(complaints))
+            steps += more
         if environment.get("XSCHED_SOCKET"):
-            environment["XSCHED_SOCKET"] = str(socket_path())  # the program may change folder
-        environment |= shim_variables(shims, environment)
+            changes["XSCHED_SOCKET"] = str(socket_path())  # the program may change folder
+        changes |= shim_variables(shims, environment)
     except (XschedError, OSError) as error:
         warn(f"running unscheduled: {error}")
+    steps += [Step("set", *change) for change in changes.items()]
+    files = [file for _, path in shims for file in (path, *path.glob("*.so*"))]
+    return _Plan(steps, server, files)
 
+
+def _check_hints(environment: Mapping[str, str], missing_shims: int) -> tuple[Step, list[Step]]:
+    """Points out once what each of the program's processes would otherwise be told."""
+    names = [name for name in environment if name.startswith("XSCHED_") and name != _CHECKED]
+    if not missing_shims and not set(names) & set(VARIABLES.values()):
+        return Step("server", str(socket_path())), []
+    ours = {name: environment[name][:200] for name in names}
+    server = Step("server", str(socket_path()), encode_request("check", environment=ours).decode())
+    with contextlib.suppress(XschedError):  # the shim says what is wrong with the server
+        reply = request("check", None, 0.25, environment=ours, missing_shims=missing_shims)
+        if "warning" in reply:
+            warn(reply["warning"])
+        return server, [Step("answered", _CHECKED, "1")]
+    return server, []
+
+
+def _start_without_launcher(options: argparse.Namespace, command: list[str]) -> int:
+    """For `python -m xsched run`, which cannot tell whether Python's ignored signals were so."""
+    # Not os.environ, to which Python may have added a locale of its own.
+    items = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
+    environment = dict(item.split("=", 1) for item in items if "=" in item[1:] and item[0] != "=")
+    for kind, name, value in _plan(options, command[0], environment).steps:
+        environment.pop(name, None)
+        environment |= {} if kind == "unset" else {name: value}
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     try:

@@ -8,6 +8,9 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
+
+import safer
 
 from xsched_systolic_sim._errors import SystolicError
 
@@ -78,18 +81,12 @@ def whole_number(cell: str) -> int | None:
 
 def write_files(contents: Mapping[Path, Iterable[bytes]]) -> None:
     """Replace the files only once all of them are written."""
-    drafts: dict[Path, Path] = {}
-    try:
+    with contextlib.ExitStack() as stack:
         for path, chunks in contents.items():
-            target = path
-            if path.is_file() or not path.exists():  # and not a pipe or a device
-                path.parent.mkdir(parents=True, exist_ok=True)
-                target = path.resolve().with_name(f".{path.name}.{os.getpid()}")
-                drafts[target] = path.resolve()
-            with target.open("wb") as file:
-                file.writelines(chunks)
-        for draft, path in drafts.items():
-            draft.replace(path)
-    finally:
-        for draft in drafts:
-            draft.unlink(missing_ok=True)
+            draft = f"{path.resolve()}.{os.getpid()}"
+            is_plain = path.is_file() or not path.exists()  # and not a pipe or a device
+            file: Any = stack.enter_context(
+                safer.open(path, "wb", make_parents=True, temp_file=draft, enabled=is_plain)
+            )
+            file.writelines(chunks)
+            file.flush()

@@ -276,9 +276,16 @@ _shared: dict[tuple[Array, StrPath | None], Backend] = {}
 
 
 def backend(
-    graph: Any, example_inputs: object, *, options: Mapping[str, Any] | None = None
+    graph: Any,
+    example_inputs: object,
+    *,
+    mode: str | None = None,
+    options: Mapping[str, Any] | None = None,
 ) -> Callable[..., Any]:
-    """What the name "systolic" stands for. Models with the same options share a queue."""
+    """What the name "systolic" stands for. Models with the same options share a queue.
+
+    torch.compile passes on its `mode`, which chooses among tunings that the array does not have.
+    """
     sizes = dict(options or {})
     save_to = sizes.pop("save_to", None)
     if unknown := sizes.keys() - _ARRAY_OPTIONS:

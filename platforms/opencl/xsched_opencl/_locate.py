@@ -38,15 +38,22 @@ def has_layers(loader: Path) -> bool:
     return b"OPENCL_LAYERS" in loader.read_bytes()
 
 
-def check_drivers() -> None:
-    vendors = Path(
+def _vendors() -> Path:
+    return Path(
         os.environ.get("OCL_ICD_VENDORS")
         or os.environ.get("OPENCL_VENDOR_PATH")
         or "/etc/OpenCL/vendors"
     )
-    # OCL_ICD_VENDORS may also name one driver, which the loader then looks for by itself.
-    names_one = vendors.suffix == ".icd" or ".so" in vendors.suffixes
-    if names_one or os.environ.get("OCL_ICD_FILENAMES") or chosen_loader():
+
+
+def names_one_driver() -> bool:
+    """OCL_ICD_VENDORS may name one in place of a folder. The loader then looks for it by itself."""
+    return _vendors().suffix == ".icd" or ".so" in _vendors().suffixes
+
+
+def check_drivers() -> None:
+    vendors = _vendors()
+    if names_one_driver() or os.environ.get("OCL_ICD_FILENAMES") or chosen_loader():
         return
     if not any(vendors.glob("*.icd")):
         cure = "install your device's, or pocl-opencl-icd for the CPU"

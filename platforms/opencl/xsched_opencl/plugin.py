@@ -28,7 +28,10 @@ class OpenCL(Platform):
 
         # Always the layer, for the loaders that programs carry with them, as PyOpenCL does.
         layer = build_shim()
-        shims = [Shim("OPENCL_LAYERS", layer), Shim("OCL_ICD_FILENAMES", layer)]  # see witness.c
+        shims = [Shim("OPENCL_LAYERS", layer)]
+        # ocl-icd 2.3.5 skips a driver that is named by its path once it has loaded any other.
+        if not _locate.names_one_driver():
+            shims.append(Shim("OCL_ICD_FILENAMES", layer))  # see witness.c
         loader = _locate.find_loader(program)
         if loader and not _locate.has_layers(loader):
             shims.append(Shim("LD_PRELOAD", build_shim(loader)))
