@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from xsched import _plugins
+from xsched._cache import without_version
 from xsched._errors import XschedError
 from xsched._platform import Shim
 from xsched._terminal import warn
 
 
-def find_shims(platform_names: Sequence[str], program: Path | None = None) -> list[Shim]:
+def find_shims(
+    platform_names: Sequence[str],
+    program: Path | None = None,
+    complain: Callable[[str], None] = warn,
+) -> list[Shim]:
     """The shims of the platforms named, or else of all that are available. Warns of the rest."""
     known = _plugins.platforms()
     chosen = [_plugins.choose("platform", name, known) for name in platform_names]
@@ -24,7 +29,7 @@ def find_shims(platform_names: Sequence[str], program: Path | None = None) -> li
     has_device = any(not platform.simulated and not why for platform, why in reasons.items())
     missing = [f"{platform.name}: {why}" for platform, why in reasons.items() if why]
     if missing and (chosen or not has_device):
-        warn(f"not scheduling {'; '.join(missing)}")
+        complain(f"not scheduling {'; '.join(missing)}")
     failures: dict[str, list[str]] = {}
     for platform, why in reasons.items():
         try:
@@ -34,15 +39,20 @@ def find_shims(platform_names: Sequence[str], program: Path | None = None) -> li
             expected = isinstance(error, XschedError | OSError)
             failures.setdefault(str(error) if expected else repr(error), []).append(platform.name)
     for cause, names in failures.items():
-        warn(f"not scheduling {', '.join(names)}: {cause}")
+        complain(f"not scheduling {', '.join(names)}: {cause}")
     return shims
 
 
 def shim_variables(shims: Sequence[Shim], environment: Mapping[str, str]) -> dict[str, str]:
-    """Each shim goes in front of what its variable holds, once, even if `xsched run` is nested."""
+    """Each shim goes in front of what its variable holds, and replaces any other build of itself.
+
+    So a program gets it once, even if `xsched run` is nested.
+    """
     variables = {"XSCHED_PYTHON": sys.executable}  # with which a shim can start a server
-    for variable, path in shims:
-        present = variables.get(variable) or environment.get(variable)
-        others = [item for item in present.split(":") if item != str(path)] if present else []
-        variables[variable] = ":".join([str(path), *others])
+    for variable in dict.fromkeys(shim.variable for shim in shims):
+        ours = dict.fromkeys(str(path) for name, path in reversed(shims) if name == variable)
+        replaced = set(map(without_version, ours))
+        present = text.split(":") if (text := environment.get(variable)) else []
+        others = [item for item in present if without_version(item) not in replaced]
+        variables[variable] = ":".join([*ours, *others])
     return variables

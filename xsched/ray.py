@@ -6,6 +6,7 @@ request between machines, so nothing here listens on the network.
 
 from __future__ import annotations
 
+import contextlib
 import shlex
 import sys
 import warnings
@@ -16,7 +17,7 @@ from typing import Any
 from xsched import _plugins
 from xsched._client import NoServerError, ensure_server, request
 from xsched._errors import XschedError
-from xsched._hints import check_hints
+from xsched._hints import HINTS, check_hints
 from xsched._paths import socket_path
 
 try:
@@ -143,9 +144,30 @@ def set_policy(name: str, *, timeout_s: float = 30) -> None:
     _ask(nodes, _set_policy, dict.fromkeys(nodes, (name,)), timeout_s)
 
 
+def _outlast_uv_hook() -> None:
+    """Under `uv run`, ray.init overwrites the job's py_executable, with no way to add to it."""
+    with contextlib.suppress(ImportError):
+        from ray._private.runtime_env import uv_runtime_env_hook
+
+        overwrite = uv_runtime_env_hook.hook
+
+        def hook(runtime_env: dict[str, Any] | None) -> dict[str, Any]:
+            _, launcher, flags = ((runtime_env or {}).get("py_executable") or "").partition(
+                _LAUNCHER
+            )
+            changed: dict[str, Any] = overwrite(runtime_env)
+            if launcher and launcher not in changed["py_executable"]:
+                changed["py_executable"] += launcher + flags
+            return changed
+
+        uv_runtime_env_hook.hook = hook
+
+
+_outlast_uv_hook()
+
+
 def _flag(hint: str, value: int) -> str:
-    name = "kdeadline" if hint == "k" else hint.removesuffix("_us").replace("_", "-")
-    return f"--{name}={value}{'us' if hint.endswith('_us') else ''}"
+    return f"{HINTS[hint].flag}={value}{'us' if hint.endswith('_us') else ''}"
 
 
 def _check_level(level: int) -> int:

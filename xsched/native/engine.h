@@ -9,6 +9,9 @@
  */
 #ifndef XSCHED_ENGINE_H
 #define XSCHED_ENGINE_H
+#include "fallback.h"
+#include "hints.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #pragma GCC visibility push(default)
@@ -17,17 +20,17 @@ typedef struct XsEngine XsEngine;
 
 typedef struct {
     const char *platform;
-    const char *device;     /* the same in every process: queues with one key share a domain */
-    int max_level;          /* the best that the device has */
-    int default_level;      /* used unless the user asks for another; 0 means max_level */
-    int preempts_from;      /* the first level that wants DEACTIVATE and INTERRUPT; 0 means 2 */
-    bool fixed_level;       /* the level cannot change while commands are unfinished */
-    int depth;              /* windows in flight at once; 0 means 1 */
-    bool whole_windows;     /* launch only when a whole window has room, never to top one up */
-    uint32_t linger_us;     /* how long the queue stays ready after its last command; 0: default */
-    const char *socket;     /* a private scheduler's socket; NULL for the process's server */
-    bool alone;             /* it joins no server, and only xs_engine_suspend holds it */
-    bool stops_anywhere;    /* at Level 3 nothing in flight delays a rival, so windows stay long */
+    const char *device;  /* the same in every process: queues with one key share a domain */
+    int max_level;       /* the best that the device has */
+    int default_level;   /* used unless the user asks for another; 0 means max_level */
+    int preempts_from;   /* the first level that wants DEACTIVATE and INTERRUPT; 0 means 2 */
+    bool fixed_level;    /* the level cannot change while commands are unfinished */
+    int depth;           /* windows in flight at once; 0 means 1 */
+    bool whole_windows;  /* launch only when a whole window has room, never to top one up */
+    uint32_t linger_us;  /* how long the queue stays ready after its last command; 0: default */
+    const char *socket;  /* a private scheduler's socket; NULL for the process's server */
+    bool alone;          /* it joins no server, and only xs_engine_suspend holds it */
+    bool stops_anywhere; /* at Level 3 nothing in flight delays a rival, so windows stay long */
 } XsEngineConfig;
 
 typedef struct {
@@ -41,7 +44,7 @@ typedef enum {
     XS_LAUNCH,     /* launch every command up to and including `through` */
     XS_DEACTIVATE, /* Level 2 */
     XS_REACTIVATE,
-    XS_INTERRUPT,  /* Level 3; comes after DEACTIVATE, and RESTORE comes before REACTIVATE */
+    XS_INTERRUPT, /* Level 3; comes after DEACTIVATE, and RESTORE comes before REACTIVATE */
     XS_RESTORE
 } XsActionKind;
 
@@ -49,18 +52,6 @@ typedef struct {
     XsActionKind kind;
     uint64_t through;
 } XsAction;
-
-typedef enum {
-    XS_HINT_PRIORITY,
-    XS_HINT_UTILIZATION,
-    XS_HINT_TIMESLICE_US,
-    XS_HINT_DEADLINE_US,
-    XS_HINT_LAXITY_US,
-    XS_HINT_LAX_PRIORITY,
-    XS_HINT_CRITICAL_PRIORITY,
-    XS_HINT_K,
-    XS_HINT_COUNT
-} XsHint;
 
 /* Joins the server, or runs unscheduled until there is one. NULL only when memory runs out. */
 XsEngine *xs_engine_create(const XsEngineConfig *config);
@@ -137,6 +128,7 @@ int xs_set_thread_priority(int priority);
 bool xs_is_scheduling(void);
 /* Mixes `value` into a command's key. Start from 0. */
 uint64_t xs_key(uint64_t key, uint64_t value);
+/* The host's monotonic clock. In a time namespace it is not the process's own CLOCK_MONOTONIC. */
 uint64_t xs_now_ns(void);
 /* One line on stderr, starting "xsched: ". Keeps errno. */
 void xs_warn(const char *format, ...);

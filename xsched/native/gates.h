@@ -102,7 +102,7 @@ typedef struct {
     XsQueue *queue; /* may be NULL */
     XsCommand command;
     XsKind kind;
-    bool blocking;       /* the driver's call is then made without blocking, and the end waits */
+    bool blocking;        /* the driver's call is then made without blocking, and the end waits */
     bool is_whole_launch; /* counted, for `xsched list` */
     XsPasses *passes;
     /* The program's, which `begin` replaces with those to give the driver. */
@@ -137,7 +137,8 @@ void xs_gates_drain(XsGatePort *port, uint64_t context);
 bool xs_gates_defer(XsGatePort *port, uint64_t context, void (*release)(void *), void *object);
 /* An event may have ended for which a command waits. Safe under a driver's locks. */
 void xs_event_ended(void);
-/* Brackets a callback of the program's. The driver waits for that thread, so it is never blocked. */
+/* Brackets a callback of the program's. The driver waits for that thread, so it is never blocked.
+ */
 void xs_mark_in_callback(bool inside);
 
 /* ---- Level 3 on a CPU device: a signal parks the driver's workers in mid-kernel ---- */

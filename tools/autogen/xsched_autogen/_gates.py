@@ -50,7 +50,9 @@ class GateReader(QueueReader):
                 self._roles[name] = role._replace(template="adopt")
             else:
                 template = {"destroy": "release_queue", "wait": "finish"}[role.template]
-                self._roles[name] = OnGates(template, self._only_queue(names.header.functions[name]))
+                self._roles[name] = OnGates(
+                    template, self._only_queue(names.header.functions[name])
+                )
         for function in self._functions(self._table, "retain"):
             role = OnGates("retain_queue", self._only_queue(function))
             self._assign(self._table, "retain", function, role)
@@ -116,7 +118,7 @@ class GateReader(QueueReader):
     def _wait_list(self, function: Function) -> tuple[str, str] | None:
         """A list of events has its length before it, or else after it."""
         for place in self._event_pointers(function, const=True):
-            for count in (*function.parameters[: place][-1:], *function.parameters[place + 1 :][:1]):
+            for count in (*function.parameters[:place][-1:], *function.parameters[place + 1 :][:1]):
                 if count.type.kind == "integer":
                     return count.name, function.names[place]
         return None

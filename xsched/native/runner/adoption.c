@@ -42,8 +42,9 @@ XsQueue *xs_gates_add_queue(XsGatePort *port, const XsQueueSetup *setup) {
     }
     if (setup->forget) setup->forget(setup->data);
     if (is_wanted)
-        xs_warn("a queue runs unscheduled: %s",
-                xs_forked() ? "the driver was in use before a fork" : "out of memory");
+        xs_fall_back(xs_forked() ? XS_FALLBACK_UNSEEN_QUEUE : XS_FALLBACK_NO_RESOURCES,
+                     "a queue runs unscheduled: %s",
+                     xs_forked() ? "the driver was in use before a fork" : "out of memory");
     return NULL;
 }
 
@@ -57,7 +58,8 @@ static void close_queue(XsQueue *queue) {
     pthread_cond_signal(&queue->work);
     IN_DRIVER(queue, {
         if (!queue->setup.alone) xs_port_unregister(queue->port->port, queue);
-        if (!queue->setup.alone) xs_map_remove(&queue->port->queues, key_of(queue->setup.native.queue));
+        if (!queue->setup.alone)
+            xs_map_remove(&queue->port->queues, key_of(queue->setup.native.queue));
         if (queue->fence) queue->events->release(queue->fence);
         if (queue->setup.forget) queue->setup.forget(queue->setup.data);
         if (queue->owes_release) queue->events->release_queue(queue->setup.native);

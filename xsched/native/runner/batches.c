@@ -83,7 +83,8 @@ void xs_batches_open(XsQueue *queue) {
     }
 }
 
-/* ---- Learning of the end. Callbacks may come late, or under the driver's locks, so none is used. */
+/* ---- Learning of the end. Callbacks may come late, or under the driver's locks, so none is used.
+ */
 
 static void doze(XsQueue *queue, uint64_t ns) {
     queue->dozing = true;
@@ -113,7 +114,8 @@ static bool is_left_to_us(XsQueue *queue) {
     return queue->in_flight.first;
 }
 
-/* Retains an event of a batch in flight. Only the deciding thread lets those go, so we act as it. */
+/* Retains an event of a batch in flight. Only the deciding thread lets those go, so we act as it.
+ */
 static XsEventState borrow(XsQueue *queue, void *event) {
     XsEventState state;
     queue->deciding = true;
@@ -141,7 +143,8 @@ void xs_batches_watch(XsQueue *queue) {
     if (head->in_call || head->joinable || (head == queue->in_passes && !event))
         return (void)pthread_cond_wait(&queue->work, &queue->lock);
 
-    bool flushes = !head->flushed && queue->events->flush, surely_ends = head->marked || head->passes;
+    bool flushes = !head->flushed && queue->events->flush,
+         surely_ends = head->marked || head->passes;
     head->flushed = queue->waiting = true;
     XsEventState state = event ? borrow(queue, event) : XS_EVENT_ENDED;
     /* A wait for a command that has not begun might never return. */

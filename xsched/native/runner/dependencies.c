@@ -3,7 +3,8 @@
 
 #include <limits.h>
 
-/* A retirement elsewhere most likely frees the oldest, and a long list must not be read each time. */
+/* A retirement elsewhere most likely frees the oldest, and a long list must not be read each time.
+ */
 enum { LOOKS_PER_NUDGE = 64 };
 
 /* The queues that have dependent batches. It comes after a queue's lock, and before an engine's. */

@@ -174,8 +174,8 @@ bool xs_launch_begin(XsLaunch *launch) {
     if (!queue) return false;
     launch->wanted = launch->event;
     /* Out of order, a marker may wait for any earlier command, so it has no place in a window. */
-    bool is_ours = (!xs_driver_depth || queue->setup.alone) &&
-                   (is_work(launch) || !queue->setup.out_of_order);
+    bool is_ours =
+        (!xs_driver_depth || queue->setup.alone) && (is_work(launch) || !queue->setup.out_of_order);
     if (!(is_ours && begin_scheduled(launch)) && !begin_unscheduled(launch)) return false;
     xs_driver_depth++;
     return true;

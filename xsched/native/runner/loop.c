@@ -250,7 +250,7 @@ static void start_thread(XsQueue *queue, const char *name, void *(*run)(void *))
     }
     xs_queue_release(queue);
     queue->unscheduled = true;
-    xs_warn("cannot start a thread, so a queue runs unscheduled");
+    xs_fall_back(XS_FALLBACK_NO_RESOURCES, "cannot start a thread, so a queue runs unscheduled");
 }
 
 void xs_runner_start(XsQueue *queue) {

@@ -72,7 +72,8 @@ static bool claim_signal(void) {
         return true;
     for (park_signal = SIGRTMAX - 4; park_signal > SIGRTMIN + 8; park_signal--) {
         if (sigaction(park_signal, NULL, &action) != 0 || action.sa_handler != SIG_DFL) continue;
-        action = (struct sigaction){.sa_sigaction = park, .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
+        action = (struct sigaction){.sa_sigaction = park,
+                                    .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
         return sigaction(park_signal, &action, NULL) == 0;
     }
     park_signal = 0;

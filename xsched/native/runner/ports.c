@@ -209,7 +209,7 @@ void xs_port_add_queue(const XsPort *port, XsNative native, const XsDeviceKey *d
     queue = xs_queue_create(&config, &port->driver, native);
     if (!queue || !xs_port_register(port, queue)) {
         if (queue) xs_queue_release(queue);
-        xs_warn("out of memory, so a queue runs unscheduled");
+        xs_fall_back(XS_FALLBACK_NO_RESOURCES, "out of memory, so a queue runs unscheduled");
     }
     errno = saved;
 }

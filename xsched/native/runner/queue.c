@@ -1,4 +1,5 @@
-/* A queue's life, and its commands on a driver without events: made at once, held, or waited for. */
+/* A queue's life, and its commands on a driver without events: made at once, held, or waited for.
+ */
 #include "runner.h"
 
 enum { MAX_HELD_CALLS = 1 << 16 };
@@ -9,7 +10,7 @@ static uint64_t submit(XsQueue *queue, XsCommand command) {
     if (!queue->unscheduled && !xs_engine_submit(queue->engine, command)) {
         queue->unscheduled = true;
         xs_engine_suspend(queue->engine, true); /* so that it holds nobody back */
-        xs_warn("out of memory, so a queue runs unscheduled");
+        xs_fall_back(XS_FALLBACK_NO_RESOURCES, "out of memory, so a queue runs unscheduled");
     }
     return ++queue->submitted;
 }
@@ -145,7 +146,8 @@ bool xs_queue_wait_completed(XsQueue *queue, uint64_t number, uint64_t until_ns)
     while (queue->events && in_time && !xs_runner_is_empty(queue))
         in_time = xs_runner_await(queue, until_ns);
     number = XS_MIN(number, queue->submitted);
-    while (!queue->events && in_time && queue->completed < (number = XS_MIN(number, queue->submitted))) {
+    while (!queue->events && in_time &&
+           queue->completed < (number = XS_MIN(number, queue->submitted))) {
         bool has_worker = !queue->unscheduled;
         if (queue->launched >= number && !queue->waiting && until_ns == XS_NO_TIMEOUT)
             xs_runner_wait_in_driver(queue, number);

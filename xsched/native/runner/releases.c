@@ -1,5 +1,6 @@
 /* Some drivers forbid releasing an object while a command waits for a gate. The program cannot know
- * of ours, so each queue of the object's context keeps the release until its earlier gates are open. */
+ * of ours, so each queue of the object's context keeps the release until its earlier gates are
+ * open. */
 #include "runner.h"
 
 typedef struct {

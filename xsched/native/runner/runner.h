@@ -23,13 +23,13 @@ typedef struct {
 /* Consecutive commands of a driver with events, of which only the first may have a gate. */
 typedef struct XsBatch {
     XsCall call;
-    uint64_t head;    /* the engine's number for the first command; 0 if it follows another */
-    uint64_t serial;  /* its place in the order of submission */
-    uint64_t ns;      /* estimated */
+    uint64_t head;   /* the engine's number for the first command; 0 if it follows another */
+    uint64_t serial; /* its place in the order of submission */
+    uint64_t ns;     /* estimated */
     void *gate, *event;
-    bool joinable;    /* it has no event yet, and will get a mark */
+    bool joinable; /* it has no event yet, and will get a mark */
     bool marked, flushed, opened;
-    bool in_call;     /* a thread is in the driver for it, so it must stay */
+    bool in_call; /* a thread is in the driver for it, so it must stay */
     XsPassState *passes;
 
     /* Until its dependencies have ended, the engine does not know of it. */
@@ -107,7 +107,7 @@ static inline XsBatch *first_of(XsCallList list) { return (XsBatch *)list.first;
     } while (0)
 
 static inline void wait_until(XsQueue *queue, pthread_cond_t *condition, uint64_t until_ns) {
-    struct timespec until = {until_ns / (1000 * XS_MS), until_ns % (1000 * XS_MS)};
+    struct timespec until = xs_local_time(until_ns);
     pthread_cond_timedwait(condition, &queue->lock, &until);
 }
 
@@ -164,7 +164,8 @@ uint64_t xs_park_stragglers(void);
 bool xs_port_register(const XsPort *port, XsQueue *queue);
 void xs_port_unregister(const XsPort *port, XsQueue *queue);
 /* Unlike xs_port_find, this finds queues inside the driver too. */
-void xs_port_visit(const XsPort *port, XsNative native, void (*visit)(XsQueue *, void *), void *with);
+void xs_port_visit(const XsPort *port, XsNative native, void (*visit)(XsQueue *, void *),
+                   void *with);
 
 /* waits.c. Sleeps until no command up to `serial` is gated, as long as that harms nobody. */
 bool xs_may_block(XsQueue *queue, bool is_dependent);

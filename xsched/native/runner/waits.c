@@ -1,7 +1,8 @@
 /* A program's threads sleep here: in their own waits, for their turn, or under back-pressure. */
 #include "runner.h"
 
-/* So long with the device and no end of a command, the work may be waiting for the caller itself. */
+/* So long with the device and no end of a command, the work may be waiting for the caller itself.
+ */
 #define PATIENCE_NS (10000 * XS_MS)
 #define LOOK_NS (200 * XS_MS)
 

@@ -10,15 +10,19 @@ enum { MAX_DEVICES = 256, GROUPS_PER_GPU_UNIT = 4 };
 #define POCL "Portable Computing Language"
 #define POCL_ON_THREADS                                                                            \
     {true, true, true, true, true, 192}, .overtakes_gates = true, .overlaps_queues = true,         \
-    .sizes_by_range = true, .finds_locals_by_name = true, .loads_kernel_files = true
+                                         .sizes_by_range = true, .finds_locals_by_name = true,     \
+                                         .loads_kernel_files = true
 
 /* The first that matches applies. docs/opencl.md gives the evidence for each. */
 static const Driver DRIVERS[] = {
     {POCL, "cpu-minimal"},
     {POCL, "cpu", POCL_ON_THREADS},
     {POCL, "pthread", POCL_ON_THREADS},
-    {"rusticl", "", {true, true, true, .waits_sleep = true, .most_gated = 128},
-     .sizes_by_range = true, .finish_misses_flushed = true},
+    {"rusticl",
+     "",
+     {true, true, true, .waits_sleep = true, .most_gated = 128},
+     .sizes_by_range = true,
+     .finish_misses_flushed = true},
     {"Intel(R) OpenCL Graphics", "", {.takes_gates = true, .takes_marks = true, .most_gated = 32}},
     {"Intel(R) OpenCL HD", "", {.takes_gates = true, .takes_marks = true, .most_gated = 32}},
     {"AMD Accelerated", "", {true, true, .transfers_return = true, .most_gated = 128}},
@@ -70,7 +74,8 @@ static bool choose_gates(bool usual) {
     const char *hold = getenv("XSCHED_OPENCL_HOLD");
     if (!hold || !*hold) return usual;
     if (strcasecmp(hold, "gate") == 0 || strcasecmp(hold, "block") == 0) return (*hold | 32) == 'g';
-    xs_warn("ignoring XSCHED_OPENCL_HOLD=%s: choose gate or block", hold);
+    xs_fall_back(XS_FALLBACK_BAD_SETTING, "ignoring XSCHED_OPENCL_HOLD=%s: choose gate or block",
+                 hold);
     return usual;
 }
 
@@ -103,8 +108,11 @@ bool describe_queue(cl_command_queue handle, XsQueueSetup *setup) {
     found.profiling = properties & CL_QUEUE_PROFILING_ENABLE;
     found.groups_at_once = XS_MAX(units, 1) * (is_cpu ? 1 : GROUPS_PER_GPU_UNIT);
     *queue = found;
-    *setup = (XsQueueSetup){{(uintptr_t)found.context, (uintptr_t)handle}, {"cpu"},
-                            found.driver->manners, .data = queue, .forget = forget};
+    *setup = (XsQueueSetup){{(uintptr_t)found.context, (uintptr_t)handle},
+                            {"cpu"},
+                            found.driver->manners,
+                            .data = queue,
+                            .forget = forget};
     if (!is_cpu) write_key(root, platform, vendor, name, setup->device.text, sizeof setup->device);
     setup->manners.takes_gates = found.takes_gates;
     setup->out_of_order =
@@ -119,7 +127,8 @@ bool describe_queue(cl_command_queue handle, XsQueueSetup *setup) {
 cl_command_queue XCreateCommandQueueWithPropertiesKHR(cl_context context, cl_device_id device,
                                                       const cl_queue_properties_khr *properties,
                                                       cl_int *status) {
-    cl_command_queue made = CL(CreateCommandQueueWithPropertiesKHR)(context, device, properties, status);
+    cl_command_queue made =
+        CL(CreateCommandQueueWithPropertiesKHR)(context, device, properties, status);
     XsQueueSetup setup;
     if (made && describe_queue(made, &setup)) xs_gates_add_queue(&xs_gates, &setup);
     return made;

@@ -26,8 +26,8 @@ static void *note_given(const char *name, void *given) {
         (given != ours || strstr(name, "ARM")))
         XS_STORE(has_unseen_arguments, true);
     if (given && given != ours && strncmp(name, "clEnqueue", strlen("clEnqueue")) == 0)
-        xs_warn("%s is not scheduled: %s", name,
-                ours ? "another platform offered it first" : "the system's headers lack it");
+        xs_fall_back(XS_FALLBACK_UNSEEN_QUEUE, "%s is not scheduled: %s", name,
+                     ours ? "another platform offered it first" : "the system's headers lack it");
     return given;
 }
 

@@ -127,7 +127,8 @@ cl_int XSetKernelArgMemPointerINTEL(cl_kernel handle, cl_uint index, const void 
 
 cl_int XSetKernelExecInfo(cl_kernel handle, cl_kernel_exec_info what, size_t size,
                           const void *value) {
-    return keep(CL(SetKernelExecInfo)(handle, what, size, value), handle, SETTING, what, size, value);
+    return keep(CL(SetKernelExecInfo)(handle, what, size, value), handle, SETTING, what, size,
+                value);
 }
 
 static cl_int copy_argument(const Argument *from, cl_kernel twin) {

@@ -26,7 +26,8 @@ __attribute__((constructor)) static void read_setting(void) {
     const char *setting = getenv("XSCHED_OPENCL_SLICE");
     always = setting && strcasecmp(setting, "always") == 0;
     if (setting && *setting && !always && strcasecmp(setting, "auto") != 0)
-        xs_warn("ignoring XSCHED_OPENCL_SLICE=%s: choose auto or always", setting);
+        xs_fall_back(XS_FALLBACK_BAD_SETTING,
+                     "ignoring XSCHED_OPENCL_SLICE=%s: choose auto or always", setting);
 }
 
 static void CL_CALLBACK free_word(cl_mem unused, void *word) { (void)unused, free(word); }
@@ -38,15 +39,19 @@ static bool equip(Queue *queue) {
         memset(queue->stop_word, 0, PAGE_BYTES);
         queue->stop = CL(CreateBuffer)(queue->context, CL_MEM_READ_ONLY | CL_MEM_USE_HOST_PTR,
                                        PAGE_BYTES, queue->stop_word, NULL);
-        if (queue->stop) CL(SetMemObjectDestructorCallback)(queue->stop, free_word, queue->stop_word);
+        if (queue->stop)
+            CL(SetMemObjectDestructorCallback)(queue->stop, free_word, queue->stop_word);
         if (!queue->stop) free(queue->stop_word);
         cl_bool is_shared;
-        if (!ASK(GetDeviceInfo, queue->device, CL_DEVICE_HOST_UNIFIED_MEMORY, is_shared) || !is_shared)
-            queue->stopper = queue->stopper ?: CL(CreateCommandQueue)(queue->context, queue->device, 0, NULL);
+        if (!ASK(GetDeviceInfo, queue->device, CL_DEVICE_HOST_UNIFIED_MEMORY, is_shared) ||
+            !is_shared)
+            queue->stopper =
+                queue->stopper ?: CL(CreateCommandQueue)(queue->context, queue->device, 0, NULL);
     }
     cl_int *zeros = queue->owed ? NULL : calloc(MAX_OWED, sizeof *zeros);
     if (zeros)
-        queue->owed = CL(CreateBuffer)(queue->context, CL_MEM_COPY_HOST_PTR, MAX_OWED * sizeof *zeros, zeros, NULL);
+        queue->owed = CL(CreateBuffer)(queue->context, CL_MEM_COPY_HOST_PTR,
+                                       MAX_OWED * sizeof *zeros, zeros, NULL);
     free(zeros);
     bool equipped = queue->stop && queue->owed;
     pthread_mutex_unlock(&queue->equipping);
@@ -86,7 +91,8 @@ static void stop_passes(XsPasses *passes, unsigned last_pass) {
     Queue *queue = ((Guarded *)passes)->queue;
     XS_STORE(*queue->stop_word, ((Guarded *)passes)->ticket + last_pass);
     if (!queue->stopper) return;
-    CL(EnqueueWriteBuffer)(queue->stopper, queue->stop, CL_FALSE, 0, sizeof(cl_ulong), queue->stop_word, 0, NULL, NULL);
+    CL(EnqueueWriteBuffer)
+    (queue->stopper, queue->stop, CL_FALSE, 0, sizeof(cl_ulong), queue->stop_word, 0, NULL, NULL);
     CL(Flush)(queue->stopper);
 }
 
@@ -95,7 +101,9 @@ static void finish(XsPasses *passes, void *last_pass) {
     end_span(guarded->span, last_pass);
     for (cl_uint i = 0; i < guarded->extra; i++) {
         void *object = guarded->kept[i].object;
-        if (object) guarded->kept[i].is_sampler ? xs_next(clReleaseSampler)(object) : xs_next(clReleaseMemObject)(object);
+        if (object)
+            guarded->kept[i].is_sampler ? xs_next(clReleaseSampler)(object)
+                                        : xs_next(clReleaseMemObject)(object);
     }
     xs_next(clReleaseKernel)(guarded->twin);
     free(guarded);
@@ -107,12 +115,14 @@ static void keep_objects(Guarded *guarded, const Kernel *kernel) {
         cl_uint space = 0;
         char type[256] = "";
         if (argument->kind != VALUE || argument->size != sizeof(void *)) continue;
-        CL(GetKernelArgInfo)(guarded->twin, i, CL_KERNEL_ARG_ADDRESS_QUALIFIER, sizeof space, &space, NULL);
+        CL(GetKernelArgInfo)
+        (guarded->twin, i, CL_KERNEL_ARG_ADDRESS_QUALIFIER, sizeof space, &space, NULL);
         CL(GetKernelArgInfo)(guarded->twin, i, CL_KERNEL_ARG_TYPE_NAME, sizeof type, type, NULL);
         void *object = *(void **)argument->value;
         bool is_sampler = guarded->kept[i].is_sampler = strcmp(type, "sampler_t") == 0;
-        if (object && (is_sampler ? !CL(RetainSampler)(object)
-                                  : space != CL_KERNEL_ARG_ADDRESS_PRIVATE && !CL(RetainMemObject)(object)))
+        if (object &&
+            (is_sampler ? !CL(RetainSampler)(object)
+                        : space != CL_KERNEL_ARG_ADDRESS_PRIVATE && !CL(RetainMemObject)(object)))
             guarded->kept[i].object = object;
     }
 }
@@ -125,7 +135,8 @@ static bool enqueue_guarded(Guarded *guarded, XsLaunch launch, cl_int *status) {
     if (!xs_launch_begin(&launch)) return finish(&guarded->passes, NULL), false;
     guarded->ticket = ++guarded->queue->launches << 32;
     cl_event after[] = {NULL, guarded->passes.exit}, *event = (cl_event *)launch.event;
-    *status = enqueue_pass(guarded, 0, queue, launch.wait_count, (const cl_event *)launch.wait_list, after);
+    *status = enqueue_pass(guarded, 0, queue, launch.wait_count, (const cl_event *)launch.wait_list,
+                           after);
     bool begun = *status == CL_SUCCESS;
     if (begun) guarded->passes.first = *after;
     if (begun) *status = CL(EnqueueMarkerWithWaitList)(queue, 2, after, event);
@@ -135,23 +146,31 @@ static bool enqueue_guarded(Guarded *guarded, XsLaunch launch, cl_int *status) {
 }
 
 /* Returns why it is to run whole, in which case nothing has been enqueued. */
-__attribute__((noinline)) static const char *
-try_passes(const XsLaunch *launch, Kernel *kernel, cl_uint dimensions, const size_t *offset,
-           const size_t *global, const size_t *local, cl_int *status) {
+__attribute__((noinline)) static const char *try_passes(const XsLaunch *launch, Kernel *kernel,
+                                                        cl_uint dimensions, const size_t *offset,
+                                                        const size_t *global, const size_t *local,
+                                                        cl_int *status) {
     Queue *queue = xs_queue_data(launch->queue);
-    uint64_t groups = local ? 1 : (launch->command.units - 1) / (always ? 1 : LIKELY_LOCAL_SIZE) + 1;
-    for (cl_uint d = 0; local && d < dimensions; d++) groups *= local[d] ? (global[d] - 1) / local[d] + 1 : 0;
+    uint64_t groups =
+        local ? 1 : (launch->command.units - 1) / (always ? 1 : LIKELY_LOCAL_SIZE) + 1;
+    for (cl_uint d = 0; local && d < dimensions; d++)
+        groups *= local[d] ? (global[d] - 1) / local[d] + 1 : 0;
     uint64_t rounds = always ? groups : groups / queue->groups_at_once;
-    const char *why = xs_why_no_passes(launch->queue, launch->command, rounds, always) ?: kernel->why_whole;
+    const char *why =
+        xs_why_no_passes(launch->queue, launch->command, rounds, always) ?: kernel->why_whole;
     if (why) return why;
     if (!queue->takes_gates) return "its driver is held by blocking";
     if (XS_LOAD(has_unseen_arguments)) return "the program sets arguments through an extension";
     cl_kernel twin = make_twin(kernel, queue, local, &why);
     if (!twin) return why;
     Guarded *guarded = calloc(1, sizeof *guarded + kernel->argument_count * sizeof *guarded->kept);
-    if (!guarded || !equip(queue)) return free(guarded), xs_next(clReleaseKernel)(twin), "memory ran out";
+    if (!guarded || !equip(queue))
+        return free(guarded), xs_next(clReleaseKernel)(twin), "memory ran out";
     *guarded = (Guarded){{launch_pass, stop_passes, finish, always ? FORCED_PASSES : 0},
-                         queue, twin, dimensions, kernel->argument_count};
+                         queue,
+                         twin,
+                         dimensions,
+                         kernel->argument_count};
     memcpy(guarded->global, global, dimensions * sizeof *global);
     if (offset) memcpy(guarded->offset, offset, dimensions * sizeof *offset);
     if (local) memcpy(guarded->local, local, dimensions * sizeof *local);
@@ -179,10 +198,12 @@ cl_int launch_kernel(XsQueue *runner, cl_command_queue queue, cl_kernel kernel, 
     if (!why) return status;
     launch.is_whole_launch = !*why;
     if (!xs_launch_begin(&launch))
-        return CL(EnqueueNDRangeKernel)(queue, kernel, dimensions, offset, global, local, wait_count, wait_list, event);
+        return CL(EnqueueNDRangeKernel)(queue, kernel, dimensions, offset, global, local,
+                                        wait_count, wait_list, event);
     bool was_refused = status != CL_SUCCESS;
-    status = CL(EnqueueNDRangeKernel)(queue, kernel, dimensions, offset, global, local, launch.wait_count,
-                                      (const cl_event *)launch.wait_list, (cl_event *)launch.event);
+    status = CL(EnqueueNDRangeKernel)(queue, kernel, dimensions, offset, global, local,
+                                      launch.wait_count, (const cl_event *)launch.wait_list,
+                                      (cl_event *)launch.event);
     if (was_refused && status == CL_SUCCESS) known->why_whole = why;
     return xs_launch_end(&launch, status);
 }

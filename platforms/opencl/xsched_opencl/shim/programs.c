@@ -37,8 +37,8 @@ cl_program XCreateProgramWithSource(cl_context context, cl_uint count, const cha
 cl_program XCreateProgramWithBinary(cl_context context, cl_uint count, const cl_device_id *devices,
                                     const size_t *lengths, const unsigned char **binaries,
                                     cl_int *binary_status, cl_int *status) {
-    cl_program handle =
-        CL(CreateProgramWithBinary)(context, count, devices, lengths, binaries, binary_status, status);
+    cl_program handle = CL(CreateProgramWithBinary)(context, count, devices, lengths, binaries,
+                                                    binary_status, status);
     Program *program = follow(handle);
     if (program) program->from_binary = true;
     /* Several binaries may come from different sources. */

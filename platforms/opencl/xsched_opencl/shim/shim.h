@@ -12,11 +12,11 @@
 typedef struct {
     const char *platform, *device; /* how their names begin */
     XsManners manners;
-    bool overtakes_gates;     /* on an out-of-order queue */
-    bool overlaps_queues;     /* a kernel can run while one of another queue does */
-    bool sizes_by_range;      /* its choice of a local size ignores barriers and local memory */
+    bool overtakes_gates;      /* on an out-of-order queue */
+    bool overlaps_queues;      /* a kernel can run while one of another queue does */
+    bool sizes_by_range;       /* its choice of a local size ignores barriers and local memory */
     bool finds_locals_by_name; /* so it misses those of a kernel that another calls */
-    bool loads_kernel_files;  /* as .../NAME/VARIANT/NAME.so, which tells where a worker may park */
+    bool loads_kernel_files; /* as .../NAME/VARIANT/NAME.so, which tells where a worker may park */
     bool finish_misses_flushed; /* clFinish does not wait for what another thread has flushed */
 } Driver;
 
@@ -44,7 +44,8 @@ typedef struct {
 /* workers.c. Whether all of a CPU driver's threads are known, so that they can be parked. */
 bool find_workers(cl_context context, cl_device_id device, cl_uint count);
 
-/* events.c. The program's event for a launch in passes is a marker, made to look like the launch. */
+/* events.c. The program's event for a launch in passes is a marker, made to look like the launch.
+ */
 typedef struct Span Span;
 Span *begin_span(cl_event marker, cl_event first_pass);
 /* Takes over the event. Either may be NULL. */

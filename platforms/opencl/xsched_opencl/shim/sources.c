@@ -109,7 +109,8 @@ void remember_recipe(Digest binary, const Recipe *recipe) {
                  recipe->surroundings.high, 0, recipe->options, 0, recipe->source, 0);
     if (size < 0) return;
     Digest seal;
-    if (size + sizeof seal <= ENTRY_BYTES && digest_of(entry, size, &seal) && find_shelf(binary, path)) {
+    if (size + sizeof seal <= ENTRY_BYTES && digest_of(entry, size, &seal) &&
+        find_shelf(binary, path)) {
         make_room(path, size + sizeof seal);
         name_entry(binary, path);
         snprintf(draft, sizeof draft, "%s.XXXXXX", path);

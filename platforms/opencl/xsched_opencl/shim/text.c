@@ -82,7 +82,8 @@ static void read_text(Reader *reader, char *text, const char *folder) {
             at += strlen(DIRECTIVES[i]);
             at += strspn(at, BLANKS);
             if (!is_directive) continue;
-            if (*at != '"' && *at != '<') reader->why = "the source includes a file named by a macro";
+            if (*at != '"' && *at != '<')
+                reader->why = "the source includes a file named by a macro";
             int length = reader->why ? 0 : strcspn(at + 1, *at == '"' ? "\"\r\n" : ">\r\n");
             for (size_t f = 0; length && f <= reader->folder_count; f++)
                 read_candidate(reader, f ? reader->folders[f - 1] : folder, at + 1, length);
@@ -106,9 +107,10 @@ static char *next_option(char **cursor) {
 
 static void read_options(Reader *reader, char *options, const char *reserved) {
     for (char *word; options && (word = next_option(&options));) {
-        bool understood = *word == '-' && !strstr(word, "++") && word[1] &&
-                          (!strncmp(word, "-cl-", 4) || !strncmp(word, "-Wno-", 5) ||
-                           !strcmp(word, "-Werror") || (strchr("wgO", word[1]) && strlen(word) < 4));
+        bool understood =
+            *word == '-' && !strstr(word, "++") && word[1] &&
+            (!strncmp(word, "-cl-", 4) || !strncmp(word, "-Wno-", 5) || !strcmp(word, "-Werror") ||
+             (strchr("wgO", word[1]) && strlen(word) < 4));
         bool has_value = !strncmp(word, "-I", 2) || !strncmp(word, "-D", 2);
         char *value = !has_value ? NULL : word[2] ? word + 2 : next_option(&options);
         /* Drivers differ on single quotes and backslashes. */

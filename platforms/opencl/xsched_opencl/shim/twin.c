@@ -17,22 +17,25 @@ static const char PRELUDE[] =
     "__attribute__((always_inline)) int xsched_claim(\n"
     "    volatile __global const unsigned long *xsched_stop, __global int *xsched_owed,\n"
     "    unsigned long xsched_ticket, int xsched_thirds) {\n"
-    "  unsigned long xsched_row = get_num_groups(0), xsched_plane = xsched_row * get_num_groups(1);\n"
+    "  unsigned long xsched_row = get_num_groups(0), xsched_plane = xsched_row * "
+    "get_num_groups(1);\n"
     "  unsigned long xsched_me =\n"
     "      get_group_id(0) + xsched_row * get_group_id(1) + xsched_plane * get_group_id(2);\n"
     "  int xsched_first = !(int)xsched_ticket;\n"
-    "  if (xsched_me >= " TEXT(MAX_OWED) ") return xsched_first;\n"
-    "  if (!xsched_first && !xsched_owed[xsched_me]) return 0;\n"
-    "  if (*xsched_stop - xsched_ticket >> 31 &&\n"
-    "      3 * xsched_me < xsched_thirds * xsched_plane * get_num_groups(2))\n"
-    "    return xsched_first || atomic_xchg(xsched_owed + xsched_me, 0);\n"
-    "  if (xsched_first) xsched_owed[xsched_me] = 1;\n"
-    "  return 0;\n"
-    "}\n"
-    "__attribute__((always_inline)) int xsched_leads(void) {\n"
-    "  return !(get_local_id(0) | get_local_id(1) | get_local_id(2));\n"
-    "}\n"
-    "__attribute__((always_inline)) void xsched_meet(void) { barrier(CLK_LOCAL_MEM_FENCE); }\n";
+    "  if (xsched_me >= " TEXT(
+        MAX_OWED) ") return xsched_first;\n"
+                  "  if (!xsched_first && !xsched_owed[xsched_me]) return 0;\n"
+                  "  if (*xsched_stop - xsched_ticket >> 31 &&\n"
+                  "      3 * xsched_me < xsched_thirds * xsched_plane * get_num_groups(2))\n"
+                  "    return xsched_first || atomic_xchg(xsched_owed + xsched_me, 0);\n"
+                  "  if (xsched_first) xsched_owed[xsched_me] = 1;\n"
+                  "  return 0;\n"
+                  "}\n"
+                  "__attribute__((always_inline)) int xsched_leads(void) {\n"
+                  "  return !(get_local_id(0) | get_local_id(1) | get_local_id(2));\n"
+                  "}\n"
+                  "__attribute__((always_inline)) void xsched_meet(void) { "
+                  "barrier(CLK_LOCAL_MEM_FENCE); }\n";
 static const char OWN_WORDS[] = "__kernel __global __constant __local __read_only __write_only "
                                 "__read_write void const unsigned long int if reqd_work_group_size";
 static const char GUARD[] =
@@ -53,7 +56,8 @@ typedef struct {
     FILE *ahead, *behind;
 } Writer;
 
-#define ASK_ARGUMENT(what, answer) (!CL(GetKernelArgInfo)(kernel, i, what, sizeof answer, &answer, NULL))
+#define ASK_ARGUMENT(what, answer)                                                                 \
+    (!CL(GetKernelArgInfo)(kernel, i, what, sizeof answer, &answer, NULL))
 #define ASK_GROUP(kernel, what, answer)                                                            \
     (!CL(GetKernelWorkGroupInfo)(kernel, queue->device, what, sizeof answer, &answer, NULL))
 
@@ -114,8 +118,10 @@ static bool write_kernel(Writer *writer, cl_kernel kernel) {
     if (local_bytes && queue->driver->finds_locals_by_name) {
         /* PoCL takes for a kernel's own the local variables whose symbols begin with its name. */
         if (may_be_tested(writer->text, name)) return true;
-        fprintf(writer->ahead, "#define %1$s(...) %1$s(__VA_ARGS__) __asm__(\"xsched_twin_%1$s.own\");"
-                               " __kernel void %1$s(__VA_ARGS__)\n", name);
+        fprintf(writer->ahead,
+                "#define %1$s(...) %1$s(__VA_ARGS__) __asm__(\"xsched_twin_%1$s.own\");"
+                " __kernel void %1$s(__VA_ARGS__)\n",
+                name);
     }
     undefine(out, name);
     (void)ASK(GetKernelInfo, kernel, CL_KERNEL_ATTRIBUTES, attributes);
@@ -123,7 +129,8 @@ static bool write_kernel(Writer *writer, cl_kernel kernel) {
     if (sub_groups && strchr(sub_groups, ')'))
         fprintf(out, "__attribute__((%.*s)))", (int)strcspn(sub_groups, ")"), sub_groups);
     if (local[0])
-        fprintf(out, "__attribute__((reqd_work_group_size(%zu, %zu, %zu)))", local[0], local[1], local[2]);
+        fprintf(out, "__attribute__((reqd_work_group_size(%zu, %zu, %zu)))", local[0], local[1],
+                local[2]);
     fprintf(out, " __kernel void xsched_twin_%s(", name);
     for (i = 0; i < count; i++) write_parameter(out, kernel, i, true);
     fprintf(out, "%s    %s(", GUARD, name);
@@ -148,7 +155,8 @@ static bool write_kernels(Writer *writer, cl_program program) {
     return told;
 }
 
-static cl_program build(const Queue *queue, const char **parts, cl_uint count, const char *options) {
+static cl_program build(const Queue *queue, const char **parts, cl_uint count,
+                        const char *options) {
     char *more;
     if (asprintf(&more, "%s -w -cl-kernel-arg-info", options) < 0) return NULL;
     cl_program made = CL(CreateProgramWithSource)(queue->context, count, parts, NULL, NULL);
@@ -160,7 +168,8 @@ static cl_program build(const Queue *queue, const char **parts, cl_uint count, c
 
 static size_t variable_bytes(cl_program program, cl_device_id device) {
     size_t size = 0;
-    CL(GetProgramBuildInfo)(program, device, CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE, sizeof size, &size, NULL);
+    CL(GetProgramBuildInfo)
+    (program, device, CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE, sizeof size, &size, NULL);
     return size;
 }
 
@@ -212,7 +221,9 @@ static const char *try_twin(Program *program, const Queue *queue) {
     writer.ahead = open_memstream(&writer.before, &writer.before_size);
     writer.behind = open_memstream(&writer.after, &writer.after_size);
     const char *why = find_recipe(program, queue->device, &recipe);
-    if (!why) why = writer.ahead && writer.behind ? check_text(program, &recipe, &text) : "memory ran out";
+    if (!why)
+        why =
+            writer.ahead && writer.behind ? check_text(program, &recipe, &text) : "memory ran out";
     writer.text = text;
     if (!why) why = build_twin(program, &writer, &recipe);
     if (!why) why = check_text(program, &recipe, &again); /* a file may have changed meanwhile */
@@ -223,7 +234,8 @@ static const char *try_twin(Program *program, const Queue *queue) {
     return why;
 }
 
-static const char *why_unlike(const Kernel *kernel, cl_kernel twin, const Queue *queue, bool has_local) {
+static const char *why_unlike(const Kernel *kernel, cl_kernel twin, const Queue *queue,
+                              bool has_local) {
     const Program *program = kernel->program;
     cl_ulong own_bytes = 0, bytes = 0;
     size_t own_most = 0, most = 0;
@@ -247,12 +259,15 @@ cl_kernel make_twin(Kernel *kernel, const Queue *queue, bool has_local_size, con
     char name[sizeof kernel->name + 16];
     snprintf(name, sizeof name, "xsched_twin_%s", kernel->name);
     pthread_mutex_lock(&program->lock);
-    if (!program->device) program->why_whole = try_twin(program, queue), program->device = queue->device;
+    if (!program->device)
+        program->why_whole = try_twin(program, queue), program->device = queue->device;
     *why = program->device == queue->device ? program->why_whole
                                             : "the program was first preempted on another device";
     cl_kernel twin = *why ? NULL : CL(CreateKernel)(program->twin, name, NULL);
     pthread_mutex_unlock(&program->lock);
-    if (!*why) *why = twin ? why_unlike(kernel, twin, queue, has_local_size) : "the kernel can't be called from another";
+    if (!*why)
+        *why = twin ? why_unlike(kernel, twin, queue, has_local_size)
+                    : "the kernel can't be called from another";
     if (*why && twin) xs_next(clReleaseKernel)(twin);
     return *why ? NULL : twin;
 }

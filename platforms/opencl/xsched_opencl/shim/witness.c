@@ -28,8 +28,10 @@ EXPORT void *clGetExtensionFunctionAddress(const char *name) {
     if (strcmp(name, "clIcdGetPlatformIDsKHR") == 0 &&
         dladdr(__builtin_return_address(0), &caller) && realpath(caller.dli_fname, loader) &&
         is_unscheduled(loader))
-        xs_warn("not scheduling opencl, whose loader takes no layers: set XSCHED_OPENCL_LIB=%s",
-                loader);
+        xs_fall_back(
+            XS_FALLBACK_UNSEEN_QUEUE,
+            "not scheduling opencl, whose loader takes no layers: set XSCHED_OPENCL_LIB=%s",
+            loader);
     errno = saved;
     return NULL;
 }

@@ -42,7 +42,8 @@ bool find_workers(cl_context context, cl_device_id device, cl_uint count) {
         CL(CreateCommandQueue)(context, device, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, NULL);
     bool called = roll;
     for (cl_uint i = 0; called && i < count; i++)
-        called = !CL(EnqueueNativeKernel)(roll, answer, &call, sizeof call, 0, NULL, NULL, 0, NULL, NULL);
+        called = !CL(EnqueueNativeKernel)(roll, answer, &call, sizeof call, 0, NULL, NULL, 0, NULL,
+                                          NULL);
     bool found = called && !CL(Flush)(roll) && await_all(&call) && !CL(Finish)(roll);
     if (roll) CL(ReleaseCommandQueue)(roll);
     XS_STORE(has_failed, !found);
