@@ -19,12 +19,14 @@ MARKS = [pytest.mark.clients, pytest.mark.timeout(3 * TIMEOUT_S)]
 class Mode:
     slices: str = "auto"
     has_rival: bool = False
+    level: str = ""
 
 
 MODES = {
     "always": Mode(slices="always"),
     "default": Mode(),
     "preempted": Mode(has_rival=True),
+    "level-2": Mode(has_rival=True, level="2"),
 }
 
 
@@ -58,6 +60,7 @@ class Runner:
         if self.mode:
             command = (XSCHED, "run", "--platform=opencl", "--", *command)
             environment["XSCHED_OPENCL_SLICE"] = self.mode.slices
+            environment["XSCHED_AUTO_XQUEUE_LEVEL"] = self.mode.level
             environment["XSCHED_SOCKET"] = str(self.server.socket)
         with (
             tempfile.TemporaryDirectory() as scratch,

@@ -55,15 +55,20 @@ def test_habit(scheduled, assert_passes_as_bare, habits, driver, name):
 @pytest.mark.parametrize("driver", ["system", "pocl7", "rusticl"])
 def test_generated_kernels(scheduled, driver, first_seed):
     """They compute on integers, so the system's driver says what is right for all three."""
+    if not (scheduled.slices_always or scheduled.mode.level):
+        pytest.skip("no launch runs in passes in this mode")
     if driver == "rusticl" and not scheduled.slices_always:
         pytest.skip("llvmpipe cuts loops short, so a small range can't be made long enough")
     drawn = map(cases.generated, range(first_seed, first_seed + 10))
     variables = variables_of(driver) | POCL_CACHE
     todo = [*(cases.chosen() if first_seed == 0 else []), *drawn]
-    if driver == "pocl7" and not scheduled.slices_always:  # slices are spared those faults
+    if driver == "rusticl":  # it runs one queue at a time, so kernels with atomics run whole
+        todo = [case for case in todo if case.name != "atomics"]
+    if driver == "pocl7":
         todo = [case for case in todo if runs_bare(case, variables)]
     assert len(todo) >= 5
     variables["XSCHED_OPENCL_SLICE"] = scheduled.mode.slices
+    variables["XSCHED_AUTO_XQUEUE_LEVEL"] = scheduled.mode.level
     with Puppet(**POCL_CACHE) as bare, Puppet(scheduled.server, **variables) as puppet:
         for case in todo:
             assert_same_in_slices(case, bare, puppet)

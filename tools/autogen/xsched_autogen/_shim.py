@@ -160,7 +160,8 @@ def _nothing_to_wrap(
     recipe: Recipe, declared: Sequence[Function], header: Header, library: Library
 ) -> str:
     if declared:
-        return f"{recipe.library or 'the table'} exports none of the {recipe.prefix} functions of {recipe.header}"
+        source = recipe.library or "the table"
+        return f"{source} exports none of the {recipe.prefix} functions of {recipe.header}"
     shared = [name for name in library.functions if name in header.functions]
     hint = nearest(recipe.prefix, {name[: len(recipe.prefix)] for name in shared})
     return f"{recipe.header} declares no function with the prefix {recipe.prefix}{hint}"
