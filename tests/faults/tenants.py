@@ -40,9 +40,9 @@ class Tenant:
         self.pid, self.args = self.process.pid, self.process.args
 
     @classmethod
-    def scheduled(cls, platform, *flags, variant=0, prefix=(), **options):
+    def scheduled(cls, platform, *flags, variant=0, prefix=(), under=(), **options):
         command = [*prefix, XSCHED, "run", "--platform", platform, *flags, "--"]
-        return cls([*command, build(platform), variant], **options)
+        return cls([*command, *under, build(platform), variant], **options)
 
     @property
     def errors(self):

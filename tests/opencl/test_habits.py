@@ -1,4 +1,4 @@
-"""The yardstick's cases of legal usage that an interposed library easily breaks."""
+"""The yardstick's cases of legal usage, on PoCL as it is and with the manners of GPU drivers."""
 
 import os
 import shlex
@@ -6,34 +6,53 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support import ROOT, run, xsched
+from tests.opencl.support import ALL_MANNERS, GPULIKE, MANNERS, YARDSTICK
+from tests.support import run, xsched
 
-SETTINGS = {
-    "default": [],
-    "level-1": ["XSCHED_AUTO_XQUEUE_LEVEL=1"],
-    "level-3": ["XSCHED_AUTO_XQUEUE_LEVEL=3"],
-    "always-sliced": ["XSCHED_OPENCL_SLICE=always"],
+# These imitate drivers on which nothing overtakes a command that waits, so that case hangs bare.
+KEEP_ORDER = ("in-order", "blocked-queues")
+# Without `gpu` the device's threads can be parked, and Level 2 has to be asked for.
+LEVEL_2 = {"XSCHED_AUTO_XQUEUE_LEVEL": "2"}
+ALWAYS = {"XSCHED_OPENCL_SLICE": "always"}
+CASES = {
+    **{name: (name, {}) for name in ["none", *MANNERS]},
+    "all": (ALL_MANNERS, {}),
+}
+ONLY_PREEMPTED = {
+    "level-1": ("none", {"XSCHED_AUTO_XQUEUE_LEVEL": "1"}),
+    "level-2": ("blocked-queues", LEVEL_2),
+    "in-passes": ("none", ALWAYS),
+    "all-in-passes": (ALL_MANNERS, ALWAYS),
+    **{name: (f"{ALL_MANNERS},as-{name}", {}) for name in ("intel", "amd", "nvidia", "unknown")},
 }
 
 
 @pytest.mark.parametrize(
-    ("setting", "preempted"),
-    [("default", False), ("always-sliced", False), *((name, True) for name in SETTINGS)],
+    ("case", "preempted"),
+    [*((name, False) for name in CASES), *((name, True) for name in CASES | ONLY_PREEMPTED)],
 )
-def test_every_case_passes(server, start, compile_c, setting, preempted):
-    habits = compile_c(ROOT / "benchmarks/yardstick/habits.c")
+def test_every_case_passes(server, start, compile_c, case, preempted):
+    manners, settings = (CASES | ONLY_PREEMPTED)[case]
+    habits = compile_c(YARDSTICK / "habits.c")
     names = run(habits, "--list").stdout.split()
-    assert len(names) == 21
+    assert len(names) == 24
+    if any(manner in manners for manner in KEEP_ORDER):
+        names.remove("out-of-order-overtake")
     if preempted:
-        rival = start("opencl", "--priority", 1)
+        rival = start("opencl", "--priority", 1, under=[GPULIKE, manners])
         rival.tell("paced")
     variables = shlex.split(xsched("env", "--platform", "opencl", "--verbose").stdout)
-    environment = os.environ | dict(item.split("=", 1) for item in variables + SETTINGS[setting])
+    environment = os.environ | dict(item.split("=", 1) for item in variables) | settings
 
     def check(name):
-        assert "xsched: scheduling opencl queue" in run(habits, name, env=environment).stderr
+        result = run(GPULIKE, manners, habits, name, env=environment)
+        assert "xsched: scheduling opencl queue" in result.stderr
 
-    with ThreadPoolExecutor(3) as pool:
-        list(pool.map(check, names))
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(check, reversed(names)))
+    queues = server.request("names")["queues"]
     if preempted:
+        assert any(queue["preemptions"] for queue in queues)
         rival.rest()
+    if settings == ALWAYS or (preempted and case in ("gpu", "all", "level-2", "intel", "amd")):
+        assert any(queue["launches_sliced"] for queue in queues)

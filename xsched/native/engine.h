@@ -7,8 +7,7 @@
  * Commands are opaque, and numbered from 1 in the order of submission. Python reads this file as
  * a cffi cdef, without its preprocessor lines, so constants are enums.
  */
-#ifndef XSCHED_ENGINE_H
-#define XSCHED_ENGINE_H
+#pragma once
 #include "fallback.h"
 #include "hints.h"
 
@@ -136,4 +135,3 @@ void xs_warn(const char *format, ...);
 bool xs_start_thread(const char *name, void *(*run)(void *), void *argument);
 
 #pragma GCC visibility pop
-#endif

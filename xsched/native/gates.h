@@ -4,13 +4,9 @@
  *
  * A shim that is generated from a description with a [gate] table calls all this.
  */
-#ifndef XSCHED_GATES_H
-#define XSCHED_GATES_H
-#include "replay.h"
-#ifdef __cplusplus
-extern "C" {
-#endif
+#pragma once
 #include "map.h"
+#include "replay.h"
 #pragma GCC visibility push(default)
 
 typedef enum { XS_EVENT_FAILED, XS_EVENT_ENDED, XS_EVENT_BEGUN, XS_EVENT_QUEUED } XsEventState;
@@ -58,7 +54,7 @@ typedef struct {
     const XsPort *port;
     XsEventCalls calls;
     XsMap queues;
-    bool defers_releases; /* some queue's driver needs xs_gates_defer */
+    bool defers_releases; /* some queue needs xs_gates_defer */
 } XsGatePort;
 
 /* ---- Queues ---- */
@@ -137,8 +133,7 @@ void xs_gates_drain(XsGatePort *port, uint64_t context);
 bool xs_gates_defer(XsGatePort *port, uint64_t context, void (*release)(void *), void *object);
 /* An event may have ended for which a command waits. Safe under a driver's locks. */
 void xs_event_ended(void);
-/* Brackets a callback of the program's. The driver waits for that thread, so it is never blocked.
- */
+/* Brackets a callback of the program's. The driver needs that thread, so we never block it. */
 void xs_mark_in_callback(bool inside);
 
 /* ---- Level 3 on a CPU device: a signal parks the driver's workers in mid-kernel ---- */
@@ -150,7 +145,3 @@ uint32_t xs_enlist_worker(bool (*is_kernel)(const char *path));
 uint32_t xs_enlisted_workers(void);
 
 #pragma GCC visibility pop
-#ifdef __cplusplus
-}
-#endif
-#endif

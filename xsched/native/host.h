@@ -3,6 +3,8 @@
 #define XSCHED_HOST_H
 #include "engine.h"
 
+#include <errno.h>
+#include <pthread.h>
 #include <time.h>
 #pragma GCC visibility push(default)
 
@@ -16,6 +18,16 @@
 #define XS_LOAD(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
 #define XS_STORE(field, value) __atomic_store_n(&(field), (value), __ATOMIC_RELAXED)
 
+/* Holds a mutex until the end of the block. */
+#define XS_LOCKED(mutex)                                                                           \
+    pthread_mutex_t *xs_locked __attribute__((cleanup(xs_unlock))) = (mutex);                      \
+    pthread_mutex_lock(xs_locked)
+static inline void xs_unlock(pthread_mutex_t **mutex) { pthread_mutex_unlock(*mutex); }
+
+/* Puts errno back at the end of the block. */
+#define XS_KEEP_ERRNO int xs_errno __attribute__((cleanup(xs_restore_errno))) = errno
+static inline void xs_restore_errno(const int *saved) { errno = *saved; }
+
 /* A time of xs_now_ns, for the calls that wait on the process's own CLOCK_MONOTONIC. */
 struct timespec xs_local_time(uint64_t time_ns);
 /* Sleeps while the word holds `seen`, at most until that time of xs_now_ns. */
@@ -28,4 +40,7 @@ void xs_wake_promptly(void);
 long xs_setting(const char *name, long lowest, long highest, long fallback);
 
 #pragma GCC visibility pop
+
+/* The core's own. It guards the maps and the lists of queues, and is held across a fork. */
+extern pthread_mutex_t xs_tables_lock;
 #endif

@@ -1,7 +1,6 @@
 /* Hold and replay: what a shim generated from a port description calls. It maps the driver's
  * handles to queues, and gives each kind of described call its meaning. errno is never changed. */
-#ifndef XSCHED_REPLAY_H
-#define XSCHED_REPLAY_H
+#pragma once
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -87,4 +86,3 @@ static inline void XS_DEVICE_PART(XsDeviceKey *key, long long n) { xs_device_num
              default: xs_device_number)(key, value)
 #endif
 #pragma GCC visibility pop
-#endif

@@ -7,8 +7,7 @@
  *
  * Commands are numbered from 1. No function here changes errno.
  */
-#ifndef XSCHED_XQUEUE_H
-#define XSCHED_XQUEUE_H
+#pragma once
 #include "engine.h"
 
 #include <stddef.h>
@@ -101,4 +100,3 @@ void xs_forget_late_error(void);
 void xs_queue_abandon(XsQueue *queue, uint64_t until_ns);
 
 #pragma GCC visibility pop
-#endif

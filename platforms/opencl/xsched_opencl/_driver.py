@@ -42,18 +42,23 @@ ffi.cdef("""
     int clRetainCommandQueue(handle);
     int clReleaseCommandQueue(handle);
     int clReleaseContext(handle);
+    int clReleaseKernel(handle);
     int clReleaseMemObject(handle);
     int clReleaseProgram(handle);
 
     // shim/hal.c
     handle xsched_opencl_open(handle, char *, int *);
-    bool xsched_opencl_close(handle);
-    void xsched_opencl_steer(handle, int, bool);
-    int xsched_opencl_finish(handle);
-    int xsched_opencl_keep_kernel(handle);
-    int xsched_opencl_drop_kernel(handle);
-    int xsched_opencl_set(handle, unsigned, size_t, void *);
-    int xsched_opencl_launch(handle, handle, unsigned, size_t *, size_t *);
+    void *xsched_opencl_function(char *);
+    int xsched_opencl_keep(handle);
+    int xsched_opencl_launch(handle, handle, handle, unsigned, size_t *, size_t *);
+    // The core's, to which the shim is linked.
+    bool xs_gates_release(handle);
+    uint64_t xs_gates_await_queue(handle);
+    void xs_queue_completed(handle, uint64_t);
+    uint64_t xs_queue_review(handle);
+    handle xs_queue_engine(handle);
+    int xs_engine_set_level(handle, int);
+    void xs_engine_suspend(handle, bool);
 """)
 
 

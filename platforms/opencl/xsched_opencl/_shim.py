@@ -1,5 +1,8 @@
 """Builds the shim on first use: as a layer, or in the place of a loader that takes no layers."""
 
+import json
+import re
+import tomllib
 from pathlib import Path
 
 from xsched import ports
@@ -7,13 +10,28 @@ from xsched_opencl._locate import SONAME, find_headers
 
 SHIM = Path(__file__).with_name("shim")
 _ONLY_IN_LAYER = ("layer.c", "witness.c", "hal.c")
+_FLAGS = ("-D_GNU_SOURCE", "-Wno-missing-field-initializers", "-fno-plt")
 _DEPRECATED = ("1_0", "1_1", "1_2", "2_0", "2_1", "2_2")
 # They need the headers of Windows, or of VA-API.
 _FOREIGN = ("cl_d3d*", "cl_dx9*", "cl_va_api*", "cl_layer.h")
 
 
+def _drivers() -> str:
+    """drivers.toml, as the rows of a C array of Driver."""
+    rows = []
+    for entry in tomllib.loads(SHIM.with_name("drivers.toml").read_text())["driver"]:
+        fields = [f".manners.{name} = true" for name in entry.get("manners", ())]
+        fields += [f".{name} = true" for name in entry.get("traits", ())]
+        fields.append(f".manners.most_gated = {entry.get('most_gated', 0)}")
+        for platform in entry["platforms"]:
+            for device in entry.get("devices", [""]):
+                rows.append(f"{{{', '.join([json.dumps(platform), json.dumps(device), *fields])}}}")
+    return ", ".join(rows)
+
+
 def build_shim(loader: Path | None = None) -> Path:
     left_out = _ONLY_IN_LAYER if loader else ("stand_in.c",)
+    guard = re.sub(r"(?s)/\*.*?\*/", "", (SHIM / "guard.cl").read_text())
     shim = ports.build_shim(
         name="opencl",
         header=find_headers() / "CL",
@@ -26,6 +44,6 @@ def build_shim(loader: Path | None = None) -> Path:
             "CL_TARGET_OPENCL_VERSION=300",
             *(f"CL_USE_DEPRECATED_OPENCL_{version}_APIS" for version in _DEPRECATED),
         ],
-        flags=["-D_GNU_SOURCE", "-Wno-missing-field-initializers", "-fno-plt"],
+        flags=[*_FLAGS, f"-DGUARD={json.dumps(guard)}", f"-DDRIVER_ROWS={_drivers()}"],
     )
     return shim.path / (SONAME if loader else "libxsched_opencl.so")

@@ -34,6 +34,13 @@ def _shim() -> Any:
     return ffi.dlopen(str(build_shim()))
 
 
+@functools.cache
+def _through_shim(function: str) -> Any:
+    """An OpenCL function whose calls the shim sees, even if it is no layer here."""
+    address = _shim().xsched_opencl_function(function.encode())
+    return ffi.cast(ffi.typeof(getattr(_driver.loader(), function)), address)
+
+
 def _check(function: str, status: int) -> None:
     if status:
         raise OpenCLError(function, status)
@@ -56,7 +63,7 @@ class OpenCLQueue(HwQueue):
         self._queue, self._device, self._max_level = queue, _driver.text_of(key), int(max_level[0])
         self._level = 1
         self._kernels: dict[int, None] = {}  # those that the shim follows, the oldest first
-        self._in_use: list[HwCommand] = []  # the driver is still at their host memory
+        self._in_use: list[HwCommand] = []  # the driver is still at their memory
 
     @property
     def device(self) -> str:
@@ -78,8 +85,9 @@ class OpenCLQueue(HwQueue):
 
     def synchronize(self) -> None:
         count, queue = len(self._in_use), self.handle
-        _check("clFinish", _shim().xsched_opencl_finish(self._runner))
-        call("clFinish", queue)  # through the loader too, where `xsched run` may be listening
+        through = _shim().xs_gates_await_queue(self._runner)
+        call("clFinish", queue)
+        _shim().xs_queue_completed(self._runner, through)
         del self._in_use[:count]
 
     def deactivate(self) -> None:
@@ -95,31 +103,34 @@ class OpenCLQueue(HwQueue):
 
     def close(self) -> None:
         queue, self._queue = self._queue, 0
-        if queue and _shim().xsched_opencl_close(self._runner):
+        if queue and _shim().xs_gates_release(self._runner):
             call("clReleaseCommandQueue", queue)
         while self._kernels:
-            _shim().xsched_opencl_drop_kernel(self._kernels.popitem()[0])
+            _through_shim("clReleaseKernel")(self._kernels.popitem()[0])
 
     def _steer(self, level: int, *, suspended: bool) -> None:
         if self._queue:
-            _shim().xsched_opencl_steer(self._runner, level, suspended)
+            engine = _shim().xs_queue_engine(self._runner)
+            _shim().xs_engine_set_level(engine, level)
+            _shim().xs_engine_suspend(engine, suspended)
+            _shim().xs_queue_review(self._runner)
 
     def _launch(self, kernel: int, values: Sequence[bytes | int], sizes: _Sizes) -> None:
         queue, shim = self.handle, _shim()
         if kernel not in self._kernels:
-            _check("clRetainKernel", shim.xsched_opencl_keep_kernel(kernel))
+            _check("clRetainKernel", shim.xsched_opencl_keep(kernel))
         self._kernels[kernel] = self._kernels.pop(kernel, None)
         if len(self._kernels) > _KERNELS_KEPT:
             del self._kernels[oldest := next(iter(self._kernels))]
-            shim.xsched_opencl_drop_kernel(oldest)
+            _through_shim("clReleaseKernel")(oldest)
         for index, value in enumerate(values):
             given = (value, ffi.NULL) if isinstance(value, int) else (len(value), value)
-            _check("clSetKernelArg", shim.xsched_opencl_set(kernel, index, *given))
+            _check("clSetKernelArg", _through_shim("clSetKernelArg")(kernel, index, *given))
         if self._level == 1:
             _driver.launch(queue, kernel, *sizes)
         else:
             size, local = list(sizes[0]), list(sizes[1]) or ffi.NULL
-            status = shim.xsched_opencl_launch(self._runner, kernel, len(size), size, local)
+            status = shim.xsched_opencl_launch(self._runner, queue, kernel, len(size), size, local)
             _check("clEnqueueNDRangeKernel", status)
 
     def __enter__(self) -> Self:
@@ -171,6 +182,7 @@ class Kernel(HwCommand):
     def enqueue(self) -> None:
         with _setting_arguments:
             self._queue._launch(_handle(self._kernel), self._values, self._sizes)
+        self._queue._in_use.append(self)
 
 
 class _Transfer(HwCommand):

@@ -78,7 +78,7 @@ class Enqueue(NamedTuple):
     """A call that takes events to wait for and gives one back. The fields are arguments, or C."""
 
     queue: str
-    count: str
+    length: str
     events: str
     event: str
     blocking: str | None

@@ -78,7 +78,7 @@ class QueueReader:
         self._roles[function.name] = role
 
     def _functions(self, table: Table, key: str) -> list[Function]:
-        return [self._names.function(table, key, name) for name in table.texts(key)]
+        return self._names.matching(table, key)
 
     def _code(self, table: Table, key: str, function: Function, text: str | None = None) -> str:
         return self._names.expression(table, key, text or table.text(key), variables_of(function))

@@ -1,6 +1,5 @@
 /* What the C API finds by number: its own objects, and the queues that shims have announced. */
-#ifndef XSCHED_HANDLES_H
-#define XSCHED_HANDLES_H
+#pragma once
 #include "engine.h"
 
 #include <stddef.h>
@@ -8,7 +7,7 @@
 /* The start of a counted object. A handle is never used again, so a stale one finds nothing. */
 typedef struct XsObject {
     uint64_t handle;
-    unsigned references;
+    unsigned references, forks;
     int kind;
     void (*finish)(struct XsObject *object);
 } XsObject;
@@ -29,11 +28,9 @@ typedef struct XsAnnounced {
     uint64_t native;
     XsEngine *engine;
     bool (*is_busy)(uint64_t native);
-    int users;
+    uint32_t users, forks;
 } XsAnnounced;
 
 /* xs_withdraw_queue waits for the matching put. */
 XsAnnounced *xs_announced_get(uint64_t native);
 void xs_announced_put(XsAnnounced **announced);
-
-#endif

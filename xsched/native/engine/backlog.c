@@ -2,7 +2,6 @@
 
 #include "host.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 /* Bounds the harm when a kind of command suddenly takes far longer than it did. */
@@ -90,9 +89,8 @@ bool xs_backlog_fits(XsBacklog *backlog, XsCommand command) {
 static bool make_room_in_ring(XsBacklog *backlog) {
     if (backlog->submitted - backlog->completed < backlog->capacity) return true;
     uint64_t capacity = XS_MAX(2 * backlog->capacity, FIRST_CAPACITY);
-    int saved = errno;
+    XS_KEEP_ERRNO;
     Entry *ring = malloc(capacity * sizeof *ring);
-    errno = saved;
     if (!ring) return false;
     for (uint64_t number = backlog->completed + 1; number <= backlog->submitted; number++)
         ring[number & (capacity - 1)] = *entry_of(backlog, number);

@@ -1,7 +1,6 @@
 /* A queue's unfinished commands, and how many of them may be in flight.
  * A window is a command, its head, and those that follow it. */
-#ifndef XSCHED_BACKLOG_H
-#define XSCHED_BACKLOG_H
+#pragma once
 #include "engine.h"
 #include "estimates.h"
 
@@ -39,5 +38,3 @@ void xs_backlog_complete(XsBacklog *backlog, uint64_t through, float elapsed_ns)
 uint64_t xs_backlog_drop(XsBacklog *backlog);
 /* The highest priority among the unfinished commands, and the last one that has it. */
 int xs_backlog_top_priority(XsBacklog *backlog, uint64_t *through);
-
-#endif

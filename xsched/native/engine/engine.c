@@ -4,7 +4,6 @@
 #include "client/session.h"
 #include "host.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -135,7 +134,7 @@ static void count_preemption(XsEngine *engine) {
 }
 
 XsAction xs_engine_next_action(XsEngine *engine) {
-    lock(engine);
+    XS_LOCKED(&engine->member.lock);
     uint64_t now = xs_now_ns();
     XsActionKind kind = plan(engine, now);
     count_preemption(engine);
@@ -151,25 +150,22 @@ XsAction xs_engine_next_action(XsEngine *engine) {
         xs_futex_bump(&engine->member.slot->wake);
     }
     if (kind != XS_NOTHING) publish(engine, now);
-    XsAction action = {kind, engine->backlog.launched};
-    unlock(engine);
-    return action;
+    return (XsAction){kind, engine->backlog.launched};
 }
 
 uint64_t xs_engine_submit(XsEngine *engine, XsCommand command) {
-    lock(engine);
+    XS_LOCKED(&engine->member.lock);
     bool first = !has_unfinished(engine);
     int priority = thread_priority;
     uint64_t number = xs_backlog_add(&engine->backlog, command, priority);
     if (number && (first || priority >= engine->member.own.report.thread_priority))
         carry_priority(engine, priority, number);
     if (first) publish(engine, xs_now_ns());
-    unlock(engine);
     return number;
 }
 
 void xs_engine_completed(XsEngine *engine, uint64_t through) {
-    lock(engine);
+    XS_LOCKED(&engine->member.lock);
     through = XS_MIN(through, engine->backlog.launched);
     if (through > engine->backlog.completed) {
         uint64_t now = xs_now_ns(), busy = xs_stopwatch_ns(engine->member.own.report.busy, now);
@@ -179,7 +175,6 @@ void xs_engine_completed(XsEngine *engine, uint64_t through) {
         review_priority(engine);
         publish(engine, now);
     }
-    unlock(engine);
 }
 
 void xs_engine_wait(XsEngine *engine, uint64_t timeout_us) {
@@ -207,27 +202,22 @@ static void rouse(XsEngine *engine) {
 }
 
 void xs_engine_rouse(XsEngine *engine) {
-    lock(engine);
+    XS_LOCKED(&engine->member.lock);
     rouse(engine);
-    unlock(engine);
 }
 
 /* ---- Questions ---- */
 
 bool xs_engine_fits(XsEngine *engine, XsCommand command) {
-    lock(engine);
-    bool fits = xs_backlog_fits(&engine->backlog, command);
-    unlock(engine);
-    return fits;
+    XS_LOCKED(&engine->member.lock);
+    return xs_backlog_fits(&engine->backlog, command);
 }
 
 uint64_t xs_engine_allowance_ns(XsEngine *engine, XsCommand command) {
-    lock(engine);
+    XS_LOCKED(&engine->member.lock);
     bool would = engine->stop == RUNNING && xs_backlog_has_room(&engine->backlog, command) &&
                  may_launch(engine, xs_now_ns());
-    uint64_t allowance = would ? 1 + xs_backlog_spare_ns(&engine->backlog, command) : 0;
-    unlock(engine);
-    return allowance;
+    return would ? 1 + xs_backlog_spare_ns(&engine->backlog, command) : 0;
 }
 
 bool xs_engine_would_launch(XsEngine *engine, XsCommand command) {
@@ -240,40 +230,30 @@ uint64_t xs_engine_estimate_ns(XsEngine *engine, XsCommand command) {
 }
 
 uint64_t xs_engine_in_flight_ns(XsEngine *engine) {
-    lock(engine);
-    uint64_t ns = engine->backlog.in_flight_ns;
-    unlock(engine);
-    return ns;
+    XS_LOCKED(&engine->member.lock);
+    return engine->backlog.in_flight_ns;
 }
 
 bool xs_engine_contested(XsEngine *engine) {
-    lock(engine);
-    bool contested = judge(engine, xs_now_ns()).contested;
-    unlock(engine);
-    return contested;
+    XS_LOCKED(&engine->member.lock);
+    return judge(engine, xs_now_ns()).contested;
 }
 
 uint64_t xs_engine_window_ns(XsEngine *engine) {
-    lock(engine);
+    XS_LOCKED(&engine->member.lock);
     judge(engine, xs_now_ns());
-    uint64_t ns = xs_backlog_window_ns(&engine->backlog);
-    unlock(engine);
-    return ns;
+    return xs_backlog_window_ns(&engine->backlog);
 }
 
 int xs_engine_level(XsEngine *engine) {
-    lock(engine);
+    XS_LOCKED(&engine->member.lock);
     review_level(engine);
-    int level = engine->level;
-    unlock(engine);
-    return level;
+    return engine->level;
 }
 
 uint64_t xs_engine_id(XsEngine *engine) {
-    lock(engine);
-    uint64_t id = engine->member.id;
-    unlock(engine);
-    return id;
+    XS_LOCKED(&engine->member.lock);
+    return engine->member.id;
 }
 
 /* ---- Control ---- */
@@ -293,20 +273,18 @@ void xs_engine_waits_for(XsEngine *engine, XsEngine *other) {
 }
 
 void xs_engine_set_blocked(XsEngine *engine, bool blocked) {
-    lock(engine);
+    XS_LOCKED(&engine->member.lock);
     if (engine->blocked != blocked) {
         engine->blocked = blocked;
         publish(engine, xs_now_ns());
     }
-    unlock(engine);
 }
 
 void xs_engine_suspend(XsEngine *engine, bool suspended) {
-    lock(engine);
+    XS_LOCKED(&engine->member.lock);
     XS_REPORT(&engine->member, self_suspended, suspended);
     publish(engine, xs_now_ns());
     rouse(engine);
-    unlock(engine);
 }
 
 bool xs_engine_is_suspended(XsEngine *engine) {
@@ -314,69 +292,61 @@ bool xs_engine_is_suspended(XsEngine *engine) {
 }
 
 void xs_engine_preempt_from(XsEngine *engine, int level) {
-    lock(engine);
+    XS_LOCKED(&engine->member.lock);
     engine->preempts_from = level;
-    unlock(engine);
 }
 
 uint64_t xs_engine_drop(XsEngine *engine) {
-    lock(engine);
+    XS_LOCKED(&engine->member.lock);
     uint64_t last = xs_backlog_drop(&engine->backlog);
     engine->priority_through = 0;
     review_priority(engine);
     publish(engine, xs_now_ns());
-    unlock(engine);
     return last;
 }
 
 int xs_engine_set_level(XsEngine *engine, int level) {
-    lock(engine);
+    XS_LOCKED(&engine->member.lock);
     review_level(engine); /* an order that came earlier must not win */
     level = choose_level(engine, level);
     review_level(engine);
     rouse(engine);
-    unlock(engine);
     return level;
 }
 
 void xs_engine_set_limits(XsEngine *engine, uint32_t threshold, uint32_t batch_size) {
-    lock(engine);
+    XS_LOCKED(&engine->member.lock);
     engine->backlog.threshold = threshold;
     engine->backlog.batch_size = threshold ? XS_MIN(batch_size, threshold) : batch_size;
     rouse(engine);
-    unlock(engine);
 }
 
 bool xs_engine_hint(XsEngine *engine, XsHint hint, int64_t value) {
-    int saved = errno;
-    bool taken = (unsigned)hint < XS_HINT_COUNT && xs_session_hint(&engine->member, hint, value);
-    errno = saved;
-    return taken;
+    XS_KEEP_ERRNO;
+    return (unsigned)hint < XS_HINT_COUNT && xs_session_hint(&engine->member, hint, value);
 }
 
 void xs_engine_count_launch(XsEngine *engine, const char *why_whole) {
     XsMember *member = &engine->member;
     XsReport *report = &member->own.report;
-    lock(engine);
+    XS_LOCKED(&engine->member.lock);
     XS_REPORT(member, sliced, report->sliced + !why_whole);
     XS_REPORT(member, whole, report->whole + !!why_whole);
     if (why_whole && *why_whole && strcmp(why_whole, report->why_whole) != 0) {
         snprintf(report->why_whole, sizeof report->why_whole, "%s", why_whole);
         memmove(member->slot->report.why_whole, report->why_whole, sizeof report->why_whole);
     }
-    unlock(engine);
 }
 
 void xs_engine_count_short_launches(XsEngine *engine, uint64_t count) {
-    lock(engine);
+    XS_LOCKED(&engine->member.lock);
     XS_REPORT(&engine->member, whole, engine->member.own.report.whole + count);
-    unlock(engine);
 }
 
 /* ---- Life ---- */
 
 XsEngine *xs_engine_create(const XsEngineConfig *config) {
-    int saved = errno;
+    XS_KEEP_ERRNO;
     XsEngine *engine = calloc(1, sizeof *engine);
     if (engine) {
         XsMember *member = &engine->member;
@@ -404,16 +374,14 @@ XsEngine *xs_engine_create(const XsEngineConfig *config) {
             xs_warn("scheduling %s queue %llu on %s at Level %d", member->platform,
                     (unsigned long long)id, member->device, level);
     }
-    errno = saved;
     return engine;
 }
 
 void xs_engine_destroy(XsEngine *engine) {
     if (!engine) return;
-    int saved = errno;
+    XS_KEEP_ERRNO;
     xs_session_leave(&engine->member);
     pthread_mutex_destroy(&engine->member.lock);
     free(engine->backlog.ring);
     free(engine);
-    errno = saved;
 }

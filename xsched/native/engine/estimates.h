@@ -1,6 +1,5 @@
 /* How long each kind of command takes: a small cache, which forgets what it has no room for. */
-#ifndef XSCHED_ESTIMATES_H
-#define XSCHED_ESTIMATES_H
+#pragma once
 #include <stdint.h>
 
 enum { XS_ESTIMATES = 4096 };
@@ -15,5 +14,3 @@ typedef struct {
 /* 0 when unknown. Needs no lock: a race with learning costs one wrong estimate. */
 float xs_estimate(XsEstimates *estimates, uint64_t key);
 void xs_estimate_learn(XsEstimates *estimates, uint64_t key, float ns_per_unit);
-
-#endif

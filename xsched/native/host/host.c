@@ -1,6 +1,5 @@
 #include "host.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <pthread.h>
@@ -18,13 +17,12 @@
 static int64_t clock_offset_ns; /* how far our time namespace is ahead of the host */
 
 static void read_clock_offset(void) {
-    int saved = errno;
+    XS_KEEP_ERRNO;
     long long seconds, nanoseconds;
     FILE *file = fopen("/proc/self/timens_offsets", "re");
     if (file && fscanf(file, "monotonic %lld %lld", &seconds, &nanoseconds) == 2)
         clock_offset_ns = seconds * 1000 * XS_MS + nanoseconds;
     if (file) fclose(file);
-    errno = saved;
 }
 
 __attribute__((constructor)) static void follow_clock_offset(void) {
@@ -44,22 +42,20 @@ struct timespec xs_local_time(uint64_t time_ns) {
 }
 
 void xs_futex_wait(uint32_t *word, uint32_t seen, uint64_t until_ns) {
-    int saved = errno;
+    XS_KEEP_ERRNO;
     struct timespec until = xs_local_time(until_ns);
     syscall(SYS_futex, word, FUTEX_WAIT_BITSET, seen, until_ns == XS_FOREVER ? NULL : &until, NULL,
             FUTEX_BITSET_MATCH_ANY);
-    errno = saved;
 }
 
 void xs_futex_bump(uint32_t *word) {
-    int saved = errno;
+    XS_KEEP_ERRNO;
     __atomic_add_fetch(word, 1, __ATOMIC_SEQ_CST);
     syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
-    errno = saved;
 }
 
 void xs_wake_promptly(void) {
-    int saved = errno;
+    XS_KEEP_ERRNO;
     prctl(PR_SET_TIMERSLACK, 1);
     /* Since Linux 6.12 a thread may ask for a short time slice. Its share of the CPU is the same.
      */
@@ -75,11 +71,10 @@ void xs_wake_promptly(void) {
         attributes.runtime = 100 * XS_US;
         syscall(SYS_sched_setattr, 0, &attributes, 0);
     }
-    errno = saved;
 }
 
 void xs_warn(const char *format, ...) {
-    int saved = errno;
+    XS_KEEP_ERRNO;
     char line[600] = "xsched: ";
     size_t length = strlen(line);
     va_list arguments;
@@ -98,16 +93,14 @@ void xs_warn(const char *format, ...) {
     if (write(STDERR_FILENO, line, length) < 0 && errno == EPIPE)
         sigtimedwait(&sigpipe, NULL, &(struct timespec){0});
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    errno = saved;
 }
 
 long xs_setting(const char *name, long lowest, long highest, long fallback) {
     const char *text = getenv(name);
     if (!text || !*text) return fallback;
-    int saved = errno;
+    XS_KEEP_ERRNO;
     char *end;
     long value = strtol(text, &end, 10);
-    errno = saved;
     if (!*end && lowest <= value && value <= highest) return value;
     xs_warn("ignoring %s=%s: give a whole number from %ld to %ld", name, text, lowest, highest);
     xs_fall_back(XS_FALLBACK_BAD_SETTING, NULL);
@@ -129,7 +122,7 @@ static void *begin_thread(void *pointer) {
 }
 
 bool xs_start_thread(const char *name, void *(*run)(void *), void *argument) {
-    int saved = errno;
+    XS_KEEP_ERRNO;
     Start *start = malloc(sizeof *start);
     bool started = false;
     if (start) {
@@ -146,6 +139,5 @@ bool xs_start_thread(const char *name, void *(*run)(void *), void *argument) {
         else
             free(start);
     }
-    errno = saved;
     return started;
 }

@@ -9,12 +9,20 @@ typedef struct XsMapEntry {
     void *value;
 } Entry;
 
-static bool forked;
+pthread_mutex_t xs_tables_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static uint64_t last_version; /* never reused, so a new map at an old address matches no hit */
+static unsigned forks;
 
-bool xs_forked(void) { return forked; }
-static void note_fork(void) { forked = true; }
-static void watch_forks(void) { pthread_atfork(NULL, NULL, note_fork); }
+unsigned xs_forks(void) { return forks; }
+static void before_fork(void) { pthread_mutex_lock(&xs_tables_lock); }
+static void in_parent(void) { pthread_mutex_unlock(&xs_tables_lock); }
+static void in_child(void) {
+    forks++, xs_tables_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(before_fork, in_parent, in_child);
+}
 
 static size_t hash_of(const void *key) { return (uintptr_t)key * 0x9e3779b97f4a7c15ull >> 32; }
 
@@ -24,9 +32,7 @@ static Entry *place_of(XsMap *map, const void *key) {
     return &map->entries[at];
 }
 
-static void forget_hits(XsMap *map) {
-    XS_STORE(map->version, __atomic_add_fetch(&last_version, 1, __ATOMIC_RELAXED));
-}
+static void forget_hits(XsMap *map) { XS_STORE(map->version, ++last_version); }
 
 /* A program launches one kernel on one queue many times, so each thread remembers its last hits. */
 void *xs_map_get(XsMap *map, const void *key) {
@@ -35,19 +41,16 @@ void *xs_map_get(XsMap *map, const void *key) {
         Entry entry;
         uint64_t version;
     } hits[HITS];
-    if (forked || !XS_LOAD(map->count)) return NULL;
+    if (!XS_LOAD(map->count)) return NULL;
     struct Hit *hit = &hits[hash_of(key) % HITS];
     if (hit->entry.key == key && hit->version == XS_LOAD(map->version)) return hit->entry.value;
-    pthread_mutex_lock(&map->lock);
+    XS_LOCKED(&xs_tables_lock);
     void *value = place_of(map, key)->value;
     if (value) *hit = (struct Hit){{key, value}, map->version};
-    pthread_mutex_unlock(&map->lock);
     return value;
 }
 
 static bool grow(XsMap *map) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
     Entry *old = map->entries;
     size_t old_capacity = map->capacity, capacity = XS_MAX(2 * old_capacity, 16);
     Entry *entries = calloc(capacity, sizeof *entries);
@@ -62,30 +65,26 @@ static bool grow(XsMap *map) {
 }
 
 bool xs_map_put(XsMap *map, const void *key, void *value) {
-    if (forked) return false;
-    pthread_mutex_lock(&map->lock);
+    XS_LOCKED(&xs_tables_lock);
     Entry *entry = 2 * map->count < map->capacity || grow(map) ? place_of(map, key) : NULL;
     if (entry && entry->key) forget_hits(map);
     if (entry && !entry->key) XS_STORE(map->count, map->count + 1);
     if (entry) *entry = (Entry){key, value};
-    pthread_mutex_unlock(&map->lock);
     return entry;
 }
 
 void xs_map_remove(XsMap *map, const void *key) {
-    if (forked || !XS_LOAD(map->count)) return;
-    pthread_mutex_lock(&map->lock);
+    if (!XS_LOAD(map->count)) return;
+    XS_LOCKED(&xs_tables_lock);
     Entry *entry = place_of(map, key);
-    if (entry->key) {
+    if (!entry->key) return;
+    *entry = (Entry){0};
+    XS_STORE(map->count, map->count - 1);
+    forget_hits(map);
+    /* Those behind the hole may have been probed past it. */
+    for (size_t at = entry - map->entries; (entry = &map->entries[++at % map->capacity])->key;) {
+        Entry moved = *entry;
         *entry = (Entry){0};
-        XS_STORE(map->count, map->count - 1);
-        forget_hits(map);
-        /* Those behind the hole may have been probed past it. */
-        for (size_t at = entry - map->entries; map->entries[++at % map->capacity].key;) {
-            Entry moved = map->entries[at % map->capacity];
-            map->entries[at % map->capacity] = (Entry){0};
-            *place_of(map, moved.key) = moved;
-        }
+        *place_of(map, moved.key) = moved;
     }
-    pthread_mutex_unlock(&map->lock);
 }

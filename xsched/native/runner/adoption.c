@@ -3,10 +3,9 @@
 #include "runner.h"
 #include "scope.h"
 
-static void *key_of(uint64_t queue) { return (void *)(uintptr_t)queue; }
-
 XsQueue *xs_gates_find(XsGatePort *port, uint64_t queue) {
-    return xs_map_get(&port->queues, key_of(queue));
+    XsQueue *found = xs_map_get(&port->queues, XS_KEY(queue));
+    return found && found->forks == xs_forks() ? found : NULL;
 }
 
 void *xs_queue_data(XsQueue *queue) { return queue->setup.data; }
@@ -23,9 +22,8 @@ XsQueue *xs_gates_add_queue(XsGatePort *port, const XsQueueSetup *setup) {
         .stops_anywhere = setup->parks,
     };
     bool is_wanted = setup->alone || xs_auto_queues();
-    XsQueue *queue = is_wanted && !xs_forked()
-                         ? xs_queue_create(&config, &port->port->driver, setup->native)
-                         : NULL;
+    XsQueue *queue =
+        is_wanted ? xs_queue_create(&config, &port->port->driver, setup->native) : NULL;
     if (queue) {
         queue->setup = *setup;
         queue->setup.manners.takes_marks &= port->calls.mark != NULL;
@@ -34,17 +32,15 @@ XsQueue *xs_gates_add_queue(XsGatePort *port, const XsQueueSetup *setup) {
         queue->programs_references = 1;
         if (!setup->manners.releases_early) XS_STORE(port->defers_releases, true);
         if (setup->alone) return queue;
-        if (xs_map_put(&port->queues, key_of(setup->native.queue), queue) &&
+        if (xs_map_put(&port->queues, XS_KEY(setup->native.queue), queue) &&
             xs_port_register(port->port, queue))
             return queue;
-        xs_map_remove(&port->queues, key_of(setup->native.queue));
+        xs_map_remove(&port->queues, XS_KEY(setup->native.queue));
         xs_queue_release(queue);
     }
     if (setup->forget) setup->forget(setup->data);
     if (is_wanted)
-        xs_fall_back(xs_forked() ? XS_FALLBACK_UNSEEN_QUEUE : XS_FALLBACK_NO_RESOURCES,
-                     "a queue runs unscheduled: %s",
-                     xs_forked() ? "the driver was in use before a fork" : "out of memory");
+        xs_fall_back(XS_FALLBACK_NO_RESOURCES, "out of memory, so a queue runs unscheduled");
     return NULL;
 }
 
@@ -59,7 +55,7 @@ static void close_queue(XsQueue *queue) {
     IN_DRIVER(queue, {
         if (!queue->setup.alone) xs_port_unregister(queue->port->port, queue);
         if (!queue->setup.alone)
-            xs_map_remove(&queue->port->queues, key_of(queue->setup.native.queue));
+            xs_map_remove(&queue->port->queues, XS_KEY(queue->setup.native.queue));
         if (queue->fence) queue->events->release(queue->fence);
         if (queue->setup.forget) queue->setup.forget(queue->setup.data);
         if (queue->owes_release) queue->events->release_queue(queue->setup.native);
@@ -74,13 +70,12 @@ void xs_close_if_released(XsQueue *queue) {
 
 /* A queue that the program has released can come back to it through one of its events. */
 static void retain(XsQueue *queue, void *is_still_to_do) {
-    lock(queue);
+    XS_LOCKED(&queue->lock);
     if (!queue->closing) {
         queue->programs_references++;
         *(bool *)is_still_to_do = !queue->owes_release;
         queue->owes_release = false;
     }
-    unlock(queue);
 }
 
 bool xs_gates_retain(XsGatePort *port, uint64_t queue) {

@@ -83,8 +83,7 @@ void xs_batches_open(XsQueue *queue) {
     }
 }
 
-/* ---- Learning of the end. Callbacks may come late, or under the driver's locks, so none is used.
- */
+/* ---- Learning of the end, with no callback: those may come late, or under a lock ---- */
 
 static void doze(XsQueue *queue, uint64_t ns) {
     queue->dozing = true;
@@ -114,8 +113,7 @@ static bool is_left_to_us(XsQueue *queue) {
     return queue->in_flight.first;
 }
 
-/* Retains an event of a batch in flight. Only the deciding thread lets those go, so we act as it.
- */
+/* Retains an event of a batch in flight. Only the deciding thread frees one, so we act as it. */
 static XsEventState borrow(XsQueue *queue, void *event) {
     XsEventState state;
     queue->deciding = true;

@@ -1,6 +1,6 @@
 #include "calls.h"
 
-#include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,9 +10,8 @@ struct XsCopy {
 };
 
 static void *allocate(XsCall *call, size_t bytes) {
-    int saved = errno;
+    XS_KEEP_ERRNO;
     XsCopy *copy = bytes < XS_MAX_HELD_BYTES - call->bytes ? malloc(sizeof *copy + bytes) : NULL;
-    errno = saved;
     call->incomplete |= !copy;
     if (!copy) return NULL;
     copy->next = call->copies;
@@ -22,9 +21,8 @@ static void *allocate(XsCall *call, size_t bytes) {
 }
 
 XsCall *xs_call_create(XsOutcome (*run)(void *arguments), size_t size) {
-    int saved = errno;
+    XS_KEEP_ERRNO;
     XsCall *call = malloc(sizeof *call);
-    errno = saved;
     if (!call) return NULL;
     *call = (XsCall){.run = run, .size = size, .bytes = sizeof *call};
     call->arguments = allocate(call, size);
@@ -69,3 +67,23 @@ XsCall *xs_calls_pop(XsCallList *list) {
     list->first = call->next;
     return call;
 }
+
+static _Thread_local XsLateError taken;
+
+bool xs_late_keep(XsLateError *error, const XsDriver *driver, int64_t status) {
+    if (status == driver->ok || error->status != driver->ok) return false;
+    const char *text = driver->last_error ? driver->last_error() : NULL;
+    error->status = status;
+    snprintf(error->text, sizeof error->text, "%s", text ? text : "");
+    return true;
+}
+
+int64_t xs_late_take(XsLateError *error, const XsDriver *driver) {
+    int64_t status = error->status;
+    if (status != driver->ok) taken = *error;
+    error->status = driver->ok;
+    return status;
+}
+
+const char *xs_late_error(void) { return *taken.text ? taken.text : NULL; }
+void xs_forget_late_error(void) { *taken.text = '\0'; }

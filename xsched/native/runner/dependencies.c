@@ -3,36 +3,32 @@
 
 #include <limits.h>
 
-/* A retirement elsewhere most likely frees the oldest, and a long list must not be read each time.
- */
+/* A retirement elsewhere most likely frees the oldest, and the list may be very long. */
 enum { LOOKS_PER_NUDGE = 64 };
 
-/* The queues that have dependent batches. It comes after a queue's lock, and before an engine's. */
-static pthread_mutex_t list_lock = PTHREAD_MUTEX_INITIALIZER;
-static XsQueue *listed;
-static uint64_t news; /* atomic: counts the times that a dependency may have ended */
+static XsQueue *listed; /* those that have dependent batches */
+static uint64_t news;   /* atomic: counts the times that a dependency may have ended */
 
 static void tell(int looks) {
     __atomic_add_fetch(&news, 1, __ATOMIC_SEQ_CST);
-    if (!__atomic_load_n(&listed, __ATOMIC_SEQ_CST) || xs_forked()) return;
-    pthread_mutex_lock(&list_lock);
+    if (!__atomic_load_n(&listed, __ATOMIC_SEQ_CST)) return;
+    XS_LOCKED(&xs_tables_lock);
     for (XsQueue *queue = listed; queue; queue = queue->next_dependent) {
+        if (queue->forks != xs_forks()) continue;
         __atomic_fetch_or(&queue->dependency_news, looks, __ATOMIC_SEQ_CST);
         xs_engine_rouse(queue->engine);
     }
-    pthread_mutex_unlock(&list_lock);
 }
 
 void xs_event_ended(void) { tell(INT_MAX); }
 void xs_nudge_dependents(void) { tell(LOOKS_PER_NUDGE); }
 
 static void set_listed(XsQueue *queue, bool is_listed) {
-    pthread_mutex_lock(&list_lock);
+    XS_LOCKED(&xs_tables_lock);
     XsQueue **link = &listed;
     while (*link && *link != queue) link = &(*link)->next_dependent;
     if (is_listed) queue->next_dependent = NULL;
     __atomic_store_n(link, is_listed ? queue : queue->next_dependent, __ATOMIC_SEQ_CST);
-    pthread_mutex_unlock(&list_lock);
 }
 
 bool xs_find_dependencies(XsQueue *queue, XsBatch *batch, uint32_t count, void *const *list) {

@@ -121,6 +121,8 @@ static bool schedule(XsLaunch *launch, XsBatch *batch, uint64_t ns) {
     if (has_event) launch->event = &launch->made;
     batch->command = launch->command;
     batch->serial = queue->serial + 1;
+    if (launch->passes)
+        queue->passes_serial = batch->serial, XS_STORE(queue->port->defers_releases, true);
     queue->serial += launch->passes ? WEIGHT_OF_PASSES : 1;
     batch->ns = ns ?: queue->window_ns;
     batch->joinable = !has_event;
@@ -152,7 +154,7 @@ static bool begin_unscheduled(XsLaunch *launch) {
 static bool begin_scheduled(XsLaunch *launch) {
     XsQueue *queue = launch->queue;
     uint64_t ns = xs_engine_estimate_ns(queue->engine, launch->command);
-    lock(queue);
+    XS_LOCKED(&queue->lock);
     if (take_place(queue) && !joins_on_allowance(launch, ns)) {
         XsLaunch asked = *launch;
         XsBatch *batch = calloc(1, sizeof *batch);
@@ -165,7 +167,6 @@ static bool begin_scheduled(XsLaunch *launch) {
         }
         if (batch && batch != launch->batch) xs_batch_free(queue, batch);
     }
-    unlock(queue);
     return launch->batch;
 }
 
@@ -207,7 +208,7 @@ static void end_unscheduled(XsLaunch *launch, void *made) {
 static void end_scheduled(XsLaunch *launch, void *made, void *programs) {
     XsQueue *queue = launch->queue;
     XsBatch *batch = launch->batch;
-    lock(queue);
+    XS_LOCKED(&queue->lock);
     if (made && launch->kind == XS_OUTSIDE)
         set_fence(queue, made);
     else if (made)
@@ -222,7 +223,6 @@ static void end_scheduled(XsLaunch *launch, void *made, void *programs) {
         xs_runner_decide(queue);
     else if (!queue->dozing && !queue->waiting)
         pthread_cond_signal(&queue->work);
-    unlock(queue);
 }
 
 int64_t xs_launch_end(XsLaunch *launch, int64_t status) {

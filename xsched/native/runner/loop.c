@@ -151,9 +151,8 @@ void xs_runner_launched(XsQueue *queue, XsOutcome outcome) {
     queue->launching = false;
     queue->launched++;
     if (!queue->driver.has_tickets) return;
-    int saved = errno;
+    XS_KEEP_ERRNO;
     xs_tickets_add(&queue->tickets, queue->launched, outcome, queue->driver.ok);
-    errno = saved;
 }
 
 void xs_runner_replay(XsQueue *queue) {

@@ -108,15 +108,13 @@ static uint64_t signal_stragglers(void) {
 }
 
 uint64_t xs_park_stragglers(void) {
-    pthread_mutex_lock(&parking_lock);
-    uint64_t again_ns = signal_stragglers();
-    pthread_mutex_unlock(&parking_lock);
-    return again_ns;
+    XS_LOCKED(&parking_lock);
+    return signal_stragglers();
 }
 
 /* The workers serve all of the process's queues, so they stop only when all of those must. */
 void xs_note_activity(XsActivity before, XsActivity now) {
-    pthread_mutex_lock(&parking_lock);
+    XS_LOCKED(&parking_lock);
     queues_that_are[before]--;
     queues_that_are[now]++;
     bool wanted = queues_that_are[XS_TO_BE_PARKED] && !queues_that_are[XS_ON_WORKERS];
@@ -125,5 +123,4 @@ void xs_note_activity(XsActivity before, XsActivity now) {
         parking_since_ns = retry_ns = xs_now_ns();
         signal_stragglers();
     }
-    pthread_mutex_unlock(&parking_lock);
 }

@@ -20,9 +20,8 @@ const char *xs_why_no_passes(XsQueue *queue, XsCommand command, uint64_t rounds,
     if (rounds < 2) return ns && !always ? "too few work-groups" : "";
     if (!always && ns && ns < ALWAYS_WORTH_NS && ns / rounds < SHORTEST_PIECE_NS) return "";
     /* If the driver keeps order after all, it would wait for the other, which waits for its end. */
-    lock(queue);
+    XS_LOCKED(&queue->lock);
     bool overtakes = queue->setup.out_of_order && queue->dependent.first;
-    unlock(queue);
     return overtakes ? "it overtakes a command that waits for an event" : NULL;
 }
 

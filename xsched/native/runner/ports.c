@@ -14,12 +14,11 @@ typedef struct Entry {
     XsNative native;
     uint64_t serial; /* grows, so that a walk can go on after the lock was dropped */
     XsQueue *queue;
-    XsDeviceKey device;
 } Entry;
 
-static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
-static Entry *queues[BUCKETS], *contexts;
-static uint64_t last_serial, last_inherited;
+static Entry *queues[BUCKETS];
+static XsMap contexts; /* their devices' keys */
+static uint64_t last_serial;
 static bool exiting;
 
 void xs_device_text(XsDeviceKey *key, const char *text) {
@@ -73,13 +72,14 @@ static Walk walk_over(const XsPort *port, XsNative native) {
 static XsQueue *step(Walk *walk) {
     if (walk->queue) xs_queue_release(walk->queue);
     walk->queue = NULL;
-    pthread_mutex_lock(&registry_lock);
+    XS_LOCKED(&xs_tables_lock);
     for (; walk->bucket <= walk->last_bucket; walk->bucket++, walk->before = UINT64_MAX) {
         Entry **link = &queues[walk->bucket], *entry;
         while ((entry = *link) &&
                !(entry->serial < walk->before && matches(entry, walk->port, walk->native)))
             link = &entry->next;
-        if (!entry || entry->serial <= last_inherited) continue;
+        /* After a fork, the held calls are the parent's, and so are our threads. */
+        if (!entry || entry->queue->forks != xs_forks()) continue;
         walk->before = entry->serial;
         walk->queue = entry->queue;
         if (walk->removes) {
@@ -90,7 +90,6 @@ static XsQueue *step(Walk *walk) {
         }
         break;
     }
-    pthread_mutex_unlock(&registry_lock);
     return walk->queue;
 }
 
@@ -113,59 +112,28 @@ static void hand_over_at_exit(void) {
         xs_queue_abandon(walk.queue, until_ns);
 }
 
-static void before_fork(void) { pthread_mutex_lock(&registry_lock); }
-static void in_parent(void) { pthread_mutex_unlock(&registry_lock); }
-
-/* The held calls are the parent's, and the child has none of our threads. The entries stay linked,
- * or a leak checker would blame the program for them. */
-static void in_child(void) {
-    last_inherited = last_serial;
-    pthread_mutex_unlock(&registry_lock);
-}
-
-static void watch_forks(void) { pthread_atfork(before_fork, in_parent, in_child); }
 static void watch_exit(void) { atexit(hand_over_at_exit); }
-
-static bool add(Entry **list, Entry values) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
-    Entry *entry = malloc(sizeof *entry);
-    if (!entry) return false;
-    *entry = values;
-    pthread_mutex_lock(&registry_lock);
-    entry->serial = ++last_serial;
-    entry->next = *list;
-    *list = entry;
-    pthread_mutex_unlock(&registry_lock);
-    return true;
-}
 
 /* ---- Creating and destroying ---- */
 
-static void forget_context(const XsPort *port, uint64_t context) {
-    pthread_mutex_lock(&registry_lock);
-    for (Entry **link = &contexts, *entry; (entry = *link); link = &entry->next) {
-        if (!matches(entry, port, (XsNative){context, XS_ANY})) continue;
-        *link = entry->next;
-        free(entry);
-        break;
-    }
-    pthread_mutex_unlock(&registry_lock);
+static const void *key_of(const XsPort *port, uint64_t context) {
+    return XS_KEY(xs_key(xs_key(0, (uintptr_t)port), context) | 1);
 }
 
+/* With no device, it forgets the context. */
 void xs_port_add_context(const XsPort *port, uint64_t context, const XsDeviceKey *device) {
-    int saved = errno;
-    forget_context(port, context);
-    add(&contexts, (Entry){.port = port, .native = {context, XS_ANY}, .device = *device});
-    errno = saved;
+    XS_LOCKED(&xs_tables_lock);
+    XS_KEEP_ERRNO;
+    free(xs_map_get(&contexts, key_of(port, context)));
+    xs_map_remove(&contexts, key_of(port, context));
+    char *text = device ? strdup(device->text) : NULL;
+    if (text && !xs_map_put(&contexts, key_of(port, context), text)) free(text);
 }
 
 static XsDeviceKey device_of_context(const XsPort *port, uint64_t context) {
+    XS_LOCKED(&xs_tables_lock);
     XsDeviceKey device = {""};
-    pthread_mutex_lock(&registry_lock);
-    for (Entry *entry = contexts; entry; entry = entry->next)
-        if (matches(entry, port, (XsNative){context, XS_ANY})) device = entry->device;
-    pthread_mutex_unlock(&registry_lock);
+    xs_device_text(&device, xs_map_get(&contexts, key_of(port, context)));
     return device;
 }
 
@@ -178,10 +146,12 @@ static bool is_busy(uint64_t native) {
 
 bool xs_port_register(const XsPort *port, XsQueue *queue) {
     XsNative native = queue->setup.native;
-    Entry entry = {.port = port, .native = native, .queue = queue};
-    if (!add(&queues[bucket_of(native.queue)], entry)) return false;
+    Entry *entry = malloc(sizeof *entry), **bucket = &queues[bucket_of(native.queue)];
+    if (!entry) return false;
     xs_announce_queue(native.queue, queue->engine, is_busy);
-    return true;
+    XS_LOCKED(&xs_tables_lock);
+    *entry = (Entry){*bucket, port, native, ++last_serial, queue};
+    return (*bucket = entry);
 }
 
 void xs_port_unregister(const XsPort *port, XsQueue *queue) {
@@ -194,7 +164,7 @@ void xs_port_add_queue(const XsPort *port, XsNative native, const XsDeviceKey *d
     XsQueue *queue = xs_port_find(port, native);
     if (queue) xs_queue_release(queue); /* some drivers hand out the same queue again */
     if (queue || XS_LOAD(exiting) || !xs_auto_queues()) return;
-    int saved = errno;
+    XS_KEEP_ERRNO;
     /* Registered after the driver has started, so that it runs before the driver's own. */
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_exit);
@@ -211,7 +181,6 @@ void xs_port_add_queue(const XsPort *port, XsNative native, const XsDeviceKey *d
         if (queue) xs_queue_release(queue);
         xs_fall_back(XS_FALLBACK_NO_RESOURCES, "out of memory, so a queue runs unscheduled");
     }
-    errno = saved;
 }
 
 int64_t xs_port_remove(const XsPort *port, XsNative native) {
@@ -224,7 +193,7 @@ int64_t xs_port_remove(const XsPort *port, XsNative native) {
         xs_withdraw_queue(xs_queue_engine(walk.queue));
         if (status == port->driver.ok) status = xs_queue_take_refusal(walk.queue, XS_ALL);
     }
-    if (native.queue == XS_ANY) forget_context(port, native.context);
+    if (native.queue == XS_ANY) xs_port_add_context(port, native.context, NULL);
     return status;
 }
 

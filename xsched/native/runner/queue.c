@@ -1,5 +1,4 @@
-/* A queue's life, and its commands on a driver without events: made at once, held, or waited for.
- */
+/* A queue's life, and its commands on a driver without events: made at once, held, or awaited. */
 #include "runner.h"
 
 enum { MAX_HELD_CALLS = 1 << 16 };
@@ -50,10 +49,9 @@ uint64_t xs_queue_await_turn(XsQueue *queue, XsCommand command) {
 
 void xs_queue_end_turn(XsQueue *queue, XsOutcome outcome) {
     xs_driver_depth--;
-    lock(queue);
+    XS_LOCKED(&queue->lock);
     xs_runner_launched(queue, outcome);
     xs_runner_announce(queue);
-    unlock(queue);
 }
 
 static bool is_full(XsQueue *queue, XsCall *call) {
@@ -89,7 +87,7 @@ static void free_first(XsQueue *queue, XsCallList *list) {
 }
 
 void xs_queue_drop(XsQueue *queue) {
-    lock(queue);
+    XS_LOCKED(&queue->lock);
     uint64_t last = XS_MAX(queue->allowed, queue->launched + queue->launching);
     bool awaited = false;
     for (XsCall *call = queue->held.first; call; call = call->next) awaited |= !call->run;
@@ -104,44 +102,33 @@ void xs_queue_drop(XsQueue *queue) {
         queue->submitted = last;
         xs_runner_announce(queue);
     }
-    unlock(queue);
 }
 
 uint64_t xs_queue_review(XsQueue *queue) {
-    lock(queue);
+    XS_LOCKED(&queue->lock);
     while (queue->deciding && !xs_driver_depth) xs_runner_await(queue, XS_NO_TIMEOUT);
     xs_runner_decide(queue);
-    uint64_t through = XS_MAX(queue->allowed, queue->launched);
-    unlock(queue);
-    return through;
+    return XS_MAX(queue->allowed, queue->launched);
 }
 
 /* ---- Waiting ---- */
 
 uint64_t xs_queue_submitted(XsQueue *queue) {
-    lock(queue);
-    uint64_t submitted = queue->submitted;
-    unlock(queue);
-    return submitted;
+    XS_LOCKED(&queue->lock);
+    return queue->submitted;
 }
 
 /* `submitted` falls when commands are dropped, so it is read each time round. */
-static bool wait_launched(XsQueue *queue, uint64_t number, uint64_t until_ns) {
+bool xs_queue_wait_launched(XsQueue *queue, uint64_t number, uint64_t until_ns) {
+    XS_LOCKED(&queue->lock);
     number = XS_MIN(number, queue->submitted);
     while (queue->launched < XS_MIN(number, queue->submitted))
         if (!xs_runner_await(queue, until_ns)) return false;
     return true;
 }
 
-bool xs_queue_wait_launched(XsQueue *queue, uint64_t number, uint64_t until_ns) {
-    lock(queue);
-    bool reached = wait_launched(queue, number, until_ns);
-    unlock(queue);
-    return reached;
-}
-
 bool xs_queue_wait_completed(XsQueue *queue, uint64_t number, uint64_t until_ns) {
-    lock(queue);
+    XS_LOCKED(&queue->lock);
     bool in_time = true;
     while (queue->events && in_time && !xs_runner_is_empty(queue))
         in_time = xs_runner_await(queue, until_ns);
@@ -157,51 +144,45 @@ bool xs_queue_wait_completed(XsQueue *queue, uint64_t number, uint64_t until_ns)
             in_time = xs_runner_await(queue, until_ns);
     }
     queue->program_waited |= until_ns == XS_NO_TIMEOUT;
-    unlock(queue);
     return in_time;
 }
 
 void xs_queue_completed(XsQueue *queue, uint64_t number) {
-    lock(queue);
+    XS_LOCKED(&queue->lock);
     queue->program_waited |= queue->events && number && number == queue->submitted;
     xs_runner_complete(queue, XS_MIN(number, queue->launched));
-    unlock(queue);
 }
 
 XsOutcome xs_queue_outcome(XsQueue *queue, uint64_t number) {
-    lock(queue);
+    XS_LOCKED(&queue->lock);
     XsOutcome outcome = xs_tickets_find(&queue->tickets, number, queue->driver.ok).outcome;
     /* A ticket that was never given out stays one that the driver has not given out. */
     if (number > queue->launched && outcome.status != queue->driver.ok)
         outcome = (XsOutcome){queue->driver.ok, outcome.ticket + number - queue->launched};
-    unlock(queue);
     return outcome;
 }
 
 int64_t xs_queue_take_refusal(XsQueue *queue, uint64_t number) {
-    lock(queue);
+    XS_LOCKED(&queue->lock);
     bool due = queue->refused <= number;
-    int64_t status = due ? xs_late_take(&queue->refusal, &queue->driver) : queue->driver.ok;
-    unlock(queue);
-    return status;
+    return due ? xs_late_take(&queue->refusal, &queue->driver) : queue->driver.ok;
 }
 
 int64_t xs_queue_take_failure(XsQueue *queue) {
-    lock(queue);
-    int64_t status = xs_late_take(&queue->failure, &queue->driver);
-    unlock(queue);
-    return status;
+    XS_LOCKED(&queue->lock);
+    return xs_late_take(&queue->failure, &queue->driver);
 }
 
 /* ---- Life ---- */
 
 XsQueue *xs_queue_create(const XsEngineConfig *config, const XsDriver *driver, XsNative native) {
-    int saved = errno;
+    XS_KEEP_ERRNO;
     XsQueue *queue = calloc(1, sizeof *queue);
     if (queue && xs_tickets_init(&queue->tickets) && (queue->engine = xs_engine_create(config))) {
         queue->driver = *driver;
         queue->setup.native = native;
         queue->references = 1;
+        queue->forks = xs_forks();
         queue->refusal.status = queue->failure.status = driver->ok;
         pthread_condattr_t monotonic;
         pthread_condattr_init(&monotonic);
@@ -215,7 +196,6 @@ XsQueue *xs_queue_create(const XsEngineConfig *config, const XsDriver *driver, X
         free(queue);
         queue = NULL;
     }
-    errno = saved;
     return queue;
 }
 
@@ -253,14 +233,12 @@ static void stop_scheduling(XsQueue *queue, uint64_t until_ns) {
 
 void xs_queue_close(XsQueue *queue) {
     xs_queue_wait_completed(queue, XS_ALL, XS_NO_TIMEOUT);
-    lock(queue);
+    XS_LOCKED(&queue->lock);
     stop_scheduling(queue, XS_NO_TIMEOUT);
-    unlock(queue);
 }
 
 void xs_queue_abandon(XsQueue *queue, uint64_t until_ns) {
     if (queue->events) return; /* the driver has its commands, and an exit handler may want them */
-    lock(queue);
+    XS_LOCKED(&queue->lock);
     stop_scheduling(queue, until_ns);
-    unlock(queue);
 }

@@ -1,6 +1,6 @@
-/* Some drivers forbid releasing an object while a command waits for a gate. The program cannot know
- * of ours, so each queue of the object's context keeps the release until its earlier gates are
- * open. */
+/* Some drivers forbid releasing an object while a command waits for a gate, and a launch in passes
+ * needs its buffers for the next. The program cannot know of either, so each queue of the object's
+ * context keeps the release until its earlier gates are open. */
 #include "runner.h"
 
 typedef struct {
@@ -30,16 +30,15 @@ void xs_release_deferred(XsQueue *queue) {
 }
 
 static void hold(XsQueue *queue, void *release) {
-    lock(queue);
-    bool waits = !queue->setup.manners.releases_early && xs_oldest_gated(queue) <= queue->serial;
-    Deferred *item = waits ? malloc(sizeof *item) : NULL;
+    XS_LOCKED(&queue->lock);
+    uint64_t serial = queue->setup.manners.releases_early ? queue->passes_serial : queue->serial;
+    Deferred *item = xs_oldest_gated(queue) <= serial ? malloc(sizeof *item) : NULL;
     if (item) {
-        *item = (Deferred){NULL, queue->serial, release};
+        *item = (Deferred){NULL, serial, release};
         __atomic_add_fetch(&item->release->holders, 1, __ATOMIC_RELAXED);
         *(queue->deferred ? queue->last_deferred : &queue->deferred) = item;
         queue->last_deferred = &item->next;
     }
-    unlock(queue);
 }
 
 bool xs_gates_defer(XsGatePort *port, uint64_t context, void (*call)(void *), void *object) {

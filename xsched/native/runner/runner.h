@@ -1,14 +1,9 @@
 /* What the runner's files share. Functions here need the queue's lock. Those that call the driver
  * drop it meanwhile. */
-#ifndef XSCHED_RUNNER_H
-#define XSCHED_RUNNER_H
+#pragma once
 #include "calls.h"
 #include "gates.h"
-#include "host.h"
-#include "late.h"
-#include "tickets.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 typedef struct {
@@ -47,7 +42,7 @@ struct XsQueue {
     XsEngine *engine;
     XsDriver driver;
     XsQueueSetup setup;
-    unsigned references;
+    unsigned references, forks;
 
     pthread_mutex_t lock;          /* never held across a call to the driver */
     pthread_cond_t progress, work; /* for the program's threads, and for the worker */
@@ -80,7 +75,7 @@ struct XsQueue {
     XsMap by_event;
     void *fence;      /* later commands wait for this */
     void *last_event; /* the program's, of the last command; not retained */
-    uint64_t serial, awaited_serial, extra_gated;
+    uint64_t serial, awaited_serial, passes_serial, extra_gated;
     uint64_t allowance_ns; /* what may be launched without asking the engine */
     uint64_t window_ns, whole_launches, doze_ns, head_seen;
     int dependency_news; /* atomic: how many dependent batches to look at */
@@ -176,5 +171,3 @@ extern _Thread_local int xs_callback_depth;
 
 /* adoption.c. Ends a queue that the program has released, once it has no work. */
 void xs_close_if_released(XsQueue *queue);
-
-#endif

@@ -1,4 +1,4 @@
-#include "tickets.h"
+#include "calls.h"
 
 #include <stdlib.h>
 #include <string.h>

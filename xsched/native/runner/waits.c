@@ -1,8 +1,7 @@
 /* A program's threads sleep here: in their own waits, for their turn, or under back-pressure. */
 #include "runner.h"
 
-/* So long with the device and no end of a command, the work may be waiting for the caller itself.
- */
+/* After so long on the device with no progress, the work may be waiting for the caller. */
 #define PATIENCE_NS (10000 * XS_MS)
 #define LOOK_NS (200 * XS_MS)
 
@@ -39,28 +38,24 @@ static bool may_sleep(XsQueue *queue) {
 }
 
 uint64_t xs_gates_await_queue(XsQueue *queue) {
-    lock(queue);
+    XS_LOCKED(&queue->lock);
     uint64_t serial = queue->serial;
     while (may_sleep(queue) && xs_oldest_gated(queue) <= serial) sleep_until_opened(queue, serial);
-    uint64_t through = queue->enqueuing ? 0 : queue->launched;
-    unlock(queue);
-    return through;
+    return queue->enqueuing ? 0 : queue->launched;
 }
 
 static void await_event(XsQueue *queue, void *event) {
-    lock(queue);
+    XS_LOCKED(&queue->lock);
     for (XsBatch *batch; may_sleep(queue) && (batch = xs_map_get(&queue->by_event, event)) &&
                          (!batch->opened || batch == queue->in_passes);)
         sleep_until_opened(queue, batch->serial);
-    unlock(queue);
 }
 
 static void note_ended(XsQueue *queue, void *event) {
-    lock(queue);
+    XS_LOCKED(&queue->lock);
     bool is_last = event == queue->last_event && !queue->enqueuing && !queue->setup.out_of_order;
     queue->program_waited |= is_last;
     if (!queue->closing) xs_runner_complete(queue, is_last ? queue->launched : 0);
-    unlock(queue);
 }
 
 int64_t xs_wait_for_event(XsQueue *queue, void *event) {
@@ -75,8 +70,7 @@ static void visit_owners(XsGatePort *port, uint32_t count, void *const *events,
                          void (*visit)(XsQueue *, void *)) {
     for (uint32_t i = 0; events && i < count; i++) {
         uint64_t owner = !events[i] ? 0 : port->calls.owner ? port->calls.owner(events[i]) : XS_ANY;
-        if (owner && !xs_forked())
-            xs_port_visit(port->port, (XsNative){XS_ANY, owner}, visit, events[i]);
+        if (owner) xs_port_visit(port->port, (XsNative){XS_ANY, owner}, visit, events[i]);
     }
 }
 
@@ -89,9 +83,8 @@ void xs_gates_events_ended(XsGatePort *port, uint32_t count, void *const *events
 }
 
 static void drain(XsQueue *queue, void *unused __attribute__((unused))) {
-    lock(queue);
+    XS_LOCKED(&queue->lock);
     xs_block_until_opened(queue, queue->serial);
-    unlock(queue);
 }
 
 void xs_gates_drain(XsGatePort *port, uint64_t context) {

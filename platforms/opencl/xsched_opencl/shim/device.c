@@ -1,34 +1,22 @@
 /* Tells the runner what a new queue is: its device's key, and its driver's manners. */
 #include "shim.h"
 
-#include <strings.h>
+#include <dlfcn.h>
 
 /* By number, since older headers lack these extensions. */
 enum { DEVICE_UUID = 0x106A, DEVICE_PCI_BUS_INFO = 0x410F, DEVICE_TOPOLOGY_AMD = 0x4037 };
 enum { MAX_DEVICES = 256, GROUPS_PER_GPU_UNIT = 4 };
 
-#define POCL "Portable Computing Language"
-#define POCL_ON_THREADS                                                                            \
-    {true, true, true, true, true, 192}, .overtakes_gates = true, .overlaps_queues = true,         \
-                                         .sizes_by_range = true, .finds_locals_by_name = true,     \
-                                         .loads_kernel_files = true
+static const Driver DRIVERS[] = {DRIVER_ROWS, {"", ""}}; /* from drivers.toml */
 
-/* The first that matches applies. docs/opencl.md gives the evidence for each. */
-static const Driver DRIVERS[] = {
-    {POCL, "cpu-minimal"},
-    {POCL, "cpu", POCL_ON_THREADS},
-    {POCL, "pthread", POCL_ON_THREADS},
-    {"rusticl",
-     "",
-     {true, true, true, .waits_sleep = true, .most_gated = 128},
-     .sizes_by_range = true,
-     .finish_misses_flushed = true},
-    {"Intel(R) OpenCL Graphics", "", {.takes_gates = true, .takes_marks = true, .most_gated = 32}},
-    {"Intel(R) OpenCL HD", "", {.takes_gates = true, .takes_marks = true, .most_gated = 32}},
-    {"AMD Accelerated", "", {true, true, .transfers_return = true, .most_gated = 128}},
-    {"NVIDIA", "", {.takes_marks = true}},
-    {"", ""},
-};
+bool choose(const char *name, const char *yes, const char *no, bool usual) {
+    const char *given = getenv(name) ?: "";
+    if (!strcasecmp(given, yes) || !strcasecmp(given, no)) return !strcasecmp(given, yes);
+    if (*given)
+        xs_fall_back(XS_FALLBACK_BAD_SETTING, "ignoring %s=%s: choose %s or %s", name, given, no,
+                     yes);
+    return usual;
+}
 
 static bool begins(const char *text, const char *start) {
     return strncmp(text, start, strlen(start)) == 0;
@@ -70,16 +58,17 @@ static void forget(void *data) {
     free(queue);
 }
 
-static bool choose_gates(bool usual) {
-    const char *hold = getenv("XSCHED_OPENCL_HOLD");
-    if (!hold || !*hold) return usual;
-    if (strcasecmp(hold, "gate") == 0 || strcasecmp(hold, "block") == 0) return (*hold | 32) == 'g';
-    xs_fall_back(XS_FALLBACK_BAD_SETTING, "ignoring XSCHED_OPENCL_HOLD=%s: choose gate or block",
-                 hold);
-    return usual;
+/* A queue from PyOpenCL's own loader may be handed to a library that uses the system's, which takes
+ * in its layers only once it has been asked for platforms. */
+static void wake_system_loader(void) {
+    void *loader = dlopen("libOpenCL.so.1", RTLD_LAZY | RTLD_LOCAL);
+    __typeof__(clGetPlatformIDs) *list = loader ? dlsym(loader, "clGetPlatformIDs") : NULL;
+    if (list) list(0, NULL, &(cl_uint){0});
 }
 
 bool describe_queue(cl_command_queue handle, XsQueueSetup *setup) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, wake_system_loader);
     cl_command_queue_properties properties;
     Queue found = {handle, .driver = DRIVERS}, *queue;
     if (!ASK(GetCommandQueueInfo, handle, CL_QUEUE_PROPERTIES, properties) ||
@@ -104,15 +93,13 @@ bool describe_queue(cl_command_queue handle, XsQueueSetup *setup) {
         found.driver++;
 
     bool is_cpu = type & CL_DEVICE_TYPE_CPU;
-    found.takes_gates = choose_gates(found.driver->manners.takes_gates);
+    found.takes_gates =
+        choose("XSCHED_OPENCL_HOLD", "gate", "block", found.driver->manners.takes_gates);
     found.profiling = properties & CL_QUEUE_PROFILING_ENABLE;
     found.groups_at_once = XS_MAX(units, 1) * (is_cpu ? 1 : GROUPS_PER_GPU_UNIT);
     *queue = found;
-    *setup = (XsQueueSetup){{(uintptr_t)found.context, (uintptr_t)handle},
-                            {"cpu"},
-                            found.driver->manners,
-                            .data = queue,
-                            .forget = forget};
+    *setup = (XsQueueSetup){.device = {"cpu"}, found.driver->manners, .data = queue, forget};
+    setup->native = (XsNative){(uintptr_t)found.context, (uintptr_t)handle};
     if (!is_cpu) write_key(root, platform, vendor, name, setup->device.text, sizeof setup->device);
     setup->manners.takes_gates = found.takes_gates;
     setup->out_of_order =
@@ -122,18 +109,6 @@ bool describe_queue(cl_command_queue handle, XsQueueSetup *setup) {
     setup->max_level = setup->parks ? 3 : found.takes_gates ? 2 : 1;
     return true;
 }
-
-#ifdef cl_khr_create_command_queue
-cl_command_queue XCreateCommandQueueWithPropertiesKHR(cl_context context, cl_device_id device,
-                                                      const cl_queue_properties_khr *properties,
-                                                      cl_int *status) {
-    cl_command_queue made =
-        CL(CreateCommandQueueWithPropertiesKHR)(context, device, properties, status);
-    XsQueueSetup setup;
-    if (made && describe_queue(made, &setup)) xs_gates_add_queue(&xs_gates, &setup);
-    return made;
-}
-#endif
 
 cl_int XFinish(cl_command_queue handle) {
     XsQueue *runner = xs_gates_find(&xs_gates, (uintptr_t)handle);

@@ -20,7 +20,7 @@ long count_user_events(long change) {
     return __atomic_add_fetch(&unset, change, __ATOMIC_RELAXED);
 }
 
-static Span *hold(cl_event event) {
+Span *hold_span(cl_event event) {
     Span *span = xs_map_get(&spans, event);
     if (span) __atomic_add_fetch(&span->references, 1, __ATOMIC_RELAXED);
     return span;
@@ -48,11 +48,6 @@ void end_span(Span *span, cl_event last_pass) {
     if (span) __atomic_store_n(&span->last, last_pass, __ATOMIC_RELEASE);
     if (!span && last_pass) CL(ReleaseEvent)(last_pass);
     drop(span);
-}
-
-cl_int XRetainEvent(cl_event event) {
-    hold(event);
-    return CL(RetainEvent)(event);
 }
 
 cl_int XReleaseEvent(cl_event event) {
@@ -93,23 +88,10 @@ cl_int XSetEventCallback(cl_event event, cl_int when,
                          void(CL_CALLBACK *notify)(cl_event, cl_int, void *), void *argument) {
     Callback *callback = notify ? malloc(sizeof *callback) : NULL;
     if (!callback) return CL(SetEventCallback)(event, when, notify, argument);
-    Span *span = hold(event);
+    Span *span = hold_span(event);
     *callback = (Callback){notify, argument, span};
     cl_event watched = span && when != CL_COMPLETE ? span->first : event;
     cl_int status = CL(SetEventCallback)(watched, when, call_back, callback);
     if (status != CL_SUCCESS) drop(span), free(callback);
     return status;
-}
-
-/* OpenCL 1.1's barriers take no event, so the runner hears of them through one of today's. */
-cl_int XEnqueueBarrier(cl_command_queue queue) {
-    cl_int status = CL(EnqueueBarrier)(queue);
-    if (status == CL_SUCCESS) xs_next(clEnqueueBarrierWithWaitList)(queue, 0, NULL, NULL);
-    return status;
-}
-
-cl_int XEnqueueWaitForEvents(cl_command_queue queue, cl_uint count, const cl_event *list) {
-    /* Ours first, or the mark that ends the batch before it would wait for these events too. */
-    if (count) xs_next(clEnqueueBarrierWithWaitList)(queue, count, list, NULL);
-    return CL(EnqueueWaitForEvents)(queue, count, list);
 }

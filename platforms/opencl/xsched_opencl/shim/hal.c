@@ -15,34 +15,16 @@ EXPORT XsQueue *xsched_opencl_open(cl_command_queue handle, char *key, int *max_
     return xs_gates_add_queue(&xs_gates, &setup);
 }
 
-EXPORT bool xsched_opencl_close(XsQueue *runner) { return xs_gates_release(runner); }
+EXPORT void *xsched_opencl_function(const char *name) { return xs_wrapper_named(name); }
 
-EXPORT void xsched_opencl_steer(XsQueue *runner, int level, bool suspended) {
-    xs_engine_set_level(xs_queue_engine(runner), level);
-    xs_engine_suspend(xs_queue_engine(runner), suspended);
-    xs_queue_review(runner);
+/* Makes up for not having seen the kernel made. Its release must go through us. */
+EXPORT cl_int xsched_opencl_keep(cl_kernel kernel) {
+    bool is_new = !find_kernel(kernel) && follow_kernel(kernel);
+    return (is_new ? CL(RetainKernel) : xs_next(clRetainKernel))(kernel);
 }
 
-EXPORT cl_int xsched_opencl_finish(XsQueue *runner) {
-    uint64_t through = xs_gates_await_queue(runner);
-    cl_int status = CL(Finish)(((Queue *)xs_queue_data(runner))->handle);
-    xs_queue_completed(runner, status == CL_SUCCESS ? through : 0);
-    return status;
-}
-
-EXPORT cl_int xsched_opencl_keep_kernel(cl_kernel kernel) {
-    return find_kernel(kernel) || !follow_kernel(kernel) ? XRetainKernel(kernel)
-                                                         : CL(RetainKernel)(kernel);
-}
-
-EXPORT cl_int xsched_opencl_drop_kernel(cl_kernel kernel) { return XReleaseKernel(kernel); }
-
-EXPORT cl_int xsched_opencl_set(cl_kernel kernel, cl_uint index, size_t size, const void *value) {
-    return XSetKernelArg(kernel, index, size, value);
-}
-
-EXPORT cl_int xsched_opencl_launch(XsQueue *runner, cl_kernel kernel, cl_uint dimensions,
-                                   const size_t *global, const size_t *local) {
-    cl_command_queue handle = ((Queue *)xs_queue_data(runner))->handle;
-    return launch_kernel(runner, handle, kernel, dimensions, NULL, global, local, 0, NULL, NULL);
+EXPORT cl_int xsched_opencl_launch(XsQueue *runner, cl_command_queue queue, cl_kernel kernel,
+                                   cl_uint dimensions, const size_t *global, const size_t *local) {
+    return launch_kernel(&(XsLaunch){runner}, queue, kernel,
+                         (Range){dimensions, NULL, global, local});
 }

@@ -43,8 +43,8 @@ static void note_magnitude(Kernel *kernel, Argument *argument, size_t size, cons
     argument->magnitude = magnitude;
 }
 
-static cl_int keep(cl_int status, cl_kernel handle, int kind, cl_uint index, size_t size,
-                   const void *value) {
+cl_int keep_argument(cl_int status, cl_kernel handle, int kind, cl_uint index, size_t size,
+                     const void *value) {
     Kernel *kernel = status == CL_SUCCESS ? find_kernel(handle) : NULL;
     if (!kernel) return status;
     cl_uint slot = kind == SETTING ? kernel->argument_count : index;
@@ -66,12 +66,6 @@ static cl_int keep(cl_int status, cl_kernel handle, int kind, cl_uint index, siz
     return status;
 }
 
-cl_kernel XCreateKernel(cl_program program, const char *name, cl_int *status) {
-    cl_kernel handle = CL(CreateKernel)(program, name, status);
-    follow_kernel(handle);
-    return handle;
-}
-
 cl_int XCreateKernelsInProgram(cl_program program, cl_uint room, cl_kernel *handles,
                                cl_uint *count_out) {
     cl_uint own_count = 0, *count = count_out ?: &own_count;
@@ -81,22 +75,19 @@ cl_int XCreateKernelsInProgram(cl_program program, cl_uint room, cl_kernel *hand
     return status;
 }
 
-cl_kernel XCloneKernel(cl_kernel source, cl_int *status) {
-    cl_kernel handle = CL(CloneKernel)(source, status);
+void follow_clone(cl_kernel source, cl_kernel handle) {
     Kernel *original = find_kernel(source), *clone = original ? follow_kernel(handle) : NULL;
     if (clone) clone->why_whole = original->why_whole;
     for (cl_uint i = 0; clone && i < clone->slots; i++) {
         Argument *from = &original->arguments[i];
         const void *value = from->kind == NO_VALUE ? NULL : from->value;
-        if (from->kind) keep(CL_SUCCESS, handle, from->kind, from->index, from->size, value);
+        if (from->kind)
+            keep_argument(CL_SUCCESS, handle, from->kind, from->index, from->size, value);
     }
-    return handle;
 }
 
-cl_int XRetainKernel(cl_kernel handle) {
-    Kernel *kernel = find_kernel(handle);
+void hold_kernel(Kernel *kernel) {
     if (kernel) __atomic_add_fetch(&kernel->references, 1, __ATOMIC_RELAXED);
-    return CL(RetainKernel)(handle);
 }
 
 cl_int XReleaseKernel(cl_kernel handle) {
@@ -106,29 +97,6 @@ cl_int XReleaseKernel(cl_kernel handle) {
         free_kernel(kernel);
     }
     return xs_next(clReleaseKernel)(handle);
-}
-
-cl_int XSetKernelArg(cl_kernel handle, cl_uint index, size_t size, const void *value) {
-    cl_int status = CL(SetKernelArg)(handle, index, size, value);
-    return keep(status, handle, value ? VALUE : NO_VALUE, index, size, value);
-}
-
-cl_int XSetKernelArgSVMPointer(cl_kernel handle, cl_uint index, const void *pointer) {
-    cl_int status = CL(SetKernelArgSVMPointer)(handle, index, pointer);
-    return keep(status, handle, SVM_POINTER, index, sizeof pointer, &pointer);
-}
-
-#ifdef cl_intel_unified_shared_memory
-cl_int XSetKernelArgMemPointerINTEL(cl_kernel handle, cl_uint index, const void *pointer) {
-    cl_int status = CL(SetKernelArgMemPointerINTEL)(handle, index, pointer);
-    return keep(status, handle, USM_POINTER, index, sizeof pointer, &pointer);
-}
-#endif
-
-cl_int XSetKernelExecInfo(cl_kernel handle, cl_kernel_exec_info what, size_t size,
-                          const void *value) {
-    return keep(CL(SetKernelExecInfo)(handle, what, size, value), handle, SETTING, what, size,
-                value);
 }
 
 static cl_int copy_argument(const Argument *from, cl_kernel twin) {

@@ -1,11 +1,7 @@
 /* The interface through which a loader takes us in as a layer. */
 #include "shim.h"
 
-#include <dlfcn.h>
-
 enum { LAYER_API_VERSION = 0x4240, LAYER_NAME = 0x4241 };
-
-static pthread_once_t woken = PTHREAD_ONCE_INIT;
 
 EXPORT cl_int clGetLayerInfo(cl_uint what, size_t room, void *value, size_t *size_out) {
     static const cl_uint version = 100;
@@ -16,27 +12,6 @@ EXPORT cl_int clGetLayerInfo(cl_uint what, size_t room, void *value, size_t *siz
     if (value) memcpy(value, what == LAYER_NAME ? (const void *)name : &version, size);
     if (size_out) *size_out = size;
     return CL_SUCCESS;
-}
-
-/* A queue from PyOpenCL's own loader may be handed to a library that uses the system's, which takes
- * in its layers only once it has been asked for platforms. */
-static void wake_system_loader(void) {
-    void *loader = dlopen("libOpenCL.so.1", RTLD_LAZY | RTLD_LOCAL);
-    __typeof__(clGetPlatformIDs) *list = loader ? dlsym(loader, "clGetPlatformIDs") : NULL;
-    if (list) list(0, NULL, &(cl_uint){0});
-}
-
-cl_command_queue XCreateCommandQueue(cl_context context, cl_device_id device,
-                                     cl_command_queue_properties properties, cl_int *status) {
-    pthread_once(&woken, wake_system_loader);
-    return xs_next(clCreateCommandQueue)(context, device, properties, status);
-}
-
-cl_command_queue XCreateCommandQueueWithProperties(cl_context context, cl_device_id device,
-                                                   const cl_queue_properties *properties,
-                                                   cl_int *status) {
-    pthread_once(&woken, wake_system_loader);
-    return xs_next(clCreateCommandQueueWithProperties)(context, device, properties, status);
 }
 
 /* A process may hold two loaders, such as the system's and PyOpenCL's. Objects carry their own

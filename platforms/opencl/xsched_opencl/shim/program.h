@@ -1,12 +1,11 @@
 /* Level 2 launches a hidden twin of a long kernel: the same source, built with one more kernel that
  * calls the program's own unless its work-group has been told to leave. */
-#ifndef XSCHED_OPENCL_PROGRAM_H
-#define XSCHED_OPENCL_PROGRAM_H
+#pragma once
 #include "shim.h"
 
 /* The work-groups past this many run in the first pass, whatever they are told. */
-#define MAX_OWED 1048576
-/* A twin's last arguments. A ticket is the launch's number above the pass's. */
+enum { MAX_OWED = 1 << 20 };
+/* A twin's last arguments: see guard.cl. */
 enum { STOP_ARGUMENT, OWED_ARGUMENT, TICKET_ARGUMENT, THIRDS_ARGUMENT };
 
 typedef struct {
@@ -22,9 +21,8 @@ typedef struct {
 typedef struct {
     unsigned references; /* the program's own, and one for each kernel */
     cl_program handle;
-    bool is_followed, from_binary;
+    bool from_binary;
     Digest binary, surroundings;
-    char *options; /* NULL if we did not see the build */
     uint64_t build;
 
     pthread_mutex_t lock; /* guards the rest */
@@ -71,6 +69,12 @@ const char *find_word(const char *text, const char *word);
 
 /* programs.c. NULL when memory runs out. */
 Program *hold_program(cl_program handle);
+Program *hold_if_followed(cl_program handle);
+Program *follow_program(cl_program handle);
+void follow_binary(cl_program handle, cl_uint count, const unsigned char **binaries,
+                   const size_t *lengths);
+void note_build(cl_program handle, const char *options);
+void note_binaries(cl_program handle, unsigned char **binaries);
 void drop_program(Program *program);
 /* Returns why there is none, or NULL. */
 const char *find_recipe(Program *program, cl_device_id device, Recipe *recipe);
@@ -78,9 +82,12 @@ const char *find_recipe(Program *program, cl_device_id device, Recipe *recipe);
 /* kernels.c */
 Kernel *find_kernel(cl_kernel handle);
 Kernel *follow_kernel(cl_kernel handle);
+void follow_clone(cl_kernel source, cl_kernel handle);
+void hold_kernel(Kernel *kernel);
+/* If `status` is success. Returns it. */
+cl_int keep_argument(cl_int status, cl_kernel handle, int kind, cl_uint index, size_t size,
+                     const void *value);
 bool copy_arguments(const Kernel *kernel, cl_kernel twin);
 
-/* twin.c. A new twin, with the kernel's present arguments; or NULL, and why. */
-cl_kernel make_twin(Kernel *kernel, const Queue *queue, bool has_local_size, const char **why);
-
-#endif
+/* twin.c. Makes a new twin, with the kernel's present arguments. Returns why it can't, or NULL. */
+const char *make_twin(Kernel *kernel, const Queue *queue, bool has_local, cl_kernel *twin);

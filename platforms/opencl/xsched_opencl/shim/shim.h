@@ -1,13 +1,22 @@
-/* What the hand-written parts of the shim share. A function named XFoo takes over clFoo. */
-#ifndef XSCHED_OPENCL_SHIM_H
-#define XSCHED_OPENCL_SHIM_H
+/* What port.toml and the hand-written parts share. A function named XFoo takes over clFoo. */
+#pragma once
+#include "driver.h"
 #include "host.h"
-#include "port.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
 #define EXPORT __attribute__((visibility("default")))
+/* The next layer's function, or the driver's. */
+#define CL(name) xs_real(cl##name)
+#define ASK(get, object, what, answer) (!CL(get)(object, what, sizeof answer, &answer, NULL))
+/* The handle that a function answers with, or NULL. */
+#define ANSWER(get, object, what)                                                                  \
+    ({                                                                                             \
+        void *answer;                                                                              \
+        get(object, what, sizeof answer, &answer, NULL) ? NULL : answer;                           \
+    })
+#define add_barrier(...) xs_next(clEnqueueBarrierWithWaitList)(__VA_ARGS__, NULL)
 
 typedef struct {
     const char *platform, *device; /* how their names begin */
@@ -41,22 +50,54 @@ typedef struct {
     } lanes[XS_MAX_PASSES_AT_ONCE];
 } Queue;
 
+/* device.c. False for a queue that is not to be scheduled. */
+bool describe_queue(cl_command_queue handle, XsQueueSetup *setup);
+/* Reads a variable that is one of two words. */
+bool choose(const char *name, const char *yes, const char *no, bool usual);
+
 /* workers.c. Whether all of a CPU driver's threads are known, so that they can be parked. */
 bool find_workers(cl_context context, cl_device_id device, cl_uint count);
 
-/* events.c. The program's event for a launch in passes is a marker, made to look like the launch.
- */
+/* events.c. Changes the count of those that the program has yet to set, and returns it. */
+long count_user_events(long change);
+/* A launch in passes, for which the program has a marker's event. */
 typedef struct Span Span;
+Span *hold_span(cl_event event);
 Span *begin_span(cl_event marker, cl_event first_pass);
 /* Takes over the event. Either may be NULL. */
 void end_span(Span *span, cl_event last_pass);
 
 /* extensions.c. The program has a way to set kernel arguments that we cannot see. */
 extern bool has_unseen_arguments;
+extern XsMap queue_of_buffer; /* noted when it is made, since PoCL 3.1 answers wrongly if asked */
 
 /* launch.c */
-cl_int launch_kernel(XsQueue *runner, cl_command_queue queue, cl_kernel kernel, cl_uint dimensions,
-                     const size_t *offset, const size_t *global, const size_t *local,
-                     cl_uint wait_count, const cl_event *wait_list, cl_event *event);
+typedef struct {
+    cl_uint dimensions;
+    const size_t *offset, *global, *local;
+} Range;
+/* `launch` has the runner's queue and the events. */
+cl_int launch_kernel(XsLaunch *launch, cl_command_queue queue, cl_kernel kernel, Range range);
 
-#endif
+static inline XsEventState state_of(cl_event event) {
+    cl_int status;
+    if (!ASK(GetEventInfo, event, CL_EVENT_COMMAND_EXECUTION_STATUS, status) || status < 0)
+        return XS_EVENT_FAILED;
+    if (status == CL_COMPLETE) return XS_EVENT_ENDED;
+    return status == CL_QUEUED ? XS_EVENT_QUEUED : XS_EVENT_BEGUN;
+}
+
+static inline uint64_t owner_of(cl_event event) {
+    cl_command_queue queue;
+    return ASK(GetEventInfo, event, CL_EVENT_COMMAND_QUEUE, queue) ? (uintptr_t)queue : XS_ANY;
+}
+
+static inline cl_event mark(cl_command_queue queue) {
+    cl_event event;
+    return CL(EnqueueMarker)(queue, &event) == CL_SUCCESS ? event : NULL;
+}
+
+static inline void CL_CALLBACK relay(cl_event event, cl_int status, void *notify) {
+    (void)event, (void)status;
+    ((void (*)(void))notify)();
+}

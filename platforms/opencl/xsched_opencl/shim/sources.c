@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -48,56 +49,39 @@ char *read_file(const char *path, size_t limit, size_t *size) {
     return content;
 }
 
-static bool extend(char *path, const char *part) {
-    struct stat status;
-    size_t length = strlen(path);
-    if (length + strlen(part) + 64 > PATH_MAX) return false;
-    strcpy(path + length, part);
-    mkdir(path, 0700);
-    return stat(path, &status) == 0 && status.st_uid == geteuid();
-}
-
 static const char *variable(const char *name) {
     const char *value = getenv(name);
     return value && *value ? value : NULL;
 }
 
-/* Agrees with xsched's _paths.py. */
-static bool find_shelf(Digest binary, char path[PATH_MAX]) {
+/* Makes the entry's folders, the last of which must be our user's. Agrees with _paths.py. */
+static bool find_entry(Digest binary, char path[PATH_MAX]) {
     const char *own = variable("XSCHED_CACHE_DIR"), *base = variable("XDG_CACHE_HOME");
-    const char *home = variable("HOME");
-    char shelf[8];
-    snprintf(shelf, sizeof shelf, "/%02x", (unsigned)(binary.high >> 56));
-    *path = 0;
-    bool found =
-        own    ? extend(path, own)
-        : base ? extend(path, base) && extend(path, "/xsched")
-               : home && extend(path, home) && extend(path, "/.cache") && extend(path, "/xsched");
-    return found && extend(path, "/opencl-sources") && extend(path, shelf);
+    const char *top = own ?: base ?: variable("HOME"), *below = own ? "" : base ? "/xsched" : "/.cache/xsched";
+    struct stat status = {.st_uid = geteuid() + 1};
+    if (!top || snprintf(path, PATH_MAX, "%s%s/opencl-sources/%02x/%016" PRIx64 "%016" PRIx64, top,
+                         below, (unsigned)(binary.high >> 56), binary.high, binary.low) >= PATH_MAX)
+        return false;
+    for (char *end = path + strlen(top); end; *end = '/', end = strchr(end + 1, '/'))
+        *end = 0, mkdir(path, 0700), stat(path, &status);
+    return status.st_uid == geteuid();
 }
 
-static void name_entry(Digest binary, char *path) {
-    sprintf(path + strlen(path), "/%016" PRIx64 "%016" PRIx64, binary.high, binary.low);
-}
-
-/* Removes the least recently used entries until one more of this size fits. */
+/* Removes the entry's least recently used neighbours until there is room for it. */
 static void make_room(const char *path, size_t incoming) {
-    DIR *shelf = opendir(path);
+    char folder[PATH_MAX];
+    DIR *shelf = opendir(dirname(strcpy(folder, path)));
     for (bool full = shelf; full; rewinddir(shelf)) {
-        char oldest[NAME_MAX + 1] = "";
         size_t count = 1, bytes = incoming;
-        time_t oldest_time = 0;
-        struct stat status;
+        struct stat status, oldest = {.st_mtime = LONG_MAX};
         for (struct dirent *entry; (entry = readdir(shelf));) {
             if (fstatat(dirfd(shelf), entry->d_name, &status, 0) || !S_ISREG(status.st_mode))
                 continue;
-            count++;
-            bytes += status.st_size;
-            if (*oldest && status.st_mtime >= oldest_time) continue;
-            oldest_time = status.st_mtime;
-            strcpy(oldest, entry->d_name);
+            count++, bytes += status.st_size;
+            if (status.st_mtime < oldest.st_mtime) oldest = status, strcpy(folder, entry->d_name);
         }
-        full = (count > SHELF_ENTRIES || bytes > SHELF_BYTES) && !unlinkat(dirfd(shelf), oldest, 0);
+        full = count > 1 && (count > SHELF_ENTRIES || bytes > SHELF_BYTES) &&
+               !unlinkat(dirfd(shelf), folder, 0);
     }
     if (shelf) closedir(shelf);
 }
@@ -110,9 +94,8 @@ void remember_recipe(Digest binary, const Recipe *recipe) {
     if (size < 0) return;
     Digest seal;
     if (size + sizeof seal <= ENTRY_BYTES && digest_of(entry, size, &seal) &&
-        find_shelf(binary, path)) {
+        find_entry(binary, path)) {
         make_room(path, size + sizeof seal);
-        name_entry(binary, path);
         snprintf(draft, sizeof draft, "%s.XXXXXX", path);
         int fd = mkostemp(draft, O_CLOEXEC);
         bool written = fd >= 0 && write(fd, entry, size) == size &&
@@ -132,8 +115,7 @@ static size_t unseal(const char *entry, size_t size) {
 bool recall_recipe(Digest binary, Recipe *recipe) {
     char path[PATH_MAX], *fields[4];
     size_t size = 0, count = 0;
-    if (!find_shelf(binary, path)) return false;
-    name_entry(binary, path);
+    if (!find_entry(binary, path)) return false;
     char *entry = read_file(path, ENTRY_BYTES, &size);
     size = unseal(entry, size);
     for (size_t at = 0; count < 4 && at < size; at += strlen(entry + at) + 1)

@@ -4,7 +4,6 @@
 #include "program.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <limits.h>
 
 enum { MAX_LOADER_BYTES = 16 << 20 };
@@ -22,7 +21,7 @@ static bool is_unscheduled(const char *loader) {
 
 /* The first thing that a loader asks of a driver. */
 EXPORT void *clGetExtensionFunctionAddress(const char *name) {
-    int saved = errno;
+    XS_KEEP_ERRNO;
     Dl_info caller;
     char loader[PATH_MAX];
     if (strcmp(name, "clIcdGetPlatformIDsKHR") == 0 &&
@@ -32,6 +31,5 @@ EXPORT void *clGetExtensionFunctionAddress(const char *name) {
             XS_FALLBACK_UNSEEN_QUEUE,
             "not scheduling opencl, whose loader takes no layers: set XSCHED_OPENCL_LIB=%s",
             loader);
-    errno = saved;
     return NULL;
 }

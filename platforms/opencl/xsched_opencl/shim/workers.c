@@ -36,7 +36,7 @@ static void CL_CALLBACK answer(void *call) {
 bool find_workers(cl_context context, cl_device_id device, cl_uint count) {
     static bool has_failed;
     if (xs_enlisted_workers() >= count) return true;
-    if (!xs_can_park() || XS_LOAD(has_failed) || xs_forked()) return false;
+    if (!xs_can_park() || XS_LOAD(has_failed)) return false;
     RollCall call = {gettid(), count, xs_now_ns() + ROLL_CALL_NS};
     cl_command_queue roll =
         CL(CreateCommandQueue)(context, device, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, NULL);

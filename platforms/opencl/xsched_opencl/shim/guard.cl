@@ -1,0 +1,49 @@
+/* Comes before the source of a program's twin, which is not changed. twin.c ends that with one
+ * XSCHED_TWIN for each kernel. Every name is ours, since the program's macros apply here too. */
+
+/* Shows whether the language has variables that two builds would not share, and whether the driver
+ * reports them. */
+#if __OPENCL_C_VERSION__ == 200 || defined(__opencl_c_program_scope_global_variables)
+__global int xsched_variable;
+__kernel void xsched_probe(__global int *xsched_p) { *xsched_p = xsched_variable++; }
+#endif
+
+/* Whether this work-group is to run now. One of the first pass that finds the launch stopped notes
+ * that it is owed, and a later pass runs those. A ticket is the launch's number above the pass's,
+ * and `stop` holds that of the last pass to be stopped. Tests lower `thirds` to force passes. */
+__attribute__((always_inline)) int xsched_claim(volatile __global const unsigned long *xsched_stop,
+                                                __global int *xsched_owed,
+                                                unsigned long xsched_ticket, int xsched_thirds) {
+    unsigned long xsched_row = get_num_groups(0), xsched_plane = xsched_row * get_num_groups(1);
+    unsigned long xsched_me =
+        get_group_id(0) + xsched_row * get_group_id(1) + xsched_plane * get_group_id(2);
+    int xsched_first = !(int)xsched_ticket;
+    if (xsched_me >= XSCHED_MAX_OWED) return xsched_first;
+    if (!xsched_first && !xsched_owed[xsched_me]) return 0;
+    if (*xsched_stop - xsched_ticket >> 31 &&
+        3 * xsched_me < xsched_thirds * xsched_plane * get_num_groups(2))
+        return xsched_first || atomic_xchg(xsched_owed + xsched_me, 0);
+    if (xsched_first) xsched_owed[xsched_me] = 1;
+    return 0;
+}
+
+__attribute__((always_inline)) int xsched_leads(void) {
+    return !(get_local_id(0) | get_local_id(1) | get_local_id(2));
+}
+
+__attribute__((always_inline)) void xsched_meet(void) { barrier(CLK_LOCAL_MEM_FENCE); }
+
+/* The rest of a twin, after the kernel's own parameters. Without the second barrier, PoCL 7 gets
+ * some kernels with barriers of their own wrong. */
+#define XSCHED_TWIN(xsched_call)                                                                   \
+    __global const unsigned long *xsched_stop, __global int *xsched_owed,                          \
+    unsigned long xsched_ticket, int xsched_thirds) {                                              \
+        __local int xsched_runs;                                                                   \
+        if (xsched_leads())                                                                        \
+            xsched_runs = xsched_claim(xsched_stop, xsched_owed, xsched_ticket, xsched_thirds);    \
+        xsched_meet();                                                                             \
+        if (xsched_runs) {                                                                         \
+            xsched_meet();                                                                         \
+            xsched_call;                                                                           \
+        }                                                                                          \
+    }
