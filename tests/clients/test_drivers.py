@@ -59,11 +59,14 @@ def test_generated_kernels(scheduled, driver, first_seed):
         pytest.skip("no launch runs in passes in this mode")
     if driver == "rusticl" and not scheduled.slices_always:
         pytest.skip("llvmpipe cuts loops short, so a small range can't be made long enough")
-    drawn = map(cases.generated, range(first_seed, first_seed + 10))
+    seeds = range(first_seed, first_seed + 10)
+    drawn = [*map(cases.generated, seeds), *map(cases.with_barriers, seeds)]
+    if driver == "system":  # what the tricks see of built-in macros differs between drivers
+        drawn += map(cases.tricky, seeds)
     variables = variables_of(driver) | POCL_CACHE
     todo = [*(cases.chosen() if first_seed == 0 else []), *drawn]
-    if driver == "rusticl":  # it runs one queue at a time, so kernels with atomics run whole
-        todo = [case for case in todo if case.name != "atomics"]
+    if driver == "rusticl":  # it runs one queue at a time, so what may wait runs whole
+        todo = [case for case in todo if case.name not in ("atomics", "includes and macros")]
     if driver == "pocl7":
         todo = [case for case in todo if runs_bare(case, variables)]
     assert len(todo) >= 5

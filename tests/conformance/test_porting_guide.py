@@ -30,6 +30,7 @@ def test_the_guides_commands_port_the_toy_driver(tmp_path, server):
     assert "batch: 150 right sums" in result.stdout
     # Fourteen checks and the template's own test. The template's unfilled rig is skipped.
     assert "15 passed" in result.stdout
+    assert "7 passed" in result.stdout  # the gating port, which has Level 1 alone
 
 
 def test_level_1_takes_under_30_lines():

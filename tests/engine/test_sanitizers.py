@@ -21,6 +21,7 @@ ADDRESS = ["-O0", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=
 THREAD = ["-O0", "-g1", "-fsanitize=thread", "-Wno-tsan"]
 # Older sanitizers cannot cope with the wide address randomization of newer kernels.
 FIXED_ADDRESSES = ["setarch", "--addr-no-randomize"]
+HABITS = ROOT / "benchmarks/yardstick/habits.c"
 HERE = Path(__file__).parent
 
 
@@ -58,6 +59,11 @@ def checked_library(tmp_path_factory):
     return build_library(INCLUDE_FOLDER, "libxsched.so", ADDRESS, tmp_path_factory.mktemp("asan"))
 
 
+@pytest.fixture(scope="module")
+def racing_library(tmp_path_factory):
+    return build_library(INCLUDE_FOLDER, "libxsched.so", THREAD, tmp_path_factory.mktemp("tsan"))
+
+
 @pytest.fixture
 def checked_environment(server, checked_library):
     def for_platform(name):
@@ -77,7 +83,7 @@ def our_libraries_in(process):
 @pytest.mark.parametrize("sanitizer", ["address", "thread"])
 def test_engines_under_many_threads(server, spawn, tmp_path, request, sanitizer):
     if sanitizer == "thread":
-        flags, library = THREAD, build_library(INCLUDE_FOLDER, "libxsched.so", THREAD, tmp_path)
+        flags, library = THREAD, request.getfixturevalue("racing_library")
     else:
         flags, library = ADDRESS, request.getfixturevalue("checked_library")
     command = build_program(HERE / "stress.c", flags, tmp_path, library)
@@ -154,12 +160,36 @@ def test_shims_under_faults(server, start, platform, checked_environment):
     assert all("running unscheduled" in line for line in tenant.errors.splitlines())
 
 
-def test_the_opencl_layer_under_ordinary_habits(checked_environment, tmp_path):
-    program = tmp_path / "habits"
-    run("cc", "-pthread", "-o", program, ROOT / "benchmarks/yardstick/habits.c", "-lOpenCL")
-    environment = checked_environment("opencl") | {"XSCHED_OPENCL_SLICE": "always"}
+def run_habits(server, start, program, environment, skipped=()):
+    """In forced passes, beside an urgent program."""
+    rival = start("opencl", "--priority", 1)
+    rival.tell("paced")
     for case in run(program, "--list").stdout.split():
-        run(*FIXED_ADDRESSES, program, case, env=environment)
+        if case not in skipped:
+            run(
+                *FIXED_ADDRESSES, program, case, env=environment | {"XSCHED_OPENCL_SLICE": "always"}
+            )
+    queues = [queue for queue in server.request("names")["queues"] if queue["pid"] != rival.pid]
+    assert sum(queue["launches_sliced"] for queue in queues) > 500
+
+
+def test_the_opencl_layer_under_the_address_sanitizer(
+    server, start, checked_environment, compile_c
+):
+    run_habits(server, start, compile_c(HABITS), checked_environment("opencl"))
+
+
+def test_the_opencl_layer_under_the_thread_sanitizer(server, start, racing_library, compile_c):
+    building = os.environ | {"XSCHED_CFLAGS": " ".join(THREAD)}
+    lines = xsched("env", "--platform", "opencl", env=building).stdout.splitlines()
+    environment = os.environ | dict(line.split("=", 1) for line in lines)
+    environment["LD_PRELOAD"] = str(racing_library)
+    # PoCL and LLVM are not built for it, so only what our own code does is judged.
+    environment["TSAN_OPTIONS"] = (
+        "halt_on_error=1 ignore_noninstrumented_modules=1 detect_deadlocks=0"
+    )
+    assert b"__tsan_init" in Path(environment["OPENCL_LAYERS"]).read_bytes()
+    run_habits(server, start, compile_c(HABITS, "-fsanitize=thread"), environment, ["deep-backlog"])
 
 
 def test_the_npus_shim_and_driver(server, checked_environment, tmp_path):

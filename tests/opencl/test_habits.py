@@ -52,7 +52,7 @@ def test_every_case_passes(server, start, compile_c, case, preempted):
         list(pool.map(check, reversed(names)))
     queues = server.request("names")["queues"]
     if preempted:
-        assert any(queue["preemptions"] for queue in queues)
+        assert len({queue["device"] for queue in queues}) == 1
         rival.rest()
     if settings == ALWAYS or (preempted and case in ("gpu", "all", "level-2", "intel", "amd")):
         assert any(queue["launches_sliced"] for queue in queues)

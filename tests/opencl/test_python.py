@@ -61,3 +61,32 @@ def test_one_request_of_a_service_can_be_urgent(server, start, spawn):
 def test_an_xqueue_holds_opencl_commands_with_their_arguments(server, wrapped):
     command = [sys.executable, "-c", SETUP + UNDER_AN_XQUEUE]
     assert (xsched("run", "--", *command) if wrapped else run(*command)).stdout == "True\n"
+
+
+BESIDE_A_PARKED_KERNEL = """
+from xsched_opencl.hal import Kernel, OpenCLQueue
+source = "kernel void spin(volatile global int *x) { x[get_global_id(0) + 1] = 1; while (!*x); }"
+flags, cores = np.zeros(1024, np.int32), context.devices[0].max_compute_units
+shared = cl.Buffer(context, cl.mem_flags.USE_HOST_PTR, hostbuf=flags)
+spinning = cl.Kernel(cl.Program(context, source).build(), "spin")(queue, (cores,), (1,), shared)
+while not flags[1]:
+    pass
+hw = OpenCLQueue(cl.CommandQueue(context))
+with xsched.XQueue(hw, priority=5, level=LEVEL) as urgent:
+    done = urgent.submit(Kernel(hw, scale, [256], [16], [buffer, np.int32(2)]))
+    print("submitted", flush=True)
+    input()
+    flags[0] = 1
+    urgent.wait(done)
+spinning.wait()
+print("done")
+"""
+
+
+@pytest.mark.parametrize("level", [1, 3])
+def test_an_urgent_xqueue_does_not_park_the_workers_that_it_needs(server, spawn, level):
+    script = SETUP + BESIDE_A_PARKED_KERNEL.replace("LEVEL", str(level))
+    program = spawn(XSCHED, "run", "--level=3", "--", sys.executable, "-c", script)
+    assert program.stdout.readline() == "submitted\n"
+    assert server.queue_of(program, priority=0, preemptions=1)
+    assert program.communicate("\n", timeout=100)[0] == "done\n"

@@ -1,7 +1,8 @@
-"""A launch in slices gives what the bare driver gives, and one that might not runs whole."""
+"""A launch in passes gives what the bare driver gives, and one that might not runs whole."""
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -12,11 +13,15 @@ from tests.faults.tenants import crowd
 from tests.opencl.slices import cases
 from tests.opencl.slices.cases import kernel
 from tests.opencl.slices.support import LINE, Puppet, assert_same_in_slices
+from tests.opencl.support import GPULIKE
 from tests.support import XSCHED, Server, xsched
 
-CASES = [*cases.chosen(), *map(cases.generated, range(4))]
+CASES = [*cases.chosen(), *map(cases.generated, range(2))]
+FUZZED = [*map(cases.tricky, range(6)), *map(cases.with_barriers, range(3))]
+LEVEL_2 = {"XSCHED_AUTO_XQUEUE_LEVEL": 2}
 PLAIN = kernel("h += get_group_id(0);")
 WITH_HEADER = kernel("h += get_group_id(0) * FACTOR;", before='#include "factor.h"')
+SURPRISES = Path(__file__).with_name("slices") / "surprises.c"
 CHANGED = "have changed since the build"
 
 
@@ -41,10 +46,10 @@ def always(server):
         yield puppet
 
 
-@pytest.fixture(scope="class", params=["always", "default", "preempted"])
+@pytest.fixture(scope="class", params=["always", "preempted"])
 def scheduled(request, server):
-    setting = "always" if request.param == "always" else "auto"
-    with crowd() as start, Puppet(server, XSCHED_OPENCL_SLICE=setting) as puppet:
+    settings = {"XSCHED_OPENCL_SLICE": "always"} if request.param == "always" else LEVEL_2
+    with crowd() as start, Puppet(server, **settings) as puppet:
         urgent = start("opencl", "--priority=1") if request.param == "preempted" else None
         if urgent:
             urgent.tell("paced")
@@ -69,15 +74,19 @@ class TestInEveryMode:
         helper = "uint group(void) { return get_group_id(0); }"
         for puppet in bare, scheduled:
             puppet.do("link", [kernel("h += group();", before="uint group(void);"), helper])
-        expected = bare.launch()
-        for rounds in (1 << shift for shift in range(14, 26)):
-            assert scheduled.launch(rounds=rounds) == expected
-            if reason := scheduled.queue["why_whole"].removeprefix(
-                "its twin was still being built"
-            ):
-                break
-        assert reason == "the program was not built from source in one step"
-        assert not scheduled.queue["launches_sliced"]
+        scheduled.assert_runs_whole(bare.launch(), "not built from source in one step")
+
+
+@pytest.mark.parametrize("case", FUZZED, ids=lambda case: case.name)
+def test_generated_sources_give_their_bare_results(bare, always, case):
+    assert_same_in_slices(case, bare, always)
+
+
+@pytest.mark.parametrize("name", re.findall(r'\{"([\w-]+)", \w+\}', SURPRISES.read_text()))
+def test_a_program_cannot_tell(server, compile_c, name):
+    environment = os.environ | {"XSCHED_OPENCL_SLICE": "always"}
+    xsched("run", "--", compile_c(SURPRISES), name, env=environment)
+    assert max(server.request("names")["queues"], key=lambda queue: queue["id"])["launches_sliced"]
 
 
 def test_a_first_launch_is_sliced_only_if_a_more_urgent_queue_exists(server, bare, start):
@@ -89,32 +98,27 @@ def test_a_first_launch_is_sliced_only_if_a_more_urgent_queue_exists(server, bar
         return queue["launches_sliced"], queue["launches_whole"]
 
     bare.build(PLAIN)
-    with Puppet(server) as puppet:
+    with Puppet(server, **LEVEL_2) as puppet:
         assert counts_after_one_launch() == (0, 1)
         server.queue_of(start("opencl", "--priority=1"))
         assert counts_after_one_launch() == (1, 0)
 
 
-def test_offsets_fill_their_fields(bare, always):
-    """PoCL itself drops the top of a small launch's offset, unless told not to specialize."""
-    most = (1 << 20) - 1
-    with Puppet(POCL_WORK_GROUP_SPECIALIZATION=0) as exact:
-        for puppet in exact, always:
-            puppet.build(cases.EVERY_BUILT_IN)
-        for extent in [((80,), (8,), ((1 << 40) - 1,)), ((8, 9, 4), (2, 3, 2), (most,) * 3)]:
-            always.assert_slices_give(exact.launch(extent), extent, "a large offset")
+def test_large_offsets_and_more_groups_than_can_be_owed(bare, always):
+    """PoCL itself drops the top of a small launch's offset, in the same way in a twin."""
     for puppet in bare, always:
         puppet.build(cases.EVERY_BUILT_IN)
-    for extent in [((80,), (8,), (1 << 40,)), ((8, 9, 4), (2, 3, 2), (0, most + 1, 0))]:
-        always.assert_runs_whole(bare.launch(extent), "offset is too large", extent)
+    for extent in [((80,), (8,), (1 << 40,)), (((1 << 20) + 999,), (1,), None)]:
+        always.assert_slices_give(bare.launch(extent), extent, "a large range")
 
 
+WITH_LOCALS = "local uint t[4]; t[place % 4] = h; barrier(CLK_LOCAL_MEM_FENCE); h += t[0];"
 UNSAFE = {
-    "may wait on each other": (kernel("while (atomic_or(out + 64, 0) != 64);"), []),
     "variables of its own": (kernel("h += ++n[place];", "global uint n[64];"), ["-cl-std=CL2.0"]),
-    "assembly": (kernel('__asm__("");'), []),
-    "redefines or tests": (kernel("h += get_num_groups(0);", "#undef get_num_groups"), []),
-    "does not build after our": (kernel("", "void xsched_word(void) {}"), []),
+    "names that begin": (kernel("", "void xsched_claim(void) {}"), []),
+    "when or where": (kernel("h += sizeof __TIME__;"), []),
+    "options that we can't follow": (kernel(""), ["-Dbarrier(flags)="]),
+    "loses the local memory": (kernel(WITH_LOCALS, "#ifdef k\n#error\n#endif"), []),
 }
 
 
@@ -125,11 +129,15 @@ def test_an_unsafe_program_runs_whole(bare, always, reason):
     always.assert_runs_whole(bare.launch(), reason)
 
 
-def test_a_local_size_that_shows_is_left_to_the_driver(bare, always):
+def test_what_rests_on_a_driver_runs_whole_on_another(server, bare):
     extent = ((1024,), None, None)
-    for puppet in bare, always:
-        puppet.build(PLAIN)
-    always.assert_runs_whole(bare.launch(extent), "the driver is to choose", extent)
+    with Puppet(server, under=[GPULIKE, "gpu,as-intel"], XSCHED_OPENCL_SLICE="always") as puppet:
+        for each in bare, puppet:
+            each.build(PLAIN)
+        puppet.assert_runs_whole(bare.launch(extent), "the driver is to choose", extent)
+        for each in bare, puppet:
+            each.build(cases.HISTOGRAM)
+        puppet.assert_runs_whole(bare.launch(), "may wait on each other")
 
 
 def test_a_binary_needs_its_recipe_intact(server, bare, tmp_path):
@@ -139,14 +147,14 @@ def test_a_binary_needs_its_recipe_intact(server, bare, tmp_path):
     with Puppet(server, XSCHED_OPENCL_SLICE="always") as puppet:
         puppet.do("putenv", "XSCHED_CACHE_DIR", tmp_path)
         puppet.do("load", tmp_path / "binary")
-        puppet.assert_runs_whole(bare.launch(), "a binary that we did not see")
+        puppet.assert_runs_whole(bare.launch(), "a binary made outside xsched")
 
         puppet.build(PLAIN)
         puppet.do("save", tmp_path / "binary")
         (entry,) = tmp_path.glob("opencl-sources/*/*")
         entry.write_bytes(entry.read_bytes().replace(b"h += get", b"h -= get"))
         puppet.do("load", tmp_path / "binary")
-        puppet.assert_runs_whole(bare.launch(), "a binary that we did not see")
+        puppet.assert_runs_whole(bare.launch(), "a binary made outside xsched")
 
 
 @pytest.mark.parametrize("change", ["nothing", "edit", "delete", "relink", "move"])

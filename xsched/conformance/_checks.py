@@ -69,17 +69,22 @@ class Subject:
     def submit(self, *, long: bool = False) -> None:
         self.count += 1
         rig = self.rig
-        command = rig.long_command(self.count, self.level) if long else rig.command(self.count)
+        self.send(rig.long_command(self.count, self.level) if long else rig.command(self.count))
+
+    def send(self, command: HwCommand) -> None:
         if self._queue:
             self._queue.submit(command)
         else:
             self._hw_queue.launch(command)
 
-    def finish(self) -> None:
+    def wait(self) -> None:
         if self._queue:
             self._queue.wait_all()
         else:
             self._hw_queue.synchronize()
+
+    def finish(self) -> None:
+        self.wait()
         self.expect(self.count, "once the queue was empty")
 
     def expect(self, count: int, when: str) -> None:
@@ -98,12 +103,20 @@ def keeps_order(subject: Subject) -> None:
 def holds_launches(subject: Subject) -> None:
     subject.submit()
     subject.finish()
-    with subject.rival.busy():
+
+    def submit_burst() -> None:
         for _ in range(30):
             subject.submit()
+
+    # From another thread, since a shim may hold work by blocking its caller.
+    submitter = threading.Thread(target=submit_burst, daemon=True)
+    with subject.rival.busy():
+        submitter.start()
         time.sleep(0.2)
         subject.expect(1, f"while a more urgent queue had {subject.rival.device}")
+    submitter.join()
     subject.finish()
+    subject.expect(31, "after the hold")
 
 
 def survives_preemption(subject: Subject) -> None:

@@ -59,8 +59,17 @@ static const char *paced(void) {
 }
 
 /* Leaves the queue ready without a pause, for longer than any test. */
-static const char *hog(void) {
+static void *keep_hogging(void *unused) {
     for (int i = 0; i < 2000; i++) queue_long_step(main_queue);
+    return unused;
+}
+
+/* Most of it from another thread, since a deep backlog blocks its caller. */
+static const char *hog(void) {
+    for (int i = 0; i < 4; i++) queue_long_step(main_queue);
+    pthread_t thread;
+    pthread_create(&thread, NULL, keep_hogging, NULL);
+    pthread_detach(thread);
     return RIGHT;
 }
 

@@ -97,6 +97,14 @@ SHUFFLE = kernel("""
         h += tile[(me + step) % items];
         barrier(CLK_LOCAL_MEM_FENCE);
     }""")
+REDUCTION = kernel(
+    "local uint sums[256]; uint me = get_local_id(0); sums[me] = h;"
+    + "".join(
+        f"barrier(CLK_LOCAL_MEM_FENCE); if (me < {1 << n}) sums[me] += sums[me + {1 << n}];"
+        for n in reversed(range(8))
+    )
+    + "if (me == 0) h = sums[0];"
+)
 HISTOGRAM = kernel("""
     global uint *bins = out + get_global_size(0) * get_global_size(1) * get_global_size(2);
     atomic_add(bins + h % 32, get_group_id(0) + get_num_groups(1));
@@ -115,6 +123,72 @@ INCLUDES = kernel(
 )
 
 
+TRICKS = [
+    "#warning made from kernels/*.cl\n#undef get_group_id\n",
+    "#define TEXT_(a) #a\n#define TEXT(a) TEXT_(a)\n#undef EXTRA\n"
+    "#define EXTRA sizeof TEXT(get_global_id(0))\n",
+    "#ifdef get_num_groups\n#undef EXTRA\n#define EXTRA 77\n#endif\n",
+    "#define get_num_groups(d) 5\n",
+    "#undef get_local_id\n#define get_local_id(d) 1\n",
+    "#undef barrier\n#define barrier(flags) nonsense\n",
+    "#define uint unsigned int\n",
+    "#define if(test) if ((test) != 0)\n",
+    "#define const\n#define long int\n",
+    "#undef EXTRA\n#define EXTRA (__LINE__ + __COUNTER__ + sizeof __func__)\n",
+    "#line 4000\n",
+    "%:undef EXTRA\n%:define EXTRA get_gro\\\nup_id(0)\n",
+    "#if 0\nit's /* not \" closed\n*/\n#endif\n",
+    "// a comment that goes on \\\n#error hidden\n",
+    "#ifndef k\n#undef EXTRA\n#define EXTRA 9\n#endif\n",
+    '_Pragma("OPENCL FP_CONTRACT OFF")\n',
+]
+ENDINGS = [
+    "",
+    "#define k gone",
+    "#define uint float\r\n#define void int",
+    "// last \\",
+    "#undef PLACE",
+]
+
+
+def tricky(seed):
+    """A source that a reader other than the compiler would get wrong."""
+    rng = random.Random(seed)
+    before = "#define EXTRA 1\n" + "".join(rng.sample(TRICKS, rng.randint(2, 6)))
+    source = kernel(branches(rng, GROUP_BUILT_INS) + "h += EXTRA;", before) + rng.choice(ENDINGS)
+    return Case(f"tricks {seed}", source, ranges(rng, (4, 2), 1), ("-w",))
+
+
+def with_barriers(seed):
+    """Barriers in loops and conditions, early returns, and local memory."""
+    rng = random.Random(seed)
+
+    def share():
+        return (
+            "tile[me] = h; barrier(CLK_LOCAL_MEM_FENCE);"
+            f"h = MIX(h, tile[(me + {rng.randint(1, 9)}) % items]); barrier(CLK_LOCAL_MEM_FENCE);"
+        )
+
+    def statement(depth=0):
+        inner = lambda: " ".join(statement(depth + 1) for _ in range(rng.randint(1, 2)))  # noqa: E731
+        choices = [share, share, lambda: f"if (me & {rng.randint(1, 3)}) h += {rng.randrange(99)};"]
+        if depth < 2:
+            choices += [
+                lambda: (
+                    f"for (uint n = 0; n < {rng.randint(1, 3)} + (rounds == ~0u); n++) "
+                    f"{{ {inner()} }}"
+                ),
+                lambda: f"if (get_group_id(0) & {rng.randint(1, 3)}) {{ {inner()} }}",
+            ]
+        return rng.choice(choices)()
+
+    body = "local uint tile[64]; uint items = get_local_size(0), me = get_local_id(0);"
+    body += rng.choice(["", "if (get_group_id(0) % 5 == 1) return;"])
+    body += "\n".join(statement() for _ in range(rng.randint(1, 3)))
+    body += rng.choice(["", "if (me & 1) return;"])
+    return Case(f"barriers {seed}", kernel(body), ranges(rng, (rng.choice([4, 16, 64]),), 1))
+
+
 def chosen():
     rng = random.Random(0)
     lines, planes, boxes = (ranges(rng, local) for local in [(8,), (4, 2), (2, 3, 2)])
@@ -125,6 +199,7 @@ def chosen():
         Case("every built-in", EVERY_BUILT_IN, lines + planes + boxes),
         Case("no local size", without_groups, tuple(unchosen)),
         Case("local memory and barriers", SHUFFLE, planes[:1]),
+        Case("a reduction too large to be inlined", REDUCTION, (((2304,), (256,), None),)),
         Case("one built-in in both arms", BOTH_ARMS, boxes[:1]),
         Case("atomics", HISTOGRAM, planes[:1]),
         Case("includes and macros", INCLUDES, boxes[:1], options),

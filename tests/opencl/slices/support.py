@@ -14,9 +14,9 @@ LINE = ((64,), (4,), None)
 class Puppet:
     """Drives puppet.py. It runs under the server if there is one, and otherwise bare."""
 
-    def __init__(self, server=None, **variables):
+    def __init__(self, server=None, under=(), **variables):
         self.server = server
-        command = [sys.executable, Path(__file__).with_name("puppet.py")]
+        command = [*under, sys.executable, Path(__file__).with_name("puppet.py")]
         environment = os.environ | {name: str(value) for name, value in variables.items()}
         if server:
             command = [XSCHED, "run", "--platform=opencl", "--", *command]

@@ -3,6 +3,9 @@
 #include "program.h"
 
 #define OWN_WORDS "__kernel __global __constant __local void const unsigned long int if"
+#define REDECLARE                                                                                  \
+    "#define %1$s(...) %1$s(__VA_ARGS__) __asm__(\"xsched_twin_%1$s.own\");"                       \
+    " __attribute__((always_inline)) __kernel void %1$s(__VA_ARGS__)\n"
 #define ASK_ARGUMENT(what, answer)                                                                 \
     (!CL(GetKernelArgInfo)(kernel, i, what, sizeof answer, &answer, NULL))
 #define ASK_GROUP(kernel, what, answer)                                                            \
@@ -37,13 +40,13 @@ static bool write_parameter(FILE *out, cl_kernel kernel, cl_uint i, bool declare
     return true;
 }
 
-/* Whether a directive such as #ifdef may have the name in it. */
-static bool may_be_tested(const char *text, const char *name) {
+/* Not if a directive such as #ifdef may have the name in it. */
+static bool may_redeclare(const char *text, const char *name) {
     for (const char *at = text; (at = find_word(at, name)); at += strlen(name)) {
         const char *line = memrchr(text, '\n', at - text) ?: text;
-        if (memmem(line, at - line, "def", 3)) return true;
+        if (memmem(line, at - line, "def", 3)) return false;
     }
-    return false;
+    return !strstr(text, "noinline") && !strstr(text, "optnone");
 }
 
 /* Writes what goes before the source, or after it. A kernel that we can't call gets no twin. */
@@ -58,12 +61,10 @@ static void write_kernel(FILE *out, const Queue *queue, cl_kernel kernel, const 
         !ASK_GROUP(kernel, CL_KERNEL_COMPILE_WORK_GROUP_SIZE, local) ||
         !ASK_GROUP(kernel, CL_KERNEL_LOCAL_MEM_SIZE, local_bytes))
         return;
-    /* PoCL takes for a kernel's own the local variables whose symbols begin with its name. */
-    if (before && local_bytes && queue->driver->finds_locals_by_name && !may_be_tested(text, name))
-        fprintf(out,
-                "#define %1$s(...) %1$s(__VA_ARGS__) __asm__(\"xsched_twin_%1$s.own\");"
-                " __kernel void %1$s(__VA_ARGS__)\n",
-                name);
+    /* PoCL gives each work-group a local variable only if its symbol begins with the launched
+     * kernel's name, and its uses are in that kernel's body. */
+    if (before && local_bytes && queue->driver->finds_locals_by_name && may_redeclare(text, name))
+        fprintf(out, REDECLARE, name);
     if (before) return;
     for (cl_uint i = 0; i < count; i++)
         if (!write_parameter(out, kernel, i, false)) return;

@@ -1,0 +1,107 @@
+"""A held program, on drivers that are less forgiving than PoCL. Most are imitated over it."""
+
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.opencl.support import ALL_MANNERS, GPULIKE
+from tests.support import XSCHED, wait_until
+
+HELD = Path(__file__).with_name("held.c")
+INTEL = f"{ALL_MANNERS},usm,as-intel"
+
+
+class Program:
+    def __init__(self, server, process):
+        self.server, self.process = server, process
+
+    def reach(self, word):
+        assert self.process.stdout.readline() == f"{word}\n"
+        return self
+
+    def go_on(self):
+        print(file=self.process.stdin, flush=True)
+        return self
+
+    def suspend(self, suspended=True):
+        self.server.request("suspend", pid=self.process.pid, suspended=suspended)
+        return self
+
+    def hold(self):
+        self.reach("hold").suspend().go_on()
+        wait_until(lambda: any(queue["preemptions"] for queue in self.server.queues()), "a hold")
+        return self
+
+    def assert_sleeps(self):
+        """Each of its threads is found asleep, look after look. One that spins never is."""
+
+        def is_asleep():
+            threads = Path(f"/proc/{self.process.pid}/task").glob("*/stat")
+            return all(path.read_text().rpartition(")")[2].split()[0] == "S" for path in threads)
+
+        wait_until(lambda: all(time.sleep(0.003) or is_asleep() for _ in range(20)), "it to sleep")
+        return self
+
+    def finish(self):
+        assert self.process.wait(200) == 0
+
+
+@pytest.fixture
+def program(server, spawn, compile_c):
+    def start(case, manners="none", **variables):
+        command = [XSCHED, "run", "--platform=opencl", "--", GPULIKE, manners, compile_c(HELD)]
+        return Program(server, spawn(*command, case, env=os.environ | variables))
+
+    return start
+
+
+@pytest.mark.parametrize("case", ["finish", "read", "wait", "overflow"])
+@pytest.mark.parametrize("driver", ["intel", "basic"])
+def test_a_held_program_sleeps_and_then_gets_its_results(program, case, driver):
+    settings = {"manners": INTEL} if driver == "intel" else {"POCL_DEVICES": "basic"}
+    program(f"{case}_while_held", **settings).hold().assert_sleeps().suspend(False).finish()
+
+
+@pytest.mark.parametrize("slices", ["auto", "always"])
+def test_usm_is_mirrored_and_its_free_waits_for_held_work(program, server, slices):
+    held = program("free_usm_while_held", INTEL, XSCHED_OPENCL_SLICE=slices).hold()
+    assert server.queue_of(held.process)["launches_sliced"] == 1  # suspended, it can be outranked
+    held.assert_sleeps().suspend(False).finish()
+
+
+def test_a_release_waits_only_for_the_gates_of_its_own_context(program):
+    program("release_while_held", INTEL).hold().assert_sleeps().suspend(False).finish()
+
+
+def test_back_pressure_spares_the_thread_that_the_work_waits_for(program, server):
+    waiting = program("behind_own_event").reach("waiting").assert_sleeps()
+    assert {queue["state"] for queue in server.queues()} == {"idle"}
+    waiting.go_on().finish()
+
+
+@pytest.mark.parametrize("manners", ["none", "as-unknown"])
+def test_a_callback_is_never_blocked(program, manners):
+    program("overflow_in_callback", manners).hold().reach("returned").suspend(
+        False
+    ).go_on().finish()
+
+
+def test_a_kernel_that_an_argument_makes_long_does_not_escape(program, server):
+    held = program("grow_long", XSCHED_AUTO_XQUEUE_LEVEL="1").reach("hold").suspend().go_on()
+    held.reach("stopped").assert_sleeps().go_on().finish()
+
+
+def test_an_amd_device_is_known_by_its_pci_address(program, server):
+    held = program("read_while_held", "gpu,as-amd").reach("hold")
+    assert server.queue_of(held.process)["device"] == "pci:0000:c3:04.1"
+
+
+@pytest.mark.parametrize(
+    ("manners", "hold", "level"),
+    [("none", "", 3), ("gpu", "", 2), ("as-unknown", "", 1), ("as-unknown", "gate", 2)],
+)
+def test_the_best_safe_level_is_the_default(program, server, manners, hold, level):
+    held = program("read_while_held", manners, XSCHED_OPENCL_HOLD=hold).reach("hold")
+    assert server.queue_of(held.process)["level"] == level
