@@ -10,9 +10,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from xsched._errors import XschedError
-from xsched._paths import cache_folder, kept_folder
+from xsched._paths import cache_folder, kept_folder, try_lock
 
-UNUSED_DAYS = 30
+_UNUSED_DAYS = 30
+_PATIENCE_S = 60  # after which we build beside whoever has the lock
 _LAST_USE = ".used"  # an entry without it is from a release that cannot say what depends on it
 _ENTRY = re.compile(r".*/([^/]+)-[0-9a-f]{20}(?=/|$)")
 
@@ -27,11 +28,12 @@ def check_loadable(folder: Path) -> None:
 
 def fill(entry: Path, make: Callable[[Path], None]) -> None:
     """Racing callers get one build, and nobody sees a part of it."""
-    import fcntl
     import tempfile
 
     with (entry.parent / "build.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        deadline = time.monotonic() + _PATIENCE_S
+        while not entry.exists() and not try_lock(lock) and time.monotonic() < deadline:
+            time.sleep(0.05)
         if entry.exists():
             return
         with tempfile.TemporaryDirectory(dir=entry.parent) as scratch:
@@ -39,7 +41,11 @@ def fill(entry: Path, make: Callable[[Path], None]) -> None:
             draft = Path(scratch, "draft")
             draft.mkdir()
             make(draft)
-            draft.rename(entry)
+            try:
+                draft.rename(entry)
+            except OSError:
+                if not entry.exists():
+                    raise
 
 
 def note_use(entry: Path) -> None:
@@ -48,7 +54,7 @@ def note_use(entry: Path) -> None:
 
 
 def _evict(folder: Path, bin_folder: Path) -> None:
-    oldest = time.time() - UNUSED_DAYS * 86400
+    oldest = time.time() - _UNUSED_DAYS * 86400
     for mark in list(folder.glob(f"*/{_LAST_USE}")):
         with contextlib.suppress(OSError):
             if mark.stat().st_mtime < oldest and not _is_in_use(mark.parent):

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import fcntl
 import json
 import os
 import socket
@@ -13,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from xsched._errors import UnknownNameError, XschedError
-from xsched._paths import SHARED_SOCKET, open_own, socket_path
+from xsched._paths import SHARED_SOCKET, open_own, socket_path, try_lock
 from xsched._terminal import warn
 
 _MAX_PATH_BYTES = 107  # sockaddr_un
@@ -94,7 +92,7 @@ def is_listening(path: Path) -> bool:
 def ensure_server() -> None:
     path = socket_path()
     if is_listening(path):
-        return None
+        return
     if path == SHARED_SOCKET:
         raise NoServerError(f"the shared server is not running at {path}: start xsched.service")
     # The server's own lock is what makes it the only one. This one spares a crowd from each
@@ -102,17 +100,12 @@ def ensure_server() -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     deadline = time.monotonic() + _START_PATIENCE_S
     with open(f"{path}.start", "a", opener=open_own) as lock:
-        has_lock = False
-        while not is_listening(path):
-            if has_lock:
-                return _start_server()
+        while not try_lock(lock) and not is_listening(path):
             if time.monotonic() > deadline:
                 raise XschedError(f"cannot start the server: another process holds {lock.name}")
-            time.sleep(0.02)
-            with contextlib.suppress(BlockingIOError):
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                has_lock = True
-    return None
+            time.sleep(0.05)
+        if not is_listening(path):
+            _start_server()
 
 
 def _start_server() -> None:

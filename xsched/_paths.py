@@ -1,7 +1,9 @@
 """Where one user's socket, log and cache live."""
 
+import fcntl
 import os
 from pathlib import Path
+from typing import IO, Any
 
 from xsched._errors import XschedError
 
@@ -25,6 +27,15 @@ def open_own(path: str, flags: int) -> int:
     if flags & os.O_TRUNC:
         os.ftruncate(descriptor, 0)
     return descriptor
+
+
+def try_lock(file: IO[Any]) -> bool:
+    """Nobody may wait for a lock without limit, since its holder may have been stopped."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def cache_folder() -> Path:

@@ -1,5 +1,6 @@
 """The cache of built shims: what makes a new entry, and when an old one goes."""
 
+import fcntl
 import os
 import shutil
 import time
@@ -7,7 +8,7 @@ import time
 import pytest
 
 from tests.support import run
-from xsched import XschedError
+from xsched import XschedError, _cache
 from xsched.build import cached, library_paths
 
 
@@ -60,6 +61,14 @@ def test_only_what_nobody_has_used_for_a_month_is_evicted(cache, spawn):
     script.communicate()
     entry("f")
     assert not running.exists()
+
+
+def test_a_builder_that_was_stopped_holds_nobody_for_ever(cache, monkeypatch):
+    monkeypatch.setattr(_cache, "_PATIENCE_S", 0.1)
+    entry("a")
+    with (cache / "build.lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert (entry("b") / "shim.so").exists()
 
 
 def test_a_cache_that_the_loader_would_split_is_refused(tmp_path, monkeypatch):

@@ -56,6 +56,6 @@ def test_no_name_is_left_out(server):
         metrics = re.findall(r"# TYPE (\w+)", xsched("metrics").stdout)
     for page, names in [
         (POLICIES, [*_plugins.policies(), *VARIABLES, *Decision._fields, *QueueView._fields]),
-        (OPERATING, [*VARIABLES.values(), *metrics]),
+        (OPERATING, [*VARIABLES.values(), *metrics, *server.request("status")["fallbacks"]]),
     ]:
         assert [name for name in names if f"`{name}`" not in page] == []

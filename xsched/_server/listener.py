@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
 import socket
 import time
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 from xsched._client import check_length, is_listening
 from xsched._errors import XschedError
-from xsched._paths import open_own
+from xsched._paths import open_own, try_lock
 
 
 class AlreadyRunningError(XschedError):
@@ -51,7 +50,7 @@ class Listener:
         if os.path.lexists(path) and not path.is_socket():
             raise XschedError(f"{path} is not a socket: set XSCHED_SOCKET to another path")
         with contextlib.ExitStack() as stack:
-            _lock(stack.enter_context(open(f"{path}.lock", "a", opener=open_own)).fileno(), path)
+            _lock(stack.enter_context(open(f"{path}.lock", "a", opener=open_own)), path)
             self.socket = stack.enter_context(socket.socket(socket.AF_UNIX))
             path.unlink(missing_ok=True)
             self.socket.bind(address)
@@ -76,12 +75,11 @@ class Listener:
             path.chmod(mode)
 
 
-def _lock(lock: int, path: Path) -> None:
+def _lock(lock: IO[str], path: Path) -> None:
     """The lock's holder may be a server that is just starting or leaving, so wait to see."""
     deadline = time.monotonic() + 10
     while not is_listening(path) and time.monotonic() < deadline:
-        with contextlib.suppress(BlockingIOError):
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if try_lock(lock):
             return
         time.sleep(0.02)
     raise AlreadyRunningError(f"a server is already running at {path}: see `xsched server --stop`")
