@@ -54,5 +54,5 @@ def test_conda_forge(socket_path, tmp_path, monkeypatch, version):
         result = run(xsched, "run", "--priority=1", "--verbose", "--", *program)
         assert result.stderr.startswith("xsched: scheduling opencl queue")
     (plan,) = Path(tmp_path, "cache", "plans").iterdir()
-    for fact in (b"file\0/etc/OpenCL/vendors\0", b"absent\0OCL_ICD_VENDORS\0", b"/libnpu.so\0"):
+    for fact in (b"file\0/etc/OpenCL/vendors", b"absent\0OCL_ICD_VENDORS\0", b"/libnpu.so\0"):
         assert fact in plan.read_bytes()

@@ -47,7 +47,9 @@ class Facts:
 
     def _note_file(self, path: object, listed: bool = False) -> None:
         if self._is_watching and isinstance(path, str | bytes | os.PathLike):
-            self._note("file", os.fsdecode(path), _describe(os.fsdecode(path), listed))
+            name = os.fsdecode(path)
+            if listed or ("file", name) not in self._facts:
+                self._note("file", name, _describe(name, listed))
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in _UNREPEATABLE:
