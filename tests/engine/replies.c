@@ -42,7 +42,7 @@ int main(void) {
         for (size_t at = 0; at < sizeof sent; at++) sent.bytes[at] = 1 + rand_r(&seed) % 255;
         if (rand_r(&seed) % 2) sent.reply.protocol = XS_PROTOCOL;
         taken += read_as_reply(&sent, rand_r(&seed) % sizeof sent);
-        assert(strlen(xs_quote(sent.bytes, sizeof sent).text) == sizeof(XsQuoted) - 1);
+        assert(strlen(xs_quote(sent.reply.note, SIZE_MAX).text) == sizeof(XsQuoted) - 1);
     }
     return taken == 0 || taken == ROUNDS;
 }

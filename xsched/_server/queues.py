@@ -53,9 +53,9 @@ class Queue:
     index: int
     slot: Any
     own_hints: dict[str, int]
-    born_ns: int
+    born_ns: int = 0
     """When its program made it, which a new connection does not change."""
-    suspension: Suspension
+    suspension: Suspension = Suspension.NONE
     hints: Hints = field(default_factory=Hints)
     """The process's, under its own, under the priority of the thread that feeds it."""
     thread_priority: int | None = None
