@@ -17,23 +17,29 @@ from xsched_npu_sim._errors import NpuError
 from xsched_npu_sim._hardware import Tile
 
 MAGIC = b"XSCHEDNPU"
-VERSION = 1
+VERSION = 2
+"""Version 2 only adds to version 1, and each field that it adds has a default."""
 MAX_XCLBIN_BYTES = 32 << 20
 MAX_REGISTERS = 1 << 16
+MAX_KERNEL_ARGUMENTS = 64
 FOREVER = 0xFFFFFFFF
 
 DtypeName = Literal[
     "bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64",
-    "bfloat16", "float16", "float32", "float64",
+    "bfloat16", "float16", "float32", "float64", "v8bfp16ebs8", "v16bfp16ebs16",
 ]  # fmt: skip
 DTYPE_NAMES = get_args(DtypeName)
+BLOCK_BYTES = {"v8bfp16ebs8": 9, "v16bfp16ebs16": 17}
+"""Block floating point: an element is a whole block, which only a C++ kernel can look into."""
 
 
 class _Dtypes(dict[str, np.dtype[Any]]):
     def __missing__(self, name: str) -> np.dtype[Any]:
         if name == "bfloat16":
             import ml_dtypes  # noqa: F401 (it teaches NumPy the name, and takes a second to load)
-        return self.setdefault(name, np.dtype(name))
+        return self.setdefault(
+            name, np.dtype(f"V{BLOCK_BYTES[name]}" if name in BLOCK_BYTES else name)
+        )
 
 
 DTYPES = _Dtypes()
@@ -82,6 +88,10 @@ class Fifo(Struct):
     where: str
     via_dma: bool = False
     repeat: Positive = 1
+    initial: list[bytes] = []
+    """Objects that the producer's end holds, already released, when the design is loaded."""
+    padding: list[tuple[Natural, Natural]] = []
+    """The zeros that are sent before and after each of the producer's dimensions."""
 
 
 class Link(Struct):
@@ -104,6 +114,7 @@ class Lock(Struct):
     tile: Tile
     initial: int
     where: str
+    id: Natural | None = None
 
 
 class TraceRoute(Struct):
@@ -112,6 +123,50 @@ class TraceRoute(Struct):
     shim: Tile
     channel: int
     packet_id: int | None
+    where: str
+
+
+# Hand-written DMA.
+
+
+class DmaPort(Struct, frozen=True):
+    tile: Tile
+    channel: Natural
+
+
+class Flow(Struct):
+    source: DmaPort
+    target: DmaPort
+    where: str
+    packet_id: Natural | None = None
+    keep_header: bool = False
+
+
+class Descriptor(Struct):
+    buffer: Natural
+    offset: Natural
+    length: Positive
+    """In elements, like the offset and the dimensions."""
+    dims: Dims
+    where: str
+    acquire: UseLock | None = None
+    release: UseLock | None = None
+    packet: tuple[Natural, Natural] | None = None
+    """The type and id of a header to send first."""
+    next: Natural | None = None
+
+
+class DmaProgram(Struct):
+    port: DmaPort
+    direction: Literal[0, 1]
+    descriptors: list[Descriptor]
+    passes: Positive
+    where: str
+
+
+class Cascade(Struct):
+    source: Tile
+    target: Tile
     where: str
 
 
@@ -186,6 +241,14 @@ class Call(Struct, tag=True, array_like=True):
     where: str
 
 
+class Invoke(Struct, tag=True, array_like=True):
+    """Calls a compiled kernel, where Call runs a NumPy one."""
+
+    kernel: Natural
+    arguments: Annotated[list[Register], Meta(max_length=MAX_KERNEL_ARGUMENTS)]
+    where: str
+
+
 class Loop(Struct, tag=True, array_like=True):
     out: Register
     start: Register
@@ -201,7 +264,7 @@ class If(Struct, tag=True, array_like=True):
 
 
 Scalar = Binary | Cast | Select | Load | Store
-Operation = Scalar | Acquire | Release | UseLock | Event | Call | Loop | If
+Operation = Scalar | Acquire | Release | UseLock | Event | Call | Invoke | Loop | If
 
 
 def walk(block: list[Operation]) -> Iterator[Operation]:
@@ -221,9 +284,19 @@ class Core(Struct):
     buffers: dict[Register, Natural]
     stack_bytes: Natural
     where: str
+    executable: Natural | None = None
 
 
-# An external kernel: the NumPy calls that its function made.
+class Kernel(Struct, frozen=True):
+    """A function in one of the design's object files."""
+
+    name: str
+    object_file: str
+    parameters: tuple[DtypeName | None, ...]
+    """None is a pointer."""
+
+
+# A NumPy kernel: the calls that its function made.
 
 
 class Result(Struct, tag=True, tag_field="tag", array_like=True):
@@ -273,6 +346,12 @@ class Design(Struct):
     trace_routes: list[TraceRoute] = []
     cores: list[Core] = []
     routines: list[Routine] = []
+    kernels: list[Kernel] = []
+    executables: list[bytes] = []
+    """Programs for the host's processor: the kernels of some cores, linked with cxx/core."""
+    flows: list[Flow] = []
+    dma_programs: list[DmaProgram] = []
+    cascades: list[Cascade] = []
 
 
 def to_xclbin(design: Design) -> bytes:
@@ -282,8 +361,10 @@ def to_xclbin(design: Design) -> bytes:
 def from_xclbin(content: bytes) -> Design:
     if not content.startswith(MAGIC) or len(content) == len(MAGIC):
         raise NpuError("this is not a simulator's xclbin: make one with `xsched npu build`")
-    if (version := content[len(MAGIC)]) != VERSION:
-        raise NpuError(f"the xclbin has format version {version}, not {VERSION}: build it again")
+    if not 1 <= (version := content[len(MAGIC)]) <= VERSION:
+        raise NpuError(
+            f"the xclbin has format version {version}, not 1 to {VERSION}: build it again"
+        )
     if len(content) > MAX_XCLBIN_BYTES:
         raise NpuError(f"the xclbin is larger than {MAX_XCLBIN_BYTES >> 20} MiB")
     try:

@@ -1,3 +1,11 @@
+import logging
+
+
+def warn(message: str) -> None:
+    """To standard error, unless the program has set up logging."""
+    logging.getLogger("xsched_npu_sim").warning("npu: warning: %s", message)
+
+
 class NpuError(Exception):
     """A failure that the user can mend. The message names the cause."""
 

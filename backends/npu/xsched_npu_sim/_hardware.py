@@ -76,8 +76,12 @@ def split_address(address: int) -> tuple[Tile, int]:
 SHIM_DESCRIPTORS = 0x1D000
 DESCRIPTOR_BYTES = 0x20
 TASK_QUEUES = {0x1D204: (S2MM, 0), 0x1D20C: (S2MM, 1), 0x1D214: (MM2S, 0), 0x1D21C: (MM2S, 1)}
-CORE_LOCKS = 0x1F000
-LOCK_BYTES = 0x10
+_FIRST_LOCK = {SHIM: 0x14000, MEM_TILE: 0xC0000, COMPUTE: 0x1F000}
+_LOCK_BYTES = 0x10
+
+
+def lock_address(tile: Tile, number: int) -> int:
+    return tile.address(_FIRST_LOCK[tile.kind] + number * _LOCK_BYTES)
 
 
 def task_queue(direction: int, channel: int) -> int:

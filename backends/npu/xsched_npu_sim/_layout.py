@@ -6,19 +6,20 @@ The compiler runs this to refuse a design early, and the device runs it again to
 from __future__ import annotations
 
 import itertools
-import math
 from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from xsched_npu_sim._design import ArrayType, Design, Dims, Fifo, Link, TraceRoute, walk
+from xsched_npu_sim._design import Descriptor, Design, DmaPort, Fifo, Link, Lock, TraceRoute, walk
 from xsched_npu_sim._errors import DesignError, NpuError
 from xsched_npu_sim._hardware import (
     COMPUTE,
+    DIRECTION_NAMES,
     GENERATIONS,
     MAX_LOCK_VALUE,
+    MEM_TILE,
     MM2S,
     PROGRAM_BYTES,
     ROWS,
@@ -26,9 +27,9 @@ from xsched_npu_sim._hardware import (
     SHIM,
     Tile,
 )
+from xsched_npu_sim._patterns import ZERO, Places, padded_order, stream_order
 
 BYTES_PER_OPERATION = 4
-MAX_DIMENSION_SIZE = 1023
 
 
 @dataclass(eq=False)
@@ -39,6 +40,8 @@ class Ring:
     depth: int
     words: int
     first_lock: int
+    places: list[tuple[Tile, int]]
+    """Each buffer's memory and address. A full mem tile spills into the one beside it."""
 
 
 @dataclass
@@ -50,7 +53,7 @@ class Attachment:
     """None on a shim tile, which has no memory."""
     channel: int | None = None
     """None where neighbouring cores share the ring."""
-    words: slice | NDArray[np.intp] | None = None
+    words: Places | None = None
     """The words of each buffer that the channel moves, in stream order."""
     linked: bool = False
     lock_pair: int = 0
@@ -72,6 +75,7 @@ class Layout:
         self._place_buffers_and_locks()
         for route in design.trace_routes:
             self._place_route(route)
+        self._place_hand_written_dma()
         for fifo in design.fifos:
             self._declare(fifo)
         for link in design.links:
@@ -130,10 +134,72 @@ class Layout:
             self._check_tile(lock.tile, lock.where)
             if not 0 <= lock.initial <= MAX_LOCK_VALUE:
                 raise DesignError(lock.where, f"a lock counts from 0 to {MAX_LOCK_VALUE}")
-            limit = lock.tile.kind.locks
-            self.lock_ids.append(
-                self._take(lock.tile, "locks", limit, 1, repr(lock.name), lock.where)
-            )
+            self._take(lock.tile, "locks", lock.tile.kind.locks, 1, repr(lock.name), lock.where)
+            self.lock_ids.append(self._lock_id(lock))
+
+    def _lock_id(self, lock: Lock) -> int:
+        locks = self.design.locks
+        earlier = {
+            n for n, other in zip(self.lock_ids, locks, strict=False) if other.tile == lock.tile
+        }
+        if lock.id is None:
+            taken = earlier | {other.id for other in locks if other.tile == lock.tile}
+            return next(number for number in itertools.count() if number not in taken)
+        if lock.id in earlier or lock.id >= lock.tile.kind.locks:
+            raise DesignError(lock.where, f"{lock.tile} has no free lock {lock.id}")
+        return lock.id
+
+    def _place_hand_written_dma(self) -> None:
+        for flow in self.design.flows:
+            for port, direction in ((flow.source, MM2S), (flow.target, S2MM)):
+                self._claim(port, direction, flow.where)
+            for other in self.design.flows:
+                merge = other.target == flow.target and other.source != flow.source
+                meet = other.target == flow.target or other.source == flow.source
+                if flow.packet_id is None and (merge or (meet and other.packet_id is not None)):
+                    raise DesignError(flow.where, f"this flow clashes with that of {other.where}")
+        for program in self.design.dma_programs:
+            tile, where = program.port.tile, program.where
+            self._claim(program.port, program.direction, where)
+            name = f"{DIRECTION_NAMES[program.direction]} {program.port.channel}"
+            self._take(tile, f"programs for {name}", 1, 1, where, where)
+            count = len(program.descriptors)
+            self._take(tile, "buffer descriptors", tile.kind.descriptors, count, name, where)
+            for descriptor in program.descriptors:
+                self.descriptor_words(tile, descriptor)
+        for cascade in self.design.cascades:
+            source, target = cascade.source, cascade.target
+            step = (target.col - source.col, target.row - source.row)
+            if not source.kind is target.kind is COMPUTE or step not in ((1, 0), (0, -1)):
+                raise DesignError(cascade.where, "a cascade goes to the next core east or south")
+            self._take(source, "cascade outputs", 1, 1, cascade.where, cascade.where)
+            self._take(target, "cascade inputs", 1, 1, cascade.where, cascade.where)
+
+    def _claim(self, port: DmaPort, direction: int, where: str) -> None:
+        self._check_tile(port.tile, where)
+        if port.channel >= port.tile.kind.channels:
+            raise DesignError(where, f"{port.tile} has no DMA channel {port.channel}")
+        if self._channels[port.tile, direction].setdefault(port.channel, "a flow") != "a flow":
+            raise DesignError(where, f"channel {port.channel} of {port.tile} carries a trace")
+
+    def descriptor_words(self, tile: Tile, descriptor: Descriptor) -> NDArray[np.intp]:
+        """The words of its buffer that a hand-written descriptor moves, in stream order."""
+        buffer, where = self.design.buffers[descriptor.buffer], descriptor.where
+        start, size = (n * buffer.type.itemsize for n in (descriptor.offset, descriptor.length))
+        if buffer.tile != tile and buffer.tile not in self._mem_tiles_beside(tile):
+            raise DesignError(where, f"the DMA of {tile} cannot reach {buffer.name!r}")
+        if start % 4 or size % 4:
+            raise DesignError(where, f"DMA moves whole 32-bit words, not {size} bytes at {start}")
+        dims = descriptor.dims or [(descriptor.length, 1)]
+        if max(start, size) <= tile.kind.memory_bytes:
+            words = stream_order(dims, buffer.type, tile, size // 4, "this descriptor", where)
+            if start + 4 * words.max() < buffer.type.nbytes:
+                return start // 4 + words
+        raise DesignError(where, f"this descriptor leaves the {buffer.type} of {buffer.name!r}")
+
+    def _mem_tiles_beside(self, tile: Tile) -> list[Tile]:
+        columns = [col for col in (tile.col - 1, tile.col + 1) if 0 <= col < self.design.columns]
+        return [Tile(col, tile.row) for col in columns if tile.kind is MEM_TILE]
 
     def _place_route(self, route: TraceRoute) -> None:
         self._check_tile(route.tile, route.where)
@@ -166,15 +232,37 @@ class Layout:
                     fifo.where, f"{fifo.name!r} needs a depth from 1 to {MAX_LOCK_VALUE}"
                 )
             self.attachments[fifo.name, number] = Attachment(end.tile)
+        if fifo.initial and (
+            fifo.ends[0].tile.kind is SHIM
+            or [len(content) for content in fifo.initial] != [fifo.type.nbytes] * fifo.ends[0].depth
+        ):
+            raise DesignError(
+                fifo.where,
+                f"initial values need a producer with memory, and a {fifo.type} for each object",
+            )
         if all(end.tile.kind is SHIM for end in fifo.ends):
             raise DesignError(fifo.where, f"{fifo.name!r} joins only shim tiles: forward it")
 
     def _ring(self, tile: Tile, depth: int, fifo: Fifo, lock_pairs: int = 1) -> Ring:
         words = -(-fifo.type.nbytes // 4)
         user = repr(fifo.name)
-        self._take_memory(tile, depth * words * 4, user, fifo.where)
+        places = self._place_objects(tile, depth, 4 * words, fifo)
         first_lock = self._take(tile, "locks", tile.kind.locks, 2 * lock_pairs, user, fifo.where)
-        return Ring(tile, depth, words, first_lock)
+        return Ring(tile, depth, words, first_lock, places)
+
+    def _place_objects(
+        self, tile: Tile, count: int, size: int, fifo: Fifo
+    ) -> list[tuple[Tile, int]]:
+        homes = [tile, *self._mem_tiles_beside(tile)]
+        room = [(home.kind.memory_bytes - self.memory_used(home)) // size for home in homes]
+        if sum(room) < count:
+            room[0] = count  # so that the error is about the FIFO's own tile
+        places: list[tuple[Tile, int]] = []
+        for home, most in zip(homes, room, strict=True):
+            if share := min(most, count - len(places)):
+                start = self._take_memory(home, share * size, repr(fifo.name), fifo.where)
+                places += [(home, start + number * size) for number in range(share)]
+        return places
 
     def _place_link(self, link: Link) -> None:
         for name in (*link.inputs, *link.outputs):
@@ -190,9 +278,12 @@ class Layout:
 
         # The ring holds the objects of the side that is one FIFO, or else the larger objects.
         wholes, parts = (inputs, outputs) if len(inputs) == 1 else (outputs, inputs)
-        if len(parts) == 1 and parts[0][0].type.nbytes > wholes[0][0].type.nbytes:
+        grows = parts[0][0].type.nbytes > wholes[0][0].type.nbytes and not parts[0][0].padding
+        if len(parts) == 1 and grows:
             wholes, parts = parts, wholes
         whole, whole_end = wholes[0]
+        if any(fifo.initial for fifo, _ in outputs):
+            raise DesignError(link.where, "initial values on a link's output are not simulated")
         ring = self._ring(tile, whole.ends[whole_end].depth, whole, len(parts))
         self._attach(whole, whole_end, ring, 0, whole.type.nbytes)
         slices = _slices(link, whole, [fifo for fifo, _ in parts])
@@ -224,8 +315,16 @@ class Layout:
         attachment = self.attachments[fifo.name, number]
         attachment.ring = ring
         attachment.words = slice(start // 4, (start + size) // 4)
-        if dims := fifo.ends[number].dims:
-            attachment.words = start // 4 + _stream_order(fifo, ring.tile, dims, size // 4)
+        dims = fifo.ends[number].dims
+        padded = number == 0 and fifo.padding
+        if padded or dims:
+            if padded:
+                order = padded_order(fifo)
+            else:
+                order = stream_order(
+                    dims, fifo.type, ring.tile, size // 4, repr(fifo.name), fifo.where
+                )
+            attachment.words = np.where(order == ZERO, ZERO, start // 4 + order)
             if attachment.words.max() >= ring.words:
                 raise DesignError(fifo.where, f"the dimensions of {fifo.name!r} leave its object")
         limit = ring.tile.kind.descriptors
@@ -233,7 +332,7 @@ class Layout:
 
     def _place_fifo(self, fifo: Fifo) -> None:
         attachments = [self.attachments[fifo.name, number] for number in range(len(fifo.ends))]
-        home = _shared_memory(fifo)
+        home = shared_memory(fifo)
         if home is not None and not any(attachment.linked for attachment in attachments):
             ring = self._ring(home, max(end.depth for end in fifo.ends), fifo)
             for attachment in attachments:
@@ -264,7 +363,7 @@ class Layout:
         )
 
 
-def _shared_memory(fifo: Fifo) -> Tile | None:
+def shared_memory(fifo: Fifo) -> Tile | None:
     """The tile whose memory both ends can use with no DMA, if there is one."""
     if len(fifo.ends) > 2 or fifo.via_dma or fifo.repeat > 1 or any(e.dims for e in fifo.ends):
         return None
@@ -285,48 +384,3 @@ def _slices(link: Link, whole: Fifo, parts: list[Fifo]) -> list[tuple[int, int]]
     if not all(0 <= start < size for start in starts):
         raise DesignError(link.where, f"an offset is outside the {whole.type} of {whole.name!r}")
     return [(start, min(s for s in (*starts, size) if s > start) - start) for start in starts]
-
-
-def word_dims(dims: Dims, type: ArrayType, where: str) -> Dims:
-    """(size, stride) pairs in elements, as pairs in 32-bit words with none of size 1."""
-    if any(size < 1 or stride < 0 for size, stride in dims):
-        raise DesignError(where, f"{dims} needs positive sizes, and no negative stride")
-    in_bytes = [(size, stride * type.itemsize) for size, stride in dims if size > 1]
-    run = type.itemsize
-    if in_bytes and in_bytes[-1][1] == run:
-        run *= in_bytes.pop()[0]
-    if run % 4 or any(stride % 4 for _, stride in in_bytes):
-        raise DesignError(
-            where, f"DMA moves whole 32-bit words, but {dims} of {type.dtype} cuts through them"
-        )
-    in_words = [(size, stride // 4) for size, stride in in_bytes]
-    return in_words if run == 4 and in_words else [*in_words, (run // 4, 1)]
-
-
-def _stream_order(fifo: Fifo, tile: Tile, dims: Dims, length: int) -> NDArray[np.intp]:
-    if len(dims) > tile.kind.dimensions:
-        raise DesignError(
-            fifo.where,
-            f"{fifo.name!r} has {len(dims)} dimensions, and {tile} has {tile.kind.dimensions}",
-        )
-    if any(max(pair) > tile.kind.memory_bytes for pair in dims):
-        raise DesignError(fifo.where, f"the dimensions of {fifo.name!r} leave its object")
-    in_words = word_dims(dims, fifo.type, fifo.where)
-    if any(size > MAX_DIMENSION_SIZE for size, _ in in_words[1:]):
-        raise DesignError(fifo.where, f"a dimension's size is at most {MAX_DIMENSION_SIZE} words")
-    visited = math.prod(size for size, _ in in_words)
-    if length % visited:
-        raise DesignError(
-            fifo.where, f"the dimensions of {fifo.name!r} visit {visited} of its {length} words"
-        )
-    return visit(in_words, 0, length)
-
-
-def visit(dims: Dims, first: int, count: int) -> NDArray[np.intp]:
-    """Steps `first` onwards of nested loops. As in hardware, the outermost loop never wraps."""
-    remaining = np.arange(first, first + count)
-    offsets = np.zeros(count, np.intp)
-    for size, stride in reversed(dims[1:]):
-        remaining, index = np.divmod(remaining, size)
-        offsets += index * stride
-    return offsets + remaining * dims[0][1]

@@ -44,6 +44,15 @@ class _HardwareContext:
         self.partition = Partition(design)
         self.warnings: dict[str, None] = {}
 
+    def reload(self) -> None:
+        self.partition.close()
+        self.partition = Partition(self.partition.design)
+
+    def __del__(self) -> None:
+        # A partition is full of cycles, and its processes must not wait for the collector.
+        if hasattr(self, "partition"):
+            self.partition.close()
+
 
 class _Launch(Job):
     def __init__(
@@ -68,7 +77,7 @@ class _Launch(Job):
         try:
             stop = partition.run(cycles, stop_at_points=until is Until.PIECE_END)
         except Exception as error:
-            self._owner.partition = Partition(partition.design)
+            self._owner.reload()
             if not isinstance(error, NpuError):
                 raise
             return Progress(partition.clock.now - start, Outcome.DONE, str(error))

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import array
+import contextlib
 import functools
 import os
+from collections.abc import Iterator
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -27,6 +30,25 @@ def read_at_most(path: Path, limit: int) -> bytes:
     if too_large or len(content) > limit:
         raise NpuError(f"{path} is larger than {limit >> 20} MiB")
     return content
+
+
+@contextlib.contextmanager
+def replacing(path: Path, mode: str) -> Iterator[IO[Any]]:
+    """Write beside a file and then rename, so that a failure leaves what was there."""
+    if path.exists() and not path.is_file():  # a pipe or a terminal
+        with path.open(mode) as file:
+            yield file
+        return
+    path = path.resolve()
+    if not path.parent.is_dir():
+        raise NpuError(f"there is no folder {path.parent}")
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with draft.open(mode) as file:
+            yield file
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def read_words(file_name: FileName, max_words: int) -> Words:
@@ -55,6 +77,10 @@ def read_words(file_name: FileName, max_words: int) -> Words:
             if len(line) == MAX_LINE_CHARACTERS:
                 raise NpuError(f"{path}:{number}: the line is too long for one word")
     return np.frombuffer(words, np.uint32)
+
+
+def pack_words(words: ArrayLike) -> bytes:
+    return np.asarray(words).astype("<u4").tobytes()
 
 
 def format_words(words: ArrayLike) -> str:

@@ -1,4 +1,4 @@
-"""External kernels: the NumPy functions that stand in for a design's compiled C++.
+"""NumPy functions that stand in for a design's C++ kernels.
 
 from xsched_npu_sim.kernels import kernel
 
@@ -27,14 +27,16 @@ def kernel(
 
     It gets the call's arguments and writes its results into them. Each cost is a number, or a
     function of the same arguments. `operations` goes to the device's counters, and
-    `vector_instructions` to INSTR_VECTOR in traces. A name that is already bound is replaced.
+    `vector_instructions` to INSTR_VECTOR in traces. It is used even where there is C++ source.
     """
     if not names or not all(isinstance(name, str) for name in names):
         raise TypeError('kernel takes one or more names: @kernel("scale", cycles=72)')
 
     def bind(function: _Function) -> _Function:
         for name in names:
-            DEFINITIONS[name] = Definition(function, cycles, operations, vector_instructions)
+            DEFINITIONS[name] = Definition(
+                function, cycles, operations, vector_instructions, own=True
+            )
         return function
 
     return bind

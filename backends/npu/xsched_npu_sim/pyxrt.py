@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from xsched_npu_sim import driver
 from xsched_npu_sim._design import MAX_XCLBIN_BYTES, from_xclbin
-from xsched_npu_sim._errors import DeviceError, NpuError
+from xsched_npu_sim._errors import DeviceError, NpuError, warn
 from xsched_npu_sim._words import FileName, read_at_most
 
 __all__ = [
@@ -139,7 +139,7 @@ class run:
     def _ended(self, timeout_ms: int | None) -> bool:
         ended = self._queue.wait(self._ticket, timeout_ms)
         for warning in self._queue.take_warnings() if ended else ():
-            _log.warning("npu: warning: %s", warning)
+            warn(warning)
         return ended
 
     def _state(self, timeout_ms: int | None, unfinished: ert_cmd_state) -> ert_cmd_state:

@@ -1,12 +1,15 @@
 """Build, run and trace IRON designs on a simulated AMD XDNA NPU.
 
 example:
+  xsched npu make run
   xsched npu build design.py --out build -- npu
   xsched npu python host.py -x build/final.xclbin -i build/insts.txt -k MLIR_AIE
   xsched npu trace trace.txt --insts build/insts.txt --out trace.json
 """
 
 import argparse
+import functools
+import shlex
 import sys
 import traceback
 from collections.abc import Callable
@@ -18,10 +21,17 @@ from xsched import XschedError
 from xsched._terminal import printable, warn
 
 _BUILD = """Run a design script, and write the design that it prints or resolves to
-DIR/final.xclbin and DIR/insts.txt. Arguments after -- go to the script.
+DIR/final.xclbin, DIR/insts.txt and DIR/insts.bin. Arguments after -- go to the script.
+C++ kernels are compiled from --source, or else from the files beside the script.
 
 example:
-  xsched npu build design.py --out build --kernels my_kernels.py -- npu2
+  xsched npu build design.py --out build --source scale.cc --cflags=-DBIT_WIDTH=16 -- npu2
+"""
+_MAKE = """Run make on one of mlir-aie's Makefiles, with stand-ins for its compilers, aiecc and XRT.
+All arguments go to make.
+
+example:
+  xsched npu make run devicename=npu2
 """
 _PYTHON = """Run a host script, in which `import aie` and `import pyxrt` give the simulator.
 
@@ -43,6 +53,17 @@ example:
 def configure(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
 
+    # With no prefix for options of its own, it passes make's on.
+    make = actions.add_parser(
+        "make",
+        help="run an example's own Makefile",
+        description=_MAKE,
+        prefix_chars="\0",
+        add_help=False,
+    )
+    make.add_argument("arguments", metavar="ARGS", nargs="*")
+    make.set_defaults(action=functools.partial(_make, make))
+
     build = actions.add_parser("build", help="a design script to an xclbin", description=_BUILD)
     build.add_argument("script", metavar="DESIGN.py", type=Path)
     build.add_argument("--out", metavar="DIR", type=Path, required=True)
@@ -54,8 +75,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="a file of your own NumPy kernels; may be repeated",
     )
+    build.add_argument(
+        "--source",
+        metavar="FILE.cc",
+        type=Path,
+        action="append",
+        default=[],
+        help="C++ kernels; may be repeated",
+    )
+    build.add_argument(
+        "--cflags",
+        metavar="FLAGS",
+        type=shlex.split,
+        default=[],
+        help="for the kernels' compiler, as --cflags='-DN=8 -Iinclude'",
+    )
     _pass_on_after_dashes(build)
-    build.usage = "%(prog)s DESIGN.py --out DIR [--kernels FILE.py] [-- ARGS]"
+    build.usage = "%(prog)s DESIGN.py --out DIR [OPTIONS] [-- ARGS]"
     build.set_defaults(action=_build)
 
     python = actions.add_parser("python", help="run a host script", description=_PYTHON)
@@ -124,10 +160,23 @@ def _run_user_code(files: list[Path], action: Callable[[], None]) -> int:
 
 def _build(options: argparse.Namespace) -> int:
     def build() -> None:
-        built = toolchain.build(options.script, options.arguments, options.kernels)
+        built = toolchain.build(
+            options.script,
+            options.arguments,
+            options.kernels,
+            sources=options.source,
+            cflags=options.cflags,
+        )
         toolchain.save(built, options.out)
 
-    return _run_user_code([options.script, *options.kernels], build)
+    return _run_user_code([options.script, *options.kernels, *options.source], build)
+
+
+def _make(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
+    if options.arguments in (["-h"], ["--help"]):
+        parser.print_help()
+        return 0
+    return toolchain.make(options.arguments)
 
 
 def _python(options: argparse.Namespace) -> int:

@@ -71,6 +71,12 @@ class Controller(Actor):
             except NpuError as error:
                 raise NpuError(f"instruction {self.position}: {error}") from None
         self.draining = True
+        for channel in self.data_channels:
+            if channel.tasks and channel.direction == S2MM:
+                self.warn(
+                    f"the sequence ends with no wait for {channel.name} so on real hardware the "
+                    "host may read that output before it is written"
+                )
         while busy := [channel for channel in self.data_channels if channel.tasks]:
             self._blocked_on, self._purpose = busy, "has ended"
             yield None
@@ -143,7 +149,7 @@ class Controller(Actor):
         elif found := trace.unit_register(tile, offset):
             self._write_trace(tile, *found, value)
         elif offset in _TILE_DMA_REGISTERS.get(tile.kind, ()):
-            raise NpuError(f"programming the DMA of {tile} by hand is not simulated: use a FIFO")
+            raise NpuError(f"writing the DMA registers of {tile} is not simulated: use @mem")
 
     def _write_memory(self, address: int, value: int, mask: int) -> None:
         for start, words in self._targets.buffers:

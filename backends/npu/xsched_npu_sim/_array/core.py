@@ -7,20 +7,23 @@ import functools
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from xsched_npu_sim import _design as design
+from xsched_npu_sim._array.cascade import CascadeStream
 from xsched_npu_sim._array.clock import END, Actor, Clock, Steps
+from xsched_npu_sim._array.memory import TileMemory
+from xsched_npu_sim._array.process import CoreProcess, Report, State
 from xsched_npu_sim._array.rings import Port, Semaphore
 from xsched_npu_sim._array.scalar import Action, Cost, Registers, cost_of, scalar_action
 from xsched_npu_sim._array.tracing import TraceUnit
 from xsched_npu_sim._array.vector import VectorNest, vectorize
 from xsched_npu_sim._design import DTYPES, FOREVER, INDEX
 from xsched_npu_sim._errors import NpuError
-from xsched_npu_sim._hardware import CORE_MEMORY_BYTES_PER_CYCLE, MAX_LOCK_VALUE
+from xsched_npu_sim._hardware import CORE_MEMORY_BYTES_PER_CYCLE, MM2S, S2MM, Tile
 from xsched_npu_sim._operators import run_routine
 from xsched_npu_sim._trace.events import CORE as EVENTS
 
@@ -28,12 +31,29 @@ LOCK_CYCLES = 8
 CALL_CYCLES = 6
 _MOST_CYCLES_AHEAD = 512
 _MOST_VECTOR_PULSES = 1 << 16
+_KERNEL_SIGNALS = [EVENTS[name] for name in ("INSTR_EVENT_0", "INSTR_EVENT_1", "INSTR_VECTOR")]
 
 Statement = Callable[[], Steps | None]
 """Does its work and returns None, or returns the steps of one that takes its time."""
 
+Obstacle = design.Acquire | design.UseLock | CascadeStream
+
 CorePort = tuple[Port, list[NDArray[Any]]]
 """With one typed view of each buffer, since vector loops tell aliases by identity."""
+
+
+class Surroundings(NamedTuple):
+    """What a design's cores share."""
+
+    design: design.Design
+    memory: TileMemory
+    ports: dict[tuple[str, int], CorePort]
+    buffers: list[NDArray[Any]]
+    locks: list[Semaphore]
+    cascades: dict[tuple[Tile, int], CascadeStream]
+    """By tile, and S2MM for the way in or MM2S for the way out."""
+    clock: Clock
+    counters: Counter[str]
 
 
 def _affects_others(operation: design.Operation) -> bool:
@@ -43,34 +63,33 @@ def _affects_others(operation: design.Operation) -> bool:
 
 
 class Core(Actor):
-    def __init__(
-        self,
-        program: design.Core,
-        routines: list[design.Routine],
-        ports: dict[tuple[str, int], CorePort],
-        buffers: list[NDArray[Any]],
-        locks: list[Semaphore],
-        unit: TraceUnit | None,
-        clock: Clock,
-        counters: Counter[str],
-    ) -> None:
+    def __init__(self, program: design.Core, around: Surroundings, unit: TraceUnit | None) -> None:
         self.name = f"core ({program.tile.col},{program.tile.row})"
-        self._routines = routines
-        self._all_ports = ports
-        self._locks = locks
+        self.inside: str | None = None
+        """The compiled kernel that it is running, and from which line."""
+        self._routines, self._kernels = around.design.routines, around.design.kernels
+        self._all_ports = around.ports
+        self._locks = around.locks
         self._unit = unit
-        self._clock = clock
-        self._counters = counters
+        self._clock = around.clock
+        self._counters = around.counters
+        self._cascades = [around.cascades.get((program.tile, way)) for way in (S2MM, MM2S)]
+        for cascade in filter(None, self._cascades):
+            cascade.cores.append(self)
+        self.process: CoreProcess | None = None
+        if program.executable is not None:
+            executable = around.design.executables[program.executable]
+            self.process = CoreProcess(executable, around.memory, traced=unit is not None)
         self._ports: list[Port] = []
         self._ahead = 0  # cycles of work that is done and not yet slept off
-        self._stalled_on: design.Acquire | design.UseLock
+        self._stalled_on: Obstacle
         self._ending = "has finished its program"
         self._registers: Registers = [None] * program.registers
         for register, (dtype, value) in program.constants.items():
             self._registers[register] = value if dtype == INDEX else DTYPES[dtype].type(value)
         for register, number in program.buffers.items():
-            self._registers[register] = buffers[number]
-        clock.start(self, self._run(self._compile(program.body)))
+            self._registers[register] = around.buffers[number]
+        self._clock.start(self, self._run(self._compile(program.body)))
 
     def _run(self, statements: list[Statement]) -> Steps:
         self._signal("ACTIVE", +1)
@@ -101,6 +120,8 @@ class Core(Actor):
                 return functools.partial(self._use_lock, operation)
             case design.Call():
                 return functools.partial(self._call, operation)
+            case design.Invoke():
+                return functools.partial(self._invoke, operation, self._kernels[operation.kernel])
             case design.Event():
                 return functools.partial(self._event, f"INSTR_EVENT_{operation.number}")
             case design.If():
@@ -108,6 +129,7 @@ class Core(Actor):
                 return functools.partial(self._branch, operation.condition, branches)
             case design.Loop():
                 alone = not any(map(_affects_others, design.walk(operation.body)))
+                alone &= self._cascades[MM2S] is None
                 nest = vectorize(operation, self._registers)
                 body = self._compile(operation.body)
                 return functools.partial(self._loop, operation, body, nest, alone=alone)
@@ -184,15 +206,18 @@ class Core(Actor):
         self._pulse("INSTR_LOCK_ACQUIRE_REQ")
         yield self._catch_up() + 1
         if not free():
-            self._stalled_on = operation
-            self._signal("LOCK_STALL", +1)
-            self._signal("GROUP_STALL", +1)
-            yield None
-            while not free():
-                yield None
-            self._signal("LOCK_STALL", -1)
-            self._signal("GROUP_STALL", -1)
+            yield from self._wait(operation, "LOCK_STALL", free)
         self._ahead = LOCK_CYCLES - 1
+
+    def _wait(self, obstacle: Obstacle, event: str, free: Callable[[], bool]) -> Steps:
+        self._stalled_on = obstacle
+        self._signal(event, +1)
+        self._signal("GROUP_STALL", +1)
+        yield None
+        while not free():
+            yield None
+        self._signal(event, -1)
+        self._signal("GROUP_STALL", -1)
 
     def _acquire(self, operation: design.Acquire, port: Port, objects: list[Any]) -> Steps:
         count = len(operation.outs)
@@ -213,18 +238,13 @@ class Core(Actor):
         self._ahead = LOCK_CYCLES - 1
 
     def _use_lock(self, operation: design.UseLock) -> Steps:
-        lock, value = self._locks[operation.lock], operation.value
-        if operation.action == "equal":
-            yield from self._stall(operation, lambda: lock.value == value)
-        elif operation.action == "acquire":
-            yield from self._stall(operation, lambda: lock.value >= value)
-            lock.set(lock.value - value)
+        lock = self._locks[operation.lock]
+        if operation.action != "release":
+            yield from self._stall(operation, lambda: lock.try_acquire(operation))
         else:
             self._pulse("INSTR_LOCK_RELEASE_REQ")
             yield self._catch_up() + 1
-            if lock.value + value > MAX_LOCK_VALUE:
-                raise NpuError(f"{operation.where}: lock {lock.name!r} passes {MAX_LOCK_VALUE}")
-            lock.set(lock.value + value)
+            lock.release(operation)
             self._ahead = LOCK_CYCLES - 1
 
     def _call(self, call: design.Call) -> Steps:
@@ -258,8 +278,61 @@ class Core(Actor):
             for time in range(begin, begin + vectors * spacing, spacing):
                 unit.span(signal, time, time + 1)
 
+    def _invoke(self, call: design.Invoke, kernel: design.Kernel) -> Steps:
+        if self.process is None:
+            raise NpuError(f"{call.where}: the kernel {kernel.name} was never linked")
+        self.inside = f"the kernel {kernel.name}, called at {call.where}"
+        self._pulse("INSTR_CALL")
+        self._ahead += CALL_CYCLES // 2
+        try:
+            arguments = [self._registers[register] for register in call.arguments]
+            report = self.process.call(call.kernel, kernel.parameters, arguments)
+            while True:
+                yield from self._live_through(report)
+                if report.state is State.RETURNED:
+                    break
+                words = b""
+                if report.state is State.STARVED:
+                    cascade = self._cascade(S2MM)
+                    yield from self._wait_for_cascade(cascade, cascade.has_words)
+                    words = cascade.take()
+                report = self.process.resume(words)
+        except NpuError as error:
+            raise NpuError(
+                f"{call.where}: the kernel {kernel.name} on {self.name} {error}"
+            ) from None
+        self.inside = None
+        self._ahead += CALL_CYCLES // 2
+        self._pulse("INSTR_RETURN", -1)
+
+    def _live_through(self, report: Report) -> Steps:
+        """Take the time of what a kernel has done."""
+        if self._unit:
+            start = self._clock.now + self._ahead
+            for kind, begin, cycles in report.signals:
+                if self._unit.records(signal := _KERNEL_SIGNALS[kind]):
+                    self._unit.span(signal, start + begin, start + begin + cycles)
+        self._charge(Cost(report.cycles, report.operations, report.memory_bytes))
+        yield self._catch_up()
+        if report.cascade_words:
+            cascade = self._cascade(MM2S)
+            yield from self._wait_for_cascade(cascade, cascade.has_room)
+            cascade.put(report.cascade_words)
+
+    def _cascade(self, direction: int) -> CascadeStream:
+        if cascade := self._cascades[direction]:
+            return cascade
+        way = "from" if direction == MM2S else "to"
+        raise NpuError(f"uses a cascade, and no cascade_flow goes {way} its tile")
+
+    def _wait_for_cascade(self, cascade: CascadeStream, ready: Callable[[], bool]) -> Steps:
+        if not ready():
+            yield from self._wait(cascade, "CASCADE_STALL", ready)
+
     def awaited(self) -> Iterable[Actor]:
         operation = self._stalled_on
+        if isinstance(operation, CascadeStream):
+            return operation.cores
         if isinstance(operation, design.UseLock):
             return self._locks[operation.lock].users
         return self._all_ports[operation.fifo, operation.end][0].awaited(len(operation.outs))
@@ -270,10 +343,15 @@ class Core(Actor):
         if self.ended:
             yield f"{self.name} {self._ending}, {holding}"
             return
+        if not self.waiting:
+            yield f"{self.name} is still in {self.inside}"
+            return
         operation = self._stalled_on
+        if isinstance(operation, CascadeStream):
+            yield f"{self.name} waits for the cascade in {self.inside}, {holding}"
+            return
         if isinstance(operation, design.UseLock):
-            lock = self._locks[operation.lock]
-            wanted = f"lock {lock.name!r} to go from {lock.value} to {operation.value}"
+            wanted = self._locks[operation.lock].explain(operation)
         else:
             wanted = self._all_ports[operation.fifo, operation.end][0].explain(len(operation.outs))
         yield f"{self.name} waits at {operation.where} for {wanted}, {holding}"

@@ -5,25 +5,20 @@ from __future__ import annotations
 import enum
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from xsched_npu_sim import _hardware as hardware
 from xsched_npu_sim._array.clock import Actor, Clock, stuck_with
 from xsched_npu_sim._array.controller import Controller, Targets
-from xsched_npu_sim._array.core import Core, CorePort
-from xsched_npu_sim._array.rings import Buffers, Port, Semaphore
-from xsched_npu_sim._array.shim import ShimChannel
-from xsched_npu_sim._array.streams import Channel, Stream, TileChannel
-from xsched_npu_sim._array.tracing import ChannelProbe, TraceSink, TraceUnit
-from xsched_npu_sim._design import DTYPES, ArrayType, Design, Fifo
+from xsched_npu_sim._array.loader import Loader
+from xsched_npu_sim._array.streams import Stream
+from xsched_npu_sim._array.tracing import TraceSink
+from xsched_npu_sim._design import Design
 from xsched_npu_sim._errors import NpuError
-from xsched_npu_sim._hardware import COMPUTE, GENERATIONS, MEM_TILE, MM2S, S2MM, SHIM, Tile
+from xsched_npu_sim._hardware import COMPUTE, GENERATIONS, MEM_TILE, SHIM, Tile
 from xsched_npu_sim._insts import InstructionStream
-from xsched_npu_sim._layout import Layout, Ring
-from xsched_npu_sim._trace import registers as trace
+from xsched_npu_sim._layout import Layout
 from xsched_npu_sim._words import Words
 
 SWITCH_CYCLES = 256
@@ -41,10 +36,6 @@ class Stop(enum.Enum):
     DONE = enum.auto()
 
 
-def _typed(words: Words, type: ArrayType) -> NDArray[Any]:
-    return words.view(DTYPES[type.dtype])[: type.size].reshape(type.shape)
-
-
 class Partition:
     def __init__(self, design: Design) -> None:
         self.design = design
@@ -56,17 +47,19 @@ class Partition:
         self._layout = Layout(design)
         self._targets = Targets(design.columns)
         self.controller = Controller(self._targets, self.clock)
-        self._rings: dict[Ring, Buffers] = {}
-        self._core_ports: dict[tuple[str, int], CorePort] = {}
         self._arguments: Sequence[Words] = ()
         self._events_unchecked = 0
         self._progress = (0, 0)
         self._progress_cycle = self._events_without_progress = 0
 
-        self._load_trace_units()
-        for fifo in design.fifos:
-            self._load_fifo(fifo)
-        self._load_cores()
+        loader = Loader(self._layout, self._targets, self.controller, self.clock, self.counters)
+        self._cores = loader.load()
+
+    def close(self) -> None:
+        """End the processes of its kernels."""
+        for core in self._cores:
+            if core.process:
+                core.process.close()
 
     def begin(self, stream: InstructionStream, arguments: Sequence[Words]) -> None:
         if stream.generation is not self.generation:
@@ -148,7 +141,9 @@ class Partition:
 
     def _report(self, title: str, chain: list[Actor]) -> str:
         others = [
-            core for core in self._cores if core not in chain and (core.waiting or core.ended)
+            core
+            for core in self._cores
+            if core not in chain and (core.waiting or core.ended or core.inside)
         ]
         # Cores first: they say the most, and a long report is cut short on its way to the host.
         actors = sorted([*chain, *others], key=lambda actor: isinstance(actor, Stream))
@@ -173,79 +168,3 @@ class Partition:
                 if warning:
                     self.controller.warn(warning)
         self._arguments = ()
-
-    def _load_trace_units(self) -> None:
-        targets = self._targets
-        for route in self.design.trace_routes:
-            sink = TraceSink(f"S2MM {route.channel} of {route.shim}")
-            shared = targets.channels.setdefault((route.shim, S2MM, route.channel), sink)
-            assert isinstance(shared, TraceSink)
-            column = self.generation.first_column + route.tile.col
-            unit = TraceUnit(route, column, shared, targets.registers, self.clock)
-            targets.units[route.tile, unit.kind] = unit
-
-    def _buffers(self, ring: Ring) -> Buffers:
-        if ring not in self._rings:
-            unit = self._targets.units.get((ring.tile, trace.kinds_on(ring.tile)[-1]))
-            self._rings[ring] = Buffers(ring, self.clock, unit)
-        return self._rings[ring]
-
-    def _load_fifo(self, fifo: Fifo) -> None:
-        channels: list[Channel] = []
-        for end in range(len(fifo.ends)):
-            attachment = self._layout.attachments[fifo.name, end]
-            if attachment.ring and not attachment.linked:
-                port = Port(self._buffers(attachment.ring), fifo.name, writes=end == 0)
-                objects = [_typed(slot, fifo.type) for slot in port.buffers.slots]
-                self._core_ports[fifo.name, end] = (port, objects)
-            if attachment.channel is not None:
-                channels.append(self._load_channel(fifo, end, attachment.channel))
-        if channels:
-            stream = Stream(fifo.name, channels, self._stream_width, self.clock, self.counters)
-            for channel in channels:
-                if isinstance(channel, TileChannel):
-                    channel.port.owner = stream
-                elif isinstance(channel, ShimChannel):
-                    channel.stream, channel.controller = stream, self.controller
-
-    def _load_channel(self, fifo: Fifo, end: int, number: int) -> Channel:
-        attachment, targets = self._layout.attachments[fifo.name, end], self._targets
-        tile, direction = attachment.tile, S2MM if end else MM2S
-        channel: Channel
-        if attachment.ring is None or attachment.words is None:
-            channel = ShimChannel(tile, direction, number, fifo.name, targets.registers, self.clock)
-            targets.channels[tile, direction, number] = channel
-        else:
-            buffers = self._buffers(attachment.ring)
-            port = Port(buffers, fifo.name, writes=end > 0, lock_pair=attachment.lock_pair)
-            channel = TileChannel(port, attachment.words, 1 if end else fifo.repeat)
-        if units := [unit for (place, _), unit in targets.units.items() if place == tile]:
-            channel.probe = ChannelProbe(units, tile, direction, number, self.clock)
-        return channel
-
-    def _load_cores(self) -> None:
-        design, targets = self.design, self._targets
-        buffers, locks = [], []
-        for buffer, offset in zip(design.buffers, self._layout.buffer_addresses, strict=True):
-            words = np.zeros(-(-buffer.type.nbytes // 4), np.uint32)
-            words.view(np.uint8)[: len(buffer.initial)] = np.frombuffer(buffer.initial, np.uint8)
-            targets.buffers.append((buffer.tile.address(offset), words))
-            buffers.append(_typed(words, buffer.type))
-        for lock, number in zip(design.locks, self._layout.lock_ids, strict=True):
-            locks.append(Semaphore(lock.name, lock.initial, self.clock))
-            locks[-1].users.append(self.controller)
-            offset = hardware.CORE_LOCKS + number * hardware.LOCK_BYTES
-            targets.locks[lock.tile.address(offset)] = locks[-1]
-        self._cores = [
-            Core(
-                program,
-                design.routines,
-                self._core_ports,
-                buffers,
-                locks,
-                targets.units.get((program.tile, trace.CORE)),
-                self.clock,
-                self.counters,
-            )
-            for program in design.cores
-        ]

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from xsched_npu_sim._array.clock import Actor, Clock
+from xsched_npu_sim._array.memory import TileMemory
 from xsched_npu_sim._array.tracing import TraceUnit
+from xsched_npu_sim._design import UseLock
+from xsched_npu_sim._errors import NpuError
+from xsched_npu_sim._hardware import MAX_LOCK_VALUE
 from xsched_npu_sim._layout import Ring
 
 _ACQUIRED, _RELEASED = 1, 2
@@ -16,11 +18,13 @@ _ACQUIRED, _RELEASED = 1, 2
 class Buffers:
     """A ring's memory. It has several writers in a join, and several readers in a split."""
 
-    def __init__(self, ring: Ring, clock: Clock, unit: TraceUnit | None) -> None:
+    def __init__(
+        self, ring: Ring, memory: TileMemory, clock: Clock, unit: TraceUnit | None
+    ) -> None:
         self.ring = ring
         self.clock = clock
         self.unit = unit
-        self.slots = list(np.zeros((ring.depth, ring.words), np.uint32))
+        self.slots = [memory.words(tile, address, ring.words) for tile, address in ring.places]
         self.writers: list[Port] = []
         self.readers: list[Port] = []
 
@@ -86,6 +90,22 @@ class Semaphore:
         self.value = value
         self.users: list[Actor] = []
         self._clock = clock
+
+    def try_acquire(self, use: UseLock) -> bool:
+        if use.action == "equal":
+            return self.value == use.value
+        if self.value < use.value:
+            return False
+        self.set(self.value - use.value)
+        return True
+
+    def release(self, use: UseLock) -> None:
+        if self.value + use.value > MAX_LOCK_VALUE:
+            raise NpuError(f"{use.where}: lock {self.name!r} passes {MAX_LOCK_VALUE}")
+        self.set(self.value + use.value)
+
+    def explain(self, use: UseLock) -> str:
+        return f"lock {self.name!r} to go from {self.value} to {use.value}"
 
     def set(self, value: int) -> None:
         self.value = value

@@ -8,9 +8,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from xsched_npu_sim._array.clock import Actor, Clock
 from xsched_npu_sim._array.streams import Channel
 from xsched_npu_sim._array.tracing import DmaEvent
@@ -24,7 +21,7 @@ from xsched_npu_sim._hardware import (
     Tile,
 )
 from xsched_npu_sim._insts import DESCRIPTOR_WORDS, TaskWord, pack_descriptor, unpack_descriptor
-from xsched_npu_sim._layout import visit
+from xsched_npu_sim._patterns import Places, visit
 from xsched_npu_sim._words import Words
 
 _ITERATION_WORD = 6
@@ -45,6 +42,7 @@ class Transfer(NamedTuple):
     dims: Dims
     """Empty when the words are in order."""
     next_descriptor: int | None
+    packet: tuple[int, int] | None
 
     @property
     def end(self) -> int:
@@ -91,7 +89,9 @@ def read_descriptor(
             break
     following = fields["next_bd"] if fields["use_next_bd"] else None
     dims = [] if dims == [(0, 1)] else dims
-    return Transfer(argument, arguments[argument], start, fields["buffer_length"], dims, following)
+    packet = (fields["packet_type"], fields["packet_id"]) if fields["enable_packet"] else None
+    length = fields["buffer_length"]
+    return Transfer(argument, arguments[argument], start, length, dims, following, packet)
 
 
 @dataclass
@@ -109,12 +109,13 @@ class ShimChannel(Channel):
         tile: Tile,
         direction: int,
         number: int,
-        fifo: str,
+        purpose: str,
         registers: dict[int, int],
         clock: Clock,
     ) -> None:
         self.tile = tile
-        self.name = f"{DIRECTION_NAMES[direction]} {number} of {tile}, for {fifo!r},"
+        self.direction = direction
+        self.name = f"{DIRECTION_NAMES[direction]} {number} of {tile}, for {purpose},"
         self.counter = "link_read_bytes" if direction == MM2S else "link_write_bytes"
         self.tasks: deque[Task] = deque()
         """The first is the one that runs."""
@@ -126,6 +127,9 @@ class ShimChannel(Channel):
         self._registers = registers
         self._clock = clock
         self._transfer: Transfer
+
+    def connect(self, stream: Actor) -> None:
+        self.stream = stream
 
     def push(self, task: Task) -> None:
         self.tasks.append(task)
@@ -157,10 +161,10 @@ class ShimChannel(Channel):
             )
         self.touched.add((transfer.argument, transfer.start, end))
         task.next_descriptor = transfer.next_descriptor
-        self._transfer, self.left = transfer, transfer.length
+        self._transfer, self.left, self.packet = transfer, transfer.length, transfer.packet
         return True
 
-    def take(self, count: int) -> tuple[Words, slice | NDArray[np.intp]]:
+    def take(self, count: int) -> tuple[Words, Places]:
         transfer = self._transfer
         done = transfer.length - self.left
         if transfer.dims:

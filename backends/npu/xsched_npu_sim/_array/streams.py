@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
 from xsched_npu_sim._array.clock import Actor, Clock, Steps
 from xsched_npu_sim._array.rings import Port
 from xsched_npu_sim._array.tracing import ChannelProbe, DmaEvent
+from xsched_npu_sim._patterns import ZERO, Places
 from xsched_npu_sim._words import Words
 
 DESCRIPTOR_SWITCH_CYCLES = 1
@@ -24,14 +24,26 @@ class Channel(ABC):
     """The words that its current descriptor has yet to move."""
     counter: str
     probe: ChannelProbe | None = None
+    packet: tuple[int, int] | None = None
+    """The type and id of the header that its current descriptor sends first."""
+
+    @abstractmethod
+    def connect(self, stream: Actor) -> None:
+        """Have the stream woken when this channel may be able to go on."""
 
     @abstractmethod
     def load(self) -> bool:
         """Begin the next descriptor, if it can."""
 
     @abstractmethod
-    def take(self, count: int) -> tuple[Words, slice | NDArray[np.intp]]:
+    def take(self, count: int) -> tuple[Words, Places]:
         """The memory, and the places in it, of the descriptor's next `count` words."""
+
+    def advance(self, count: int, counters: Counter[str]) -> None:
+        counters[self.counter] += 4 * count
+        self.left -= count
+        if not self.left:
+            self.finish()
 
     @abstractmethod
     def finish(self) -> None:
@@ -49,12 +61,16 @@ class TileChannel(Channel):
 
     counter = "memory_bytes"
 
-    def __init__(self, port: Port, words: slice | NDArray[np.intp], repeat: int) -> None:
+    def __init__(self, port: Port, words: Places, repeat: int) -> None:
         self.port = port
         self._words = words
         self._length = words.stop - words.start if isinstance(words, slice) else len(words)
         self._repeat = repeat
         self._passes = 0
+        self._pads = not isinstance(words, slice) and ZERO in words
+
+    def connect(self, stream: Actor) -> None:
+        self.port.owner = stream
 
     def load(self) -> bool:
         acquired = self.port.try_acquire(1)
@@ -64,13 +80,16 @@ class TileChannel(Channel):
             self.probe.set_lock_stall(not acquired)
         return acquired
 
-    def take(self, count: int) -> tuple[Words, slice | NDArray[np.intp]]:
+    def take(self, count: int) -> tuple[Words, Places]:
         slots = self.port.buffers.slots
         memory = slots[self.port.released % len(slots)]
         done = self._length - self.left
         if isinstance(self._words, slice):
             return memory, slice(self._words.start + done, self._words.start + done + count)
-        return memory, self._words[done : done + count]
+        places = self._words[done : done + count]
+        if self._pads:
+            return np.where(places == ZERO, 0, memory[places]), slice(None)
+        return memory, places
 
     def finish(self) -> None:
         self._passes += 1
@@ -88,14 +107,16 @@ class TileChannel(Channel):
 
 class Stream(Actor):
     def __init__(
-        self, fifo: str, channels: list[Channel], width: int, clock: Clock, counters: Counter[str]
+        self, name: str, channels: list[Channel], width: int, clock: Clock, counters: Counter[str]
     ) -> None:
-        self.name = f"the stream of {fifo!r}"
+        self.name = f"the stream of {name}"
         self._channels = channels
         self._probes = [(channel, channel.probe) for channel in channels if channel.probe]
         self._words_per_cycle = width // 4
         self._clock = clock
         self._counters = counters
+        for channel in channels:
+            channel.connect(self)
         clock.start(self, self._run())
 
     def _run(self) -> Steps:
@@ -122,10 +143,7 @@ class Stream(Actor):
                 memory, places = sink.take(count)
                 memory[places] = words
             for channel in channels:
-                counters[channel.counter] += 4 * count
-                channel.left -= count
-                if not channel.left:
-                    channel.finish()
+                channel.advance(count, counters)
 
     def awaited(self) -> Iterator[Actor]:
         for channel in self._channels:

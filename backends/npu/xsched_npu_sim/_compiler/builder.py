@@ -8,7 +8,10 @@ from contextvars import ContextVar
 from typing import Any, ClassVar, NamedTuple
 
 from xsched_npu_sim import _insts as insts
-from xsched_npu_sim._compiler.sequence import Deferred, Emitter
+from xsched_npu_sim._compiler import module_text
+from xsched_npu_sim._compiler.depths import settle_depths
+from xsched_npu_sim._compiler.linker import link
+from xsched_npu_sim._compiler.sequence import Deferred, Emitter, ShimChannel
 from xsched_npu_sim._compiler.source import mistake, where
 from xsched_npu_sim._design import Design, Fifo, from_xclbin, to_xclbin
 from xsched_npu_sim._layout import Layout
@@ -24,11 +27,14 @@ class Built(NamedTuple):
 class Module:
     """Stands in for the MLIR module. Printing one marks it as the script's result."""
 
-    last_resolved: ClassVar[Built | None] = None
-    last_printed: ClassVar[Built | None] = None
+    last_resolved: ClassVar[Module | None] = None
+    last_printed: ClassVar[Module | None] = None
+    for_aiecc: ClassVar[bool] = False
+    """Under a Makefile, a module prints whole, and its kernels are left for aiecc to link."""
 
     def __init__(self) -> None:
-        self.built: Built | None = None
+        self._unlinked: Built | None = None
+        self._objects: dict[str, bytes] = {}
         self._summary = "an empty module"
 
     @property
@@ -39,26 +45,50 @@ class Module:
         """A design with a mistake has raised by now."""
         return True
 
-    def resolve(self, design: Design, stream: insts.InstructionStream) -> None:
-        if self.built:
+    def resolve(
+        self, design: Design, stream: insts.InstructionStream, objects: dict[str, bytes]
+    ) -> None:
+        if self._unlinked:
             raise mistake("a module holds one device")
-        self.built = Module.last_resolved = Built(to_xclbin(design), insts.encode(stream))
-        from_xclbin(self.built.xclbin)
+        self._unlinked, self._objects = Built(to_xclbin(design), insts.encode(stream)), objects
+        from_xclbin(self._unlinked.xclbin)
+        Module.last_resolved = self
         self._summary = (
             f"a design for {design.generation}: columns {design.columns}, "
             f"cores {len(design.cores)}, FIFOs {len(design.fifos)}, "
             f"instructions {len(stream.instructions)}"
         )
 
+    @property
+    def built(self) -> Built | None:
+        return self._unlinked and linked(self._unlinked, self._objects)
+
     def __str__(self) -> str:
-        Module.last_printed = self.built or Module.last_printed
+        if self._unlinked:
+            Module.last_printed = self
+            if self.for_aiecc:
+                return f"// {self._summary}\n{module_text.encode(*self._unlinked, self._objects)}"
         return f"// {self._summary}"
+
+
+def linked(unlinked: Built, objects: dict[str, bytes]) -> Built:
+    design = from_xclbin(unlinked.xclbin)
+    if not design.kernels:
+        return unlinked
+    link(design, objects)
+    return unlinked._replace(xclbin=to_xclbin(design))
 
 
 class Builder:
     def __init__(self, design: Design) -> None:
         self.design = design
         self.routine_numbers: dict[Any, int] = {}
+        self.objects: dict[str, bytes] = {}
+        """The object files that were compiled while the design was described."""
+        self.kernel_objects: dict[tuple[str, str], str | None] = {}
+        """For a function and its link_with, its object file, or None if NumPy stands in."""
+        self.one_depth: set[str] = set()
+        self.named_channels: dict[str, ShimChannel] = {}
         self.sequence: list[tuple[str, Deferred]] | None = None
         self.in_sequence = False
 
@@ -81,7 +111,9 @@ def building(design: Design, module: Module) -> Iterator[None]:
         yield
     finally:
         _builder.reset(token)
-    module.resolve(design, Emitter(Layout(design)).run(builder.sequence or []))
+    settle_depths(design, builder.one_depth)
+    stream = Emitter(Layout(design), builder.named_channels).run(builder.sequence or [])
+    module.resolve(design, stream, builder.objects)
 
 
 def current() -> Builder:

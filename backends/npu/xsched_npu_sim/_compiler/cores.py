@@ -17,7 +17,7 @@ from xsched_npu_sim._compiler import builder
 from xsched_npu_sim._compiler.source import integer, mistake, where
 from xsched_npu_sim._design import DTYPES, INDEX, MAX_REGISTERS, ArrayType, DtypeName, Operation
 from xsched_npu_sim._errors import DesignError
-from xsched_npu_sim._hardware import Tile
+from xsched_npu_sim._hardware import MAX_LOCK_VALUE, Tile
 from xsched_npu_sim._operators import COMPARISONS
 
 MAX_NESTING = 32
@@ -108,8 +108,9 @@ class Array:
 
 
 class CoreTracer:
-    def __init__(self, program: design.Core) -> None:
+    def __init__(self, program: design.Core, link_with: str) -> None:
         self.program = program
+        self.link_with = link_with
         self.tile = program.tile
         self._blocks = [program.body]
         self._conditional = 0
@@ -195,6 +196,8 @@ class CoreTracer:
 
     def indices(self, array: Array, index: Any) -> list[int]:
         self.check_scope(array)
+        if array.type.dtype in design.BLOCK_BYTES:
+            raise mistake(f"only a C++ kernel can use the elements of a {array.type}")
         items = list(index) if isinstance(index, tuple | list) else [index]
         if len(items) != len(array.shape) or any(isinstance(item, slice) for item in items):
             raise mistake(f"a {array.type} takes {len(array.shape)} indices, and no slices")
@@ -229,9 +232,8 @@ class CoreTracer:
 
     def acquire(self, fifo: design.Fifo, count: int, *, produce: bool) -> Any:
         end, count = self._end(fifo, produce=produce), integer(count, "the number of objects")
-        depth = fifo.ends[end].depth
-        if not 1 <= count <= depth:
-            raise mistake(f"cannot acquire {count} of {fifo.name!r}, whose depth here is {depth}")
+        if not 1 <= count <= MAX_LOCK_VALUE:
+            raise mistake(f"cannot acquire {count} of {fifo.name!r}")
         objects = [Array(self.new_register(), fifo.type, self._blocks[-1]) for _ in range(count)]
         self.add(design.Acquire([item.register for item in objects], fifo.name, end, where()))
         return objects[0] if count == 1 else objects
@@ -323,9 +325,11 @@ def current() -> CoreTracer:
     raise mistake("this belongs in the function of a core or a Worker")
 
 
-def trace_core(tile: Tile, function: Callable[[], None], stack_bytes: int, place: str) -> None:
+def trace_core(
+    tile: Tile, function: Callable[[], None], stack_bytes: int, link_with: str, place: str
+) -> None:
     program = design.Core(tile, [], 0, {}, {}, stack_bytes, place)
-    tracer = CoreTracer(program)
+    tracer = CoreTracer(program, link_with)
     token = _tracer.set(tracer)
     try:
         function()

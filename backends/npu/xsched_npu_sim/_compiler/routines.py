@@ -37,6 +37,8 @@ class Definition(NamedTuple):
     cycles: Amount
     operations: Amount
     vector_instructions: Amount
+    own: bool = False
+    """The user bound it, and so chose it over any C++."""
 
 
 class _Tape:
@@ -181,7 +183,7 @@ def trace_routine(name: str, definition: Definition, parameters: Sequence[Parame
         with np.errstate(all="ignore"):
             returned: object = definition.function(*plain)
             definition.function(*arguments)
-            costs = [_term(a(*arguments) if callable(a) else a) for a in definition[1:]]
+            costs = [_term(a(*arguments) if callable(a) else a) for a in definition[1:4]]
     except NpuError:
         raise
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:

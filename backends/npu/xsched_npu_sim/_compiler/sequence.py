@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xsched_npu_sim import _hardware as hardware
 from xsched_npu_sim import _insts as insts
-from xsched_npu_sim._design import ArrayType, Dims
-from xsched_npu_sim._errors import DesignError, NpuError
+from xsched_npu_sim._design import DTYPES, ArrayType, Dims
+from xsched_npu_sim._errors import DesignError, NpuError, warn
 from xsched_npu_sim._hardware import DIRECTION_NAMES, GENERATIONS, MM2S, S2MM, SHIM, Tile
-from xsched_npu_sim._layout import MAX_DIMENSION_SIZE, Layout, word_dims
+from xsched_npu_sim._layout import Layout
+from xsched_npu_sim._patterns import MAX_DIMENSION_SIZE, word_dims
 from xsched_npu_sim._trace import registers as trace
 
 MAX_REPEATS = 256
@@ -32,6 +33,10 @@ class HostBuffer(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         return self.type.shape
 
+    @property
+    def dtype(self) -> Any:
+        return DTYPES[self.type.dtype]
+
 
 class ShimChannel(NamedTuple):
     tile: Tile
@@ -50,6 +55,7 @@ class Transfer:
     descriptor: int | None = None
     shim: Tile | None = None
     """Which end, for a FIFO with several on shim tiles."""
+    packet: tuple[int, int] | None = None
 
 
 class _Started(NamedTuple):
@@ -59,8 +65,10 @@ class _Started(NamedTuple):
 
 
 class Emitter:
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, named_channels: dict[str, ShimChannel]) -> None:
         self.layout = layout
+        self._named_channels = named_channels
+        self._unawaited_output: str | None = None
         self._instructions: list[insts.Instruction] = []
         self._where = ""
         self._started: dict[tuple[Tile, int], _Started] = {}
@@ -69,6 +77,10 @@ class Emitter:
             ShimChannel(end.tile, S2MM if number else MM2S, end.channel)
             for (_, number), end in layout.attachments.items()
             if end.tile.kind is SHIM and end.channel is not None
+        } | {
+            ShimChannel(port.tile, direction, port.channel)
+            for flow in layout.design.flows
+            for port, direction in ((flow.source, MM2S), (flow.target, S2MM))
         }
 
     def run(self, sequence: list[tuple[str, Deferred]]) -> insts.InstructionStream:
@@ -79,6 +91,11 @@ class Emitter:
                 raise
             except NpuError as error:
                 raise DesignError(self._where, str(error)) from None
+        if self._unawaited_output:
+            warn(
+                f"{self._unawaited_output}: the sequence ends with no wait for this output, so on "
+                "real hardware the host may read it before it is written"
+            )
         design = self.layout.design
         generation = GENERATIONS[design.generation]
         return insts.InstructionStream(generation, design.columns, self._instructions)
@@ -89,6 +106,7 @@ class Emitter:
         if isinstance(instruction, insts.Sync):
             # Any wait may imply that an earlier transfer has ended. The device checks exactly.
             self._started = {key: use for key, use in self._started.items() if use.endless}
+            self._unawaited_output = None
         self._instructions.append(instruction)
 
     def _check_write(self, write: insts.MaskWrite) -> None:
@@ -103,6 +121,8 @@ class Emitter:
             self._check_unused(tile, descriptor, channel)
             endless = channel not in self._data_channels
             self._started[tile, descriptor] = _Started(self._where, channel, endless)
+            if channel.direction == S2MM and not endless:
+                self._unawaited_output = self._where
         elif (found := trace.unit_register(tile, offset)) and found[1] == trace.CONTROL_0:
             trace.check_mode(tile, found[0], write.value & write.mask)
 
@@ -117,6 +137,8 @@ class Emitter:
             )
 
     def channel(self, fifo: str, shim: Tile | None = None) -> ShimChannel:
+        if fifo in self._named_channels:
+            return self._named_channels[fifo]
         if fifo not in self.layout.fifos:
             raise NpuError(f"there is no FIFO named {fifo!r}")
         for number in range(len(self.layout.fifos[fifo].ends)):
@@ -144,6 +166,9 @@ class Emitter:
                 f"a transfer starts on a 32-bit word of its buffer, not at byte {offset}"
             )
         fields, repeat = _descriptor(word_dims(transfer.dims, transfer.buffer.type, self._where))
+        if transfer.packet:
+            kind, packet_id = transfer.packet
+            fields |= {"enable_packet": 1, "packet_type": kind, "packet_id": packet_id}
         register = self.write_descriptor(tile, descriptor, {**fields, "buffer_offset": offset})
         self.add(insts.AddressPatch(register, transfer.buffer.argument, offset))
         token = direction == S2MM if transfer.token is None else transfer.token

@@ -15,8 +15,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from xsched_npu_sim._design import DTYPE_NAMES, ArrayType, Dims, DtypeName
+from xsched_npu_sim._design import BLOCK_BYTES, DTYPE_NAMES, ArrayType, Dims, DtypeName
 from xsched_npu_sim._errors import DesignError
+from xsched_npu_sim._hardware import Tile
 
 _NOT_THE_DESIGN = (
     str(Path(__file__).parents[1]) + os.sep,
@@ -65,7 +66,15 @@ def integer(value: Any, what: str) -> int:
         raise mistake(f"{what} must be an integer, not {value!r}") from None
 
 
+def natural(value: Any, what: str) -> int:
+    if (number := integer(value, what)) < 0:
+        raise mistake(f"{what} cannot be {number}")
+    return number
+
+
 def dtype_name(spelling: Any) -> DtypeName:
+    if (name := getattr(spelling, "__name__", "")) in BLOCK_BYTES:
+        return typing.cast(DtypeName, name)
     try:
         name = np.dtype(spelling).name
     except TypeError:
@@ -91,6 +100,19 @@ def array_type(spelling: Any) -> ArrayType:
     if not shape or min(shape) < 1:
         raise mistake(f"the shape {shape} holds nothing")
     return ArrayType(shape, dtype_name(typing.get_args(parts[1])[0]))
+
+
+def tile_of(candidate: Any) -> Tile:
+    if not isinstance(candidate, Tile):
+        raise mistake(f"expected a tile(col, row), not {candidate!r}")
+    return candidate
+
+
+def fifo_name(fifo: Any) -> str:
+    name = fifo if isinstance(fifo, str) else getattr(fifo, "name", None)
+    if not isinstance(name, str) or not (fifo is name or hasattr(fifo, "acquire")):
+        raise mistake(f"expected an object_fifo or its name, not {fifo!r}")
+    return name
 
 
 def dims_of(pairs: Any) -> Dims:

@@ -11,10 +11,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from xsched_npu_sim._compiler.sequence import HostBuffer, Transfer
-from xsched_npu_sim._compiler.source import dims_of, integer, mistake
+from xsched_npu_sim._compiler.source import dims_of, fifo_name, integer, mistake
 from xsched_npu_sim._design import ArrayType
-from xsched_npu_sim._hardware import SHIM
-from xsched_npu_sim.aie.dialects.aie import _name_of, object_fifo
+from xsched_npu_sim._hardware import SHIM, Tile
+from xsched_npu_sim.aie.dialects import _dma
+from xsched_npu_sim.aie.dialects._enums import DMAChannelDir
+from xsched_npu_sim.aie.helpers.taplib import TensorAccessPattern
 
 _NO_BUFFER = HostBuffer(0, ArrayType((1,), "int32"))
 
@@ -27,11 +29,22 @@ class _Task(Transfer):
 _described: ContextVar[_Task | None] = ContextVar("task", default=None)
 
 
-def dma_configure_task_for(
-    alloc: object_fifo | str, repeat_count: int = 0, issue_token: bool = False
-) -> _Task:
+def dma_configure_task_for(alloc: Any, repeat_count: int = 0, issue_token: bool = False) -> _Task:
     passes = 1 + integer(repeat_count, "repeat_count")
-    return _Task(_name_of(alloc), _NO_BUFFER, 0, [], issue_token, passes=passes)
+    return _Task(fifo_name(alloc), _NO_BUFFER, 0, [], issue_token, passes=passes)
+
+
+def dma_configure_task(
+    tile: Tile,
+    direction: DMAChannelDir,
+    channel: int,
+    *,
+    repeat_count: int = 0,
+    issue_token: bool = False,
+) -> _Task:
+    name = f"channel {direction}.{channel} of {tile}"
+    _dma.shim_dma_allocation(name, tile, direction, channel)
+    return dma_configure_task_for(name, repeat_count, issue_token)
 
 
 class _Blocks:
@@ -51,12 +64,23 @@ def bds(task: _Task) -> Iterator[_Blocks]:
 
 
 def dma_bd(
-    buffer: HostBuffer, offset: int = 0, len: int | None = None, dimensions: Any = None
+    buffer: Any,
+    offset: int = 0,
+    len: int | None = None,
+    dimensions: Any = None,
+    *,
+    packet: Any = None,
+    burst_length: int = 0,
 ) -> None:
-    """A fourth, outermost dimension steps once for each of the task's repeats."""
+    """In a task, a fourth, outermost dimension steps once for each of its repeats."""
+    if _dma.open_block.get():
+        _dma.describe_block(buffer, offset, len, dimensions, packet)
+        return
     task = _described.get()
     if task is None or not isinstance(buffer, HostBuffer):
-        raise mistake("dma_bd is simulated only under `with bds(task)`, on a host buffer")
+        raise mistake(
+            "dma_bd belongs in a block of @mem, or under `with bds(task)` on a host buffer"
+        )
     dims = dims_of(dimensions) or [(len or buffer.type.size, 1)]
     size, stride = dims.pop(0) if builtins.len(dims) > SHIM.dimensions else (1, 0)
     if len not in (None, math.prod(size for size, _ in dims)):
@@ -68,6 +92,7 @@ def dma_bd(
     else:
         raise mistake(f"the task runs {task.passes} times, and its outermost size is {size}")
     task.buffer, task.offset, task.dims = buffer, integer(offset, "an offset"), outer + dims
+    task.packet = _dma.packet_of(packet)
 
 
 def shim_dma_bd(
@@ -76,9 +101,15 @@ def shim_dma_bd(
     sizes: Sequence[int] | None = None,
     strides: Sequence[int] | None = None,
     transfer_len: int | None = None,
+    *,
+    tap: TensorAccessPattern | None = None,
+    packet: Any = None,
+    burst_length: int = 0,
 ) -> None:
+    if tap is not None:
+        offset, sizes, strides = tap.offset, tap.sizes, tap.strides
     dims = list(zip(sizes, strides or [0] * (len(sizes) - 1) + [1], strict=True)) if sizes else None
-    dma_bd(mem, offset or 0, transfer_len, dims)
+    dma_bd(mem, offset or 0, transfer_len, dims, packet=packet)
 
 
 def EndOp() -> None:

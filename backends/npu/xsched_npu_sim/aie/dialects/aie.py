@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import difflib
 import enum
+import sys
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -12,35 +12,52 @@ import numpy as np
 
 from xsched_npu_sim import _design, _insts
 from xsched_npu_sim._compiler import builder, cores, source
-from xsched_npu_sim._compiler.library import DEFINITIONS
-from xsched_npu_sim._compiler.routines import Parameter, trace_routine
 from xsched_npu_sim._compiler.sequence import Emitter
-from xsched_npu_sim._compiler.source import integer, mistake, where
-from xsched_npu_sim._hardware import GENERATIONS, MAX_LOCK_VALUE, ROWS, Tile
+from xsched_npu_sim._compiler.source import fifo_name, integer, mistake, tile_of, where
+from xsched_npu_sim._hardware import GENERATIONS, ROWS, Tile
+from xsched_npu_sim.aie.dialects._dma import (
+    dma_bd_packet,
+    dma_start,
+    mem,
+    next_bd,
+    shim_dma_allocation,
+)
+from xsched_npu_sim.aie.dialects._enums import DMAChannelDir, LockAction, WireBundle
+from xsched_npu_sim.aie.dialects._kernels import call, external_func
+from xsched_npu_sim.aie.dialects._locks import lock, use_lock
+from xsched_npu_sim.aie.dialects._routes import cascade_flow, flow, packetflow
+from xsched_npu_sim.aie.dialects._tasks import EndOp, bds, dma_bd
 from xsched_npu_sim.aie.extras import types as T
 from xsched_npu_sim.aie.extras.dialects.ext.arith import constant
 
 __all__ = [
     "AIEDevice",
     "DMAChannelDir",
+    "EndOp",
     "LockAction",
     "ObjectFifoPort",
     "ObjectFifoType",
     "T",
     "TypeAttr",
     "WireBundle",
+    "aie",
+    "bds",
     "buffer",
     "call",
     "cascade_flow",
     "constant",
     "core",
     "device",
+    "dma_bd",
+    "dma_bd_packet",
+    "dma_start",
     "event",
     "external_func",
     "flow",
     "lock",
     "mem",
     "memtile_dma",
+    "next_bd",
     "np",  # designs rely on upstream's star import for it
     "npu_write_rtp",
     "object_fifo",
@@ -54,9 +71,9 @@ __all__ = [
 
 _STACK_BYTES = 1024
 
-mem = memtile_dma = source.not_simulated("hand-written DMA: use object_fifo")
-shim_dma = shim_dma_allocation = mem
-cascade_flow = source.not_simulated("cascade streams")
+aie = sys.modules[__name__]  # upstream's star import gives the dialect by this name too
+memtile_dma = mem
+shim_dma = source.not_simulated("shim DMA outside the runtime sequence")
 # Older designs wrap an object's type in these two, which adds nothing to it here.
 TypeAttr = ObjectFifoType = SimpleNamespace(get=source.array_type)
 
@@ -83,32 +100,9 @@ class ObjectFifoPort(enum.IntEnum):
     Consume = 1
 
 
-class DMAChannelDir(enum.IntEnum):
-    S2MM = 0
-    MM2S = 1
-
-
-class LockAction(enum.IntEnum):
-    Acquire = 0
-    Release = 1
-    AcquireGreaterEqual = 2
-
-
-class WireBundle(enum.IntEnum):
-    Core = 0
-    DMA = 1
-    FIFO = 2
-    South = 3
-    West = 4
-    North = 5
-    East = 6
-    PLIO = 7
-    NOC = 8
-    Trace = 9
-    TileControl = 10
-
-
-def device(kind: AIEDevice) -> Callable[[Callable[[], Any]], builder.Module]:
+def device(
+    kind: AIEDevice, sym_name: str | None = None
+) -> Callable[[Callable[[], Any]], builder.Module]:
     """Runs the function at once, and checks the design that it describes."""
     if not isinstance(kind, AIEDevice):
         raise mistake(f"@device takes an AIEDevice, such as AIEDevice.npu1_1col, not {kind!r}")
@@ -132,12 +126,6 @@ def tile(col: int, row: int, *, allocation_scheme: str | None = None) -> Tile:
     return Tile(col, row)
 
 
-def _tile(candidate: Any) -> Tile:
-    if not isinstance(candidate, Tile):
-        raise mistake(f"expected a tile(col, row), not {candidate!r}")
-    return candidate
-
-
 class object_fifo:
     """`depth` is one number for every end, or a list with the producer's first."""
 
@@ -151,13 +139,17 @@ class object_fifo:
         dimensionsToStream: Any = None,
         dimensionsFromStreamPerConsumer: Any = None,
         *,
+        initValues: Sequence[Any] | None = None,
         via_DMA: bool | None = None,
+        padDimensions: Any = None,
         **unsupported: Any,
     ) -> None:
         source.refuse_options("object_fifo", unsupported)
-        tiles = [_tile(item) for item in (producerTile, *source.as_list(consumerTiles))]
+        tiles = [tile_of(item) for item in (producerTile, *source.as_list(consumerTiles))]
         depths = [integer(item, "a depth") for item in source.as_list(depth)]
-        depths *= len(tiles) if len(depths) == 1 else 1
+        if len(depths) == 1:
+            depths *= len(tiles)
+            builder.current().one_depth.add(str(name))
         dims = [dimensionsToStream, *(dimensionsFromStreamPerConsumer or [None] * len(tiles[1:]))]
         if len(tiles) < 2 or not len(tiles) == len(depths) == len(dims):
             raise mistake(
@@ -169,6 +161,10 @@ class object_fifo:
         self._fifo = _design.Fifo(
             self.name, source.array_type(datatype), list(ends), where(), bool(via_DMA)
         )
+        dtype = _design.DTYPES[self._fifo.type.dtype]
+        for values in () if initValues is None else initValues:
+            self._fifo.initial.append(np.asarray(values).astype(dtype).tobytes())
+        self._fifo.padding = source.dims_of(padDimensions)
         builder.current().design.fifos.append(self._fifo)
 
     def acquire(self, port: ObjectFifoPort, num_elem: int) -> Any:
@@ -184,12 +180,6 @@ class object_fifo:
         self._fifo.repeat = int(num)
 
 
-def _name_of(fifo: object_fifo | str) -> str:
-    if not isinstance(fifo, object_fifo | str):
-        raise mistake(f"expected an object_fifo or its name, not {fifo!r}")
-    return fifo if isinstance(fifo, str) else fifo.name
-
-
 def object_fifo_link(
     fifoIns: Any,
     fifoOuts: Any,
@@ -200,7 +190,7 @@ def object_fifo_link(
     split_offsets: Sequence[int] = (),
 ) -> None:
     """Offsets count elements. Source offsets join, and destination offsets split."""
-    inputs, outputs = ([_name_of(f) for f in source.as_list(side)] for side in (fifoIns, fifoOuts))
+    inputs, outputs = ([fifo_name(f) for f in source.as_list(side)] for side in (fifoIns, fifoOuts))
     joins, splits = [*srcOffsets, *join_offsets], [*dstOffsets, *split_offsets]
     if not inputs or not outputs:
         raise mistake("a link needs a FIFO on each side")
@@ -230,7 +220,7 @@ class buffer:
         self.dtype = _design.DTYPES[self.type.dtype]
         initial = np.asarray(() if initial_value is None else initial_value).astype(self.dtype)
         buffers.append(
-            _design.Buffer(self.name, _tile(tile), self.type, initial.tobytes(), where())
+            _design.Buffer(self.name, tile_of(tile), self.type, initial.tobytes(), where())
         )
 
     def __len__(self) -> int:
@@ -274,93 +264,11 @@ def npu_write_rtp(buffer: buffer | str, index: Any, value: Any) -> None:
     builder.defer(emit)
 
 
-class lock:
-    def __init__(
-        self,
-        tile: Tile,
-        *,
-        lock_id: int | None = None,
-        init: int | None = None,
-        sym_name: str | None = None,
-    ) -> None:
-        locks = builder.current().design.locks
-        self.number = len(locks)
-        self.name = sym_name or f"lock_{self.number}"
-        self.tile = _tile(tile)
-        locks.append(_design.Lock(self.name, self.tile, integer(init or 0, "init"), where()))
-
-
-def use_lock(lock: lock, action: LockAction, *, value: int | None = None) -> None:
-    core = cores.current()
-    core.check_reach(lock.tile, f"the lock {lock.name!r}")
-    amount = 1 if value is None else integer(value, "a lock's value")
-    if not 0 <= amount <= MAX_LOCK_VALUE:
-        raise mistake(f"a lock counts from 0 to {MAX_LOCK_VALUE}")
-    verb: Any = ("equal", "release", "acquire")[action]
-    core.add(_design.UseLock(lock.number, verb, amount, where()))
-
-
 def event(value: int) -> None:
     """Fires INSTR_EVENT_0 or INSTR_EVENT_1."""
     if value not in (0, 1):
         raise mistake(f"a core fires event 0 or 1, not {value}")
     cores.current().add(_design.Event(1 if value else 0))
-
-
-class external_func:
-    """A kernel, bound by its name to a function of `xsched_npu_sim.kernels` when it is called."""
-
-    def __init__(
-        self, name: str, inputs: Sequence[Any], outputs: Any = None, visibility: str = "private"
-    ) -> None:
-        source.refuse_options("external_func", {"outputs": outputs})
-        self.name = name
-        self._inputs = [
-            source.array_type(item) if source.is_array_type(item) else source.dtype_name(item)
-            for item in inputs
-        ]
-
-    def __call__(self, *arguments: Any) -> None:
-        core, design = cores.current(), builder.current()
-        if len(arguments) != len(self._inputs):
-            raise mistake(f"{self.name} takes {len(self._inputs)} arguments, not {len(arguments)}")
-        registers, parameters = [], []
-        for declared, argument in zip(self._inputs, arguments, strict=True):
-            register, parameter = self._bind(core, declared, argument)
-            registers.append(register)
-            parameters.append(parameter)
-        key = (self.name, *map(repr, parameters))
-        if key not in design.routine_numbers:
-            if self.name not in DEFINITIONS:
-                near = difflib.get_close_matches(self.name, DEFINITIONS, 1)
-                raise mistake(
-                    f"no NumPy function is bound to the kernel {self.name!r}"
-                    + (f" (the nearest is {near[0]!r})" if near else "")
-                    + ": write one with xsched_npu_sim.kernels.kernel, and pass --kernels FILE"
-                )
-            routine = trace_routine(self.name, DEFINITIONS[self.name], parameters)
-            design.routine_numbers[key] = len(design.design.routines)
-            design.design.routines.append(routine)
-        core.add(_design.Call(design.routine_numbers[key], registers, where()))
-
-    def _bind(
-        self, core: cores.CoreTracer, declared: _design.ArrayType | _design.DtypeName, argument: Any
-    ) -> tuple[int, Parameter]:
-        if isinstance(declared, str):
-            value = core.value(argument, declared)
-            return value.register, declared if value.constant is None else value.constant
-        # A buffer of either API level has a number.
-        array = core.buffer(argument.number) if hasattr(argument, "number") else argument
-        if not isinstance(array, cores.Array):
-            raise mistake(f"{self.name} takes a {declared} here, not {type(argument).__name__}")
-        if (array.type.size, array.type.dtype) != (declared.size, declared.dtype):
-            raise mistake(f"{self.name} is declared with a {declared}, and given a {array.type}")
-        core.check_scope(array)
-        return array.register, array.type
-
-
-def call(function: Callable[..., Any], arguments: Sequence[Any] = ()) -> Any:
-    return function(*arguments)
 
 
 def core(
@@ -371,53 +279,4 @@ def core(
 ) -> Callable[[Callable[[], None]], None]:
     """Traces the function at once, so one defined in a loop sees that turn's variables."""
     place, stack_bytes = where(), integer(stack_size or _STACK_BYTES, "stack_size")
-    return lambda body: cores.trace_core(_tile(tile), body, stack_bytes, place)
-
-
-def _route(origin: tuple[Any, Any, Any], target: tuple[Any, Any, Any], packet_id: Any) -> None:
-    if (origin[1], target[1]) != (WireBundle.Trace, WireBundle.DMA):
-        raise mistake(
-            "a flow is simulated from WireBundle.Trace to WireBundle.DMA only: "
-            "move data with object_fifo"
-        )
-    port, channel = integer(origin[2] or 0, "a port"), integer(target[2] or 0, "a channel")
-    route = _design.TraceRoute(
-        _tile(origin[0]), port, _tile(target[0]), channel, packet_id, where()
-    )
-    builder.current().design.trace_routes.append(route)
-
-
-def flow(
-    source: Tile,
-    source_bundle: WireBundle | None = None,
-    source_channel: int | None = None,
-    dest: Tile | None = None,
-    dest_bundle: WireBundle | None = WireBundle.DMA,
-    dest_channel: int | None = None,
-) -> None:
-    """Routes a trace port to a shim channel of its own. Port 1 is a compute tile's memory."""
-    _route((source, source_bundle, source_channel), (dest, dest_bundle, dest_channel), None)
-
-
-def packetflow(
-    pkt_id: int,
-    source: Tile,
-    source_port: WireBundle,
-    source_channel: int,
-    dest: Any = None,
-    dest_port: Any = None,
-    dest_channel: int | None = None,
-    keep_pkt_header: bool | None = None,
-    *,
-    dests: Any = None,
-) -> None:
-    """Routes a trace port to a shim channel that several traces may share."""
-    if not 0 <= integer(pkt_id, "a packet id") < 32:
-        raise mistake(f"a packet id is 0 to 31, not {pkt_id}")
-    targets = [(dest, dest_port, dest_channel)]
-    if dests or not isinstance(dest, Tile):  # the newer form
-        items = dests or dest
-        items = [items] if isinstance(items, dict) else items
-        targets = [(item["dest"], item["port"], item["channel"]) for item in items]
-    for target in targets:
-        _route((source, source_port, source_channel), target, int(pkt_id))
+    return lambda body: cores.trace_core(tile_of(tile), body, stack_bytes, link_with or "", place)

@@ -9,17 +9,20 @@ from typing import Any
 from xsched_npu_sim import _hardware, _insts
 from xsched_npu_sim._compiler import builder, source
 from xsched_npu_sim._compiler.sequence import Emitter, HostBuffer, Transfer
-from xsched_npu_sim._compiler.source import integer, mistake
+from xsched_npu_sim._compiler.source import fifo_name, integer, mistake
 from xsched_npu_sim._hardware import Tile
+from xsched_npu_sim.aie.dialects._dma import packet_of
 from xsched_npu_sim.aie.dialects._tasks import (
     EndOp,
     bds,
     dma_bd,
+    dma_configure_task,
     dma_configure_task_for,
     shim_dma_bd,
 )
-from xsched_npu_sim.aie.dialects.aie import _name_of, lock, npu_write_rtp, object_fifo
+from xsched_npu_sim.aie.dialects.aie import lock, npu_write_rtp, object_fifo
 from xsched_npu_sim.aie.helpers.taplib import TensorAccessPattern
+from xsched_npu_sim.aie.helpers.util import v8bfp16ebs8, v16bfp16ebs16
 
 __all__ = [
     "EndOp",
@@ -27,6 +30,7 @@ __all__ = [
     "bds",
     "dma_await_task",
     "dma_bd",
+    "dma_configure_task",
     "dma_configure_task_for",
     "dma_free_task",
     "dma_start_task",
@@ -36,6 +40,7 @@ __all__ = [
     "npu_dma_wait",
     "npu_maskwrite32",
     "npu_preempt",
+    "npu_push_queue",
     "npu_rtp_write",
     "npu_sync",
     "npu_write32",
@@ -45,12 +50,16 @@ __all__ = [
     "set_lock_value",
     "shim_dma_bd",
     "shim_dma_single_bd_task",
+    "v8bfp16ebs8",
+    "v16bfp16ebs16",
 ]
 
 npu_rtp_write = npu_write_rtp
 
 
-def runtime_sequence(*types: Any) -> Callable[[Callable[..., Any]], None]:
+def runtime_sequence(
+    *types: Any, sym_name: str | None = None
+) -> Callable[[Callable[..., Any]], None]:
     """Runs the function at once, with a stand-in for each of the host's buffers."""
 
     def record(body: Callable[..., Any]) -> None:
@@ -105,7 +114,7 @@ def _transfer(
     if tap is not None:
         if (offsets, sizes, strides) != (None, None, None):
             raise mistake("give a tap, or offsets, sizes and strides, but not both")
-        return Transfer(_name_of(fifo), mem, tap.offset, tap.transformation_dims, token)
+        return Transfer(fifo_name(fifo), mem, tap.offset, tap.transformation_dims, token)
     sizes = [mem.type.size] if sizes is None else sizes
     strides = [0] * (len(sizes) - 1) if strides is None else strides
     if len(strides) == len(sizes) - 1:  # the older form leaves out the innermost
@@ -116,7 +125,7 @@ def _transfer(
     dims = source.dims_of(list(zip(sizes, strides, strict=True)))
     steps = zip(offsets, dims, strict=True)
     offset = sum(integer(count, "an offset") * stride for count, (_, stride) in steps)
-    return Transfer(_name_of(fifo), mem, offset, dims, token)
+    return Transfer(fifo_name(fifo), mem, offset, dims, token)
 
 
 def npu_dma_memcpy_nd(
@@ -129,17 +138,18 @@ def npu_dma_memcpy_nd(
     strides: Sequence[int] | None = None,
     issue_token: bool | None = None,
     burst_length: int = 0,
+    packet: Any = None,
 ) -> None:
     """Starts a transfer between `mem` and a FIFO. Sizes count elements, outermost first."""
     transfer = _transfer(metadata, mem, tap, offsets, sizes, strides, issue_token)
-    transfer.descriptor = integer(bd_id, "bd_id")
+    transfer.descriptor, transfer.packet = integer(bd_id, "bd_id"), packet_of(packet)
     dma_start_task(transfer)
 
 
 def dma_wait(*fifos: object_fifo | str) -> None:
     if not fifos:
         raise mistake("dma_wait needs at least one FIFO")
-    names = [_name_of(fifo) for fifo in fifos]
+    names = [fifo_name(fifo) for fifo in fifos]
 
     def emit(emitter: Emitter) -> None:
         for name in names:
@@ -161,12 +171,14 @@ def shim_dma_single_bd_task(
     transfer_len: int | None = None,
     issue_token: bool = False,
     burst_length: int = 0,
+    packet: Any = None,
 ) -> Transfer:
     """A transfer that gets a free descriptor when `dma_start_task` starts it."""
     if sizes is None and transfer_len is not None:
         sizes = [transfer_len]
     transfer = _transfer(alloc, mem, tap, None, sizes, strides, issue_token)
     transfer.offset += integer(offset or 0, "an offset")
+    transfer.packet = packet_of(packet)
     return transfer
 
 
@@ -211,6 +223,25 @@ def npu_maskwrite32(
     address: int, value: int, mask: int, *, column: int | None = None, row: int | None = None
 ) -> None:
     _emit(_insts.MaskWrite(_address(address, column, row), _word(value), _word(mask)))
+
+
+def npu_push_queue(
+    column: int,
+    row: int,
+    direction: int,
+    channel: int,
+    issue_token: bool,
+    repeat_count: int,
+    bd_id: int,
+) -> None:
+    source.refuse_options("npu_push_queue", {"row": row})
+    queue = _hardware.task_queue(
+        _unsigned(direction, "a direction", 1), _unsigned(channel, "a channel", 1)
+    )
+    task = _insts.TaskWord(
+        _unsigned(bd_id, "bd_id", 4), _unsigned(repeat_count, "repeat_count", 8), bool(issue_token)
+    )
+    npu_write32(queue, task.pack(), column=column, row=0)
 
 
 def npu_address_patch(addr: int, arg_idx: int, arg_plus: int) -> None:
@@ -259,7 +290,7 @@ def set_lock_value(lock: lock, value: int) -> None:
     amount = _unsigned(value, "a lock's value", 6)
 
     def emit(emitter: Emitter) -> None:
-        offset = _hardware.CORE_LOCKS + emitter.layout.lock_ids[lock.number] * _hardware.LOCK_BYTES
-        emitter.add(_insts.Write(lock.tile.address(offset), amount))
+        address = _hardware.lock_address(lock.tile, emitter.layout.lock_ids[lock.number])
+        emitter.add(_insts.Write(address, amount))
 
     builder.defer(emit)

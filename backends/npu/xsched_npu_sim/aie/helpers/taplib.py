@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from xsched_npu_sim._compiler.source import integer, mistake
 from xsched_npu_sim._design import Dims
-from xsched_npu_sim._layout import MAX_DIMENSION_SIZE, visit
+from xsched_npu_sim._patterns import MAX_DIMENSION_SIZE, visit
 
 __all__ = ["TensorAccessPattern", "TensorAccessSequence", "TensorTiler2D"]
 
@@ -123,7 +123,10 @@ class TensorAccessSequence(list[TensorAccessPattern]):
 
 
 class TensorTiler2D:
-    """Cuts a matrix into tiles, and gives a pattern for each tile or group of tiles."""
+    """Cuts a matrix into tiles, and gives a pattern for each tile or group of tiles.
+
+    `prune_step` changes how upstream spells a pattern and not its order, so it is ignored.
+    """
 
     @classmethod
     def simple_tiler(
@@ -133,6 +136,7 @@ class TensorTiler2D:
         tile_col_major: bool = False,
         iter_col_major: bool = False,
         pattern_repeat: int = 1,
+        prune_step: bool = True,
     ) -> TensorAccessSequence:
         tile_dims = tile_dims or tensor_dims
         return cls.group_tiler(
@@ -150,6 +154,7 @@ class TensorTiler2D:
         iter_col_major: bool = False,
         pattern_repeat: int = 1,
         allow_partial: bool = False,
+        prune_step: bool = True,
     ) -> TensorAccessSequence:
         orders = (tile_col_major, tile_group_col_major, iter_col_major)
         groups = tile_group_dims or (1, 1)
@@ -169,6 +174,7 @@ class TensorTiler2D:
         iter_col_major: bool = False,
         allow_partial: bool = False,
         pattern_repeat: int = 1,
+        prune_step: bool = True,
     ) -> TensorAccessSequence:
         """A group has `tile_group_repeats` tiles each way, `tile_group_steps` tiles apart."""
         given = (tensor_dims, tile_dims, tile_group_repeats, tile_group_steps or (1, 1))

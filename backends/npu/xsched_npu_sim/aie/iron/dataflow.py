@@ -8,11 +8,12 @@ from typing import Any
 
 from xsched_npu_sim._compiler import builder, cores, source
 from xsched_npu_sim._compiler.source import integer, mistake, where
-from xsched_npu_sim._design import DTYPES, Dims
+from xsched_npu_sim._design import Dims
 from xsched_npu_sim._hardware import Tile, TileKind
+from xsched_npu_sim.aie.helpers.util import np_ndarray_type_get_dtype
 from xsched_npu_sim.aie.iron.device import AnyMemTile, PlacementTile
 
-__all__ = ["ObjectFifo", "ObjectFifoHandle"]
+__all__ = ["ObjectFifo", "ObjectFifoHandle", "ObjectFifoLink"]
 
 _unnamed = itertools.count()
 
@@ -59,6 +60,19 @@ class Link(Endpoint):
             self.attach(handle)
 
 
+class ObjectFifoLink(Link):
+    def __init__(
+        self,
+        srcs: Any,
+        dsts: Any,
+        placement: PlacementTile = AnyMemTile,
+        src_offsets: Sequence[int] = (),
+        dst_offsets: Sequence[int] = (),
+    ) -> None:
+        offsets = [*src_offsets, *dst_offsets]
+        super().__init__(source.as_list(srcs), source.as_list(dsts), offsets, placement)
+
+
 class ObjectFifo:
     def __init__(
         self,
@@ -70,13 +84,14 @@ class ObjectFifo:
         *,
         default_depth: int | None = None,
         repeat_count: int | None = None,
+        pad_dimensions: Any = None,
         **unsupported: Any,
     ) -> None:
         dims_from_stream = unsupported.pop("default_dims_from_stream_per_cons", None)
         source.refuse_options("ObjectFifo", unsupported)
         self.obj_type = obj_type
         self.shape = source.array_type(obj_type).shape
-        self.dtype = DTYPES[source.array_type(obj_type).dtype].type
+        self.dtype = np_ndarray_type_get_dtype(obj_type)
         self.depth = depth if default_depth is None else default_depth
         self.name = name or f"of{next(_unnamed)}"
         self.dims_to_stream = source.dims_of(dims_to_stream)
@@ -84,6 +99,7 @@ class ObjectFifo:
             dims_from_stream_per_cons or dims_from_stream
         )
         self.repeat_count = repeat_count
+        self.pad_dimensions = pad_dimensions
         self.where = where()
         self.producer: ObjectFifoHandle | None = None
         self.consumers: list[ObjectFifoHandle] = []

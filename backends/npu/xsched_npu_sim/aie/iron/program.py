@@ -46,7 +46,9 @@ class Program:
         self._device = device
         self._rt = rt
 
-    def resolve_program(self, placer: Placer | None = None) -> builder.Module:
+    def resolve_program(
+        self, placer: Placer | None = None, device_name: str = "main"
+    ) -> builder.Module:
         rt = self._rt
         endpoints: list[Endpoint] = [*rt.endpoints, *rt.workers]
         fifos: dict[ObjectFifo, list[tuple[ObjectFifoHandle, Endpoint]]] = {}
@@ -124,7 +126,14 @@ def _lower_fifo(fifo: ObjectFifo, ends: list[tuple[ObjectFifoHandle, Endpoint]])
     to_stream, *from_stream = (handle.dims for handle, _ in ends)
     with as_if_at(fifo.where):
         lowered = placed.object_fifo(
-            fifo.name, producer, consumers, depths, fifo.obj_type, to_stream, from_stream
+            fifo.name,
+            producer,
+            consumers,
+            depths[0] if len(set(depths)) == 1 else depths,
+            fifo.obj_type,
+            to_stream,
+            from_stream,
+            padDimensions=fifo.pad_dimensions,
         )
         lowered.set_repeat_count(fifo.repeat_count or 1)
 

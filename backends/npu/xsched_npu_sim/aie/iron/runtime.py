@@ -49,7 +49,7 @@ class TraceRequest(NamedTuple):
 
 
 class Runtime:
-    def __init__(self) -> None:
+    def __init__(self, strict_task_groups: bool = True) -> None:
         self.types: tuple[Any, ...] = ()
         self.workers: list[Worker] = []
         self.endpoints: list[HostEndpoint] = []

@@ -1,4 +1,4 @@
-"""Workers, and what they are given beside FIFO handles: kernels, buffers and barriers."""
+"""Workers, and what they are given beside FIFO handles: buffers and barriers."""
 
 from __future__ import annotations
 
@@ -9,19 +9,14 @@ import numpy as np
 
 from xsched_npu_sim._compiler import cores, source
 from xsched_npu_sim._compiler.source import mistake, where
-from xsched_npu_sim._design import ArrayType
+from xsched_npu_sim._design import DTYPES, ArrayType
 from xsched_npu_sim._hardware import Tile
 from xsched_npu_sim.aie.dialects import aie as placed
 from xsched_npu_sim.aie.iron.dataflow import Endpoint, ObjectFifo, ObjectFifoHandle
 from xsched_npu_sim.aie.iron.device import AnyComputeTile, PlacementTile
+from xsched_npu_sim.aie.iron.kernel import Kernel
 
 __all__ = ["Buffer", "GlobalBuffer", "Kernel", "LocalBuffer", "Worker", "WorkerRuntimeBarrier"]
-
-
-class Kernel(placed.external_func):
-    def __init__(self, name: str, bin_name: str = "", arg_types: Sequence[Any] = ()) -> None:
-        super().__init__(name, arg_types)
-        self.bin_name = bin_name
 
 
 def _buffer_type(type: Any, initial_value: Any) -> ArrayType:
@@ -47,7 +42,7 @@ class GlobalBuffer:
         self._initial_value, self._name, self._placement = initial_value, name, placement
         self._where = where()
         self._placed: placed.buffer | None = None
-        self.shape = self._type.shape
+        self.shape, self.dtype = self._type.shape, DTYPES[self._type.dtype].type
 
     def resolve(self, tile: Tile) -> None:
         tile = self._placement if isinstance(self._placement, Tile) else tile

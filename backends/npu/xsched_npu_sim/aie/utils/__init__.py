@@ -1,1 +1,33 @@
-"""What host scripts and traced designs use."""
+"""Helpers for designs and for their host scripts."""
+
+import importlib
+from typing import Any
+
+# These are loaded when they are asked for, so that a script pays only for what it uses.
+_HOMES = {
+    "utils.hostruntime": (
+        "DefaultNPURuntime",
+        "HostRuntime",
+        "NPUKernel",
+        "get_current_device",
+        "set_current_device",
+    ),
+    "utils.tensors": (
+        "Tensor",
+        "arange",
+        "ones",
+        "rand",
+        "randint",
+        "tensor",
+        "zeros",
+        "zeros_like",
+    ),
+    "utils.trace": ("TraceConfig",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"xsched_npu_sim.aie.{home}"), name)
+    raise AttributeError(f"the NPU simulator has no aie.utils.{name}")

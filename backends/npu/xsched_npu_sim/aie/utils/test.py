@@ -6,8 +6,10 @@ import argparse
 from collections.abc import Sequence
 
 from xsched_npu_sim import pyxrt
+from xsched_npu_sim.aie.utils.hostruntime import NPUKernel
+from xsched_npu_sim.aie.utils.trace import TraceConfig
 
-__all__ = ["create_default_argparser", "init_xrt_load_kernel", "parse_args"]
+__all__ = ["create_default_argparser", "create_npu_kernel", "init_xrt_load_kernel", "parse_args"]
 
 
 def _truth(text: str) -> bool:
@@ -30,11 +32,21 @@ def create_default_argparser() -> argparse.ArgumentParser:
     add("--trace_file", "--trace-file", default="trace.txt", help="where the trace is written")
     for flag, name in (("-i1s", "in1"), ("-i2s", "in2"), ("-os", "out")):
         add(flag, f"--{name}_size", f"--{name}-size", default=0, help="a buffer's size in bytes")
+    add("--trace-after-output", action="store_true", help="the trace follows the output")
     return parser
 
 
+def create_npu_kernel(opts: argparse.Namespace) -> argparse.Namespace:
+    """Adds `npu_kernel` to the options."""
+    trace = None
+    if opts.trace_size > 0:
+        trace = TraceConfig(opts.trace_size, opts.trace_file, opts.trace_after_output)
+    opts.npu_kernel = NPUKernel(opts.xclbin, opts.instr, 0, opts.kernel, trace)
+    return opts
+
+
 def parse_args(args: Sequence[str] | None = None) -> argparse.Namespace:
-    return create_default_argparser().parse_args(args)
+    return create_npu_kernel(create_default_argparser().parse_args(args))
 
 
 def init_xrt_load_kernel(opts: argparse.Namespace) -> tuple[pyxrt.device, pyxrt.kernel]:

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from xsched_npu_sim._compiler.source import integer, mistake, not_simulated, where
+from xsched_npu_sim._compiler.source import integer, mistake, not_simulated, refuse_options, where
 from xsched_npu_sim._errors import NpuError
 from xsched_npu_sim._hardware import S2MM, SHIM, Tile, task_queue
 from xsched_npu_sim._insts import TaskWord
 from xsched_npu_sim._trace import registers
 from xsched_npu_sim._trace.encode import PACKET_WORDS
 from xsched_npu_sim._trace.registers import SLOTS, UnitKind
-from xsched_npu_sim._words import FileName, Words, format_words
+from xsched_npu_sim._words import MAX_TRACE_WORDS, FileName, Words, format_words, read_words
 from xsched_npu_sim.aie.dialects.aie import WireBundle, packetflow
 from xsched_npu_sim.aie.dialects.aiex import npu_write32, npu_writebd
 from xsched_npu_sim.aie.utils.trace_events_enum import (
@@ -39,6 +40,7 @@ __all__ = [
     "PortEvent",
     "ShimTileEvent",
     "ShimTilePortEvent",
+    "TraceConfig",
     "config_ctrl_pkts_aie",
     "configure_packet_ctrl_flow",
     "configure_packet_tracing_aie2",
@@ -280,6 +282,27 @@ def configure_shim_trace_start_aie2(
 
 def gen_trace_done_aie2(shim: Tile, brdcst_num: int = 14, user_event: int = 126) -> None:
     _broadcast(shim, brdcst_num, user_event)
+
+
+@dataclass
+class TraceConfig:
+    """Where a host script wants its trace."""
+
+    trace_size: int
+    trace_file: FileName = "trace.txt"
+    trace_after_last_tensor: bool = False
+    enable_ctrl_pkts: bool = False
+    last_tensor_shape: Any = None
+    last_tensor_dtype: Any = None
+
+    def __post_init__(self) -> None:
+        refuse_options("TraceConfig", {"enable_ctrl_pkts": self.enable_ctrl_pkts})
+
+    def write_trace(self, trace: ArrayLike) -> None:
+        write_out_trace(trace, self.trace_file)
+
+    def read_trace(self) -> Words:
+        return read_words(self.trace_file, MAX_TRACE_WORDS)
 
 
 def extract_trace(

@@ -1,0 +1,28 @@
+"""The stand-ins that are Python. The first argument says which."""
+
+from __future__ import annotations
+
+import sys
+
+from xsched_npu_sim._errors import NpuError
+from xsched_npu_sim._flow import compilers
+
+
+def main(tool: str, *arguments: str) -> None:
+    if tool == "aiecc":
+        from xsched_npu_sim._flow import aiecc  # the compilers start sooner without NumPy
+
+        aiecc.main(arguments)
+    elif tool == "absent":
+        raise NpuError(
+            f"the simulator has no {arguments[0]}: it takes IRON's Python and C++ kernels"
+        )
+    else:
+        {"peano": compilers.peano, "chess": compilers.chess}[tool](arguments)
+
+
+if __name__ == "__main__":
+    try:
+        main(*sys.argv[1:])
+    except (NpuError, OSError) as error:
+        sys.exit(f"npu: {error}")

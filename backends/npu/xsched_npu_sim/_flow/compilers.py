@@ -1,0 +1,42 @@
+"""Stand-ins for Peano's clang and for xchesscc_wrapper, which compile for the host instead."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xsched_npu_sim._compiler import gcc
+from xsched_npu_sim._errors import NpuError
+
+_GENERATIONS = {"aie2": "npu1", "aie2p": "npu2"}
+_WITH_VALUE = ("-I", "-D", "-U", "-o", "-include", "-isystem", "-iquote", "-x", "-MF", "-MT")
+_IGNORED_WITH_VALUE = ("-mllvm", "-Xclang")
+_KEPT = ("-I", "-D", "-U", "-c", "-o", "-E", "-M", "-g")
+
+
+def peano(arguments: Sequence[str]) -> None:
+    targets = [word.removeprefix("--target=") for word in arguments if word.startswith("--target=")]
+    _compile(targets[-1].partition("-")[0] if targets else "", arguments)
+
+
+def chess(arguments: Sequence[str]) -> None:
+    _compile("".join(arguments[:1]).lower(), arguments[1:])
+
+
+def _compile(target: str, arguments: Sequence[str]) -> None:
+    """Flags that say what the source is are kept. Those that tune AMD's code generators are not."""
+    if target not in _GENERATIONS:
+        raise NpuError(f"the simulator compiles for aie2 and aie2p, not for {target!r}")
+    kept: list[str] = []
+    words = iter(arguments)
+    for word in words:
+        if word in _WITH_VALUE:
+            kept += [word, next(words, "")]
+        elif word in _IGNORED_WITH_VALUE:
+            next(words, "")
+        elif word == "-emit-llvm":
+            raise NpuError("the simulator's compiler writes object files, and no LLVM IR")
+        elif word.startswith(_KEPT) or not word.startswith(("-", "+")):
+            kept.append(word)
+    print(
+        gcc.run(gcc.kernel_command(_GENERATIONS[target], kept), "compile for the simulator"), end=""
+    )
