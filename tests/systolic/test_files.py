@@ -169,8 +169,7 @@ def test_configs_as_people_save_them(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (CONFIG.replace(": os", ": WS"), "line 7: dataflow 'ws' (weight-stationary) is not"),
-        (CONFIG.replace(": os", ": is"), "line 7: dataflow 'is' (input-stationary) is not"),
+        (CONFIG.replace(": os", ": rs"), "line 7: dataflow 'rs' is not modelled"),
         (CONFIG.replace("16", "4,8"), "line 6: ArrayWidth must be a positive whole number"),
         (CONFIG.replace("ArrayHeight: 8", ""), "ArrayHeight is missing"),
         (CONFIG + "ArrayHeight: 4\n", "line 8: this key or section is given twice"),

@@ -12,13 +12,20 @@ from xsched_systolic_sim._errors import SystolicError
 from xsched_systolic_sim._files import compile_folder, read_case, read_dump, write_case, write_dump
 from xsched_systolic_sim._native import NATIVE_FOLDER
 from xsched_systolic_sim._rtl import RTL_FOLDER, run_rtl
-from xsched_systolic_sim._scalesim import Product, read_config, read_topology
+from xsched_systolic_sim._scalesim import (
+    Architecture,
+    Product,
+    read_architecture,
+    read_config,
+    read_topology,
+)
 from xsched_systolic_sim._simulator import simulate
 
 __all__ = [
     "NATIVE_FOLDER",
     "RTL_FOLDER",
     "Accelerator",
+    "Architecture",
     "Array",
     "Case",
     "Context",
@@ -36,6 +43,7 @@ __all__ = [
     "compile_conv2d",
     "compile_folder",
     "compile_layers",
+    "read_architecture",
     "read_case",
     "read_config",
     "read_dump",

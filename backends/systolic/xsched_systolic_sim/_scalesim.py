@@ -6,6 +6,7 @@ import configparser
 import itertools
 import re
 import warnings
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ _CONV_COLUMNS = (
     *("IFMAP height", "IFMAP width", "filter height", "filter width"),
     *("channels", "num filter", "strides"),
 )
-_DATAFLOWS = {"ws": " (weight-stationary)", "is": " (input-stationary)"}
+DATAFLOWS = {"os": "output-stationary", "ws": "weight-stationary", "is": "input-stationary"}
 _SPARSITY = re.compile(r"(\d{1,9})\s*:\s*(\d{1,9})")
 
 
@@ -32,13 +33,30 @@ class Product(NamedTuple):
     n: int
     k: int
 
-    def compute_cycles(self, rows: int, cols: int) -> int:
+    def compute_cycles(self, rows: int, cols: int, dataflow: str = "os") -> int:
         """SCALE-Sim's count, which has no time for loads and stores."""
-        return -(-self.m // rows) * -(-self.n // cols) * (self.k + rows + cols - 2) - 1
+        # What stays in the array is cut into folds. An operand first takes `rows` cycles to enter.
+        match dataflow:
+            case "os":
+                height, width, steps = self.m, self.n, self.k
+            case "ws":
+                height, width, steps = self.k, self.n, rows + self.m
+            case "is":
+                height, width, steps = self.k, self.m, rows + self.n
+            case _:
+                raise SystolicError(f"the dataflow is os, ws or is, not {quote(dataflow)}")
+        return -(-height // rows) * -(-width // cols) * (steps + rows + cols - 2) - 1
 
-    def utilization(self, rows: int, cols: int) -> float:
+    def utilization(self, rows: int, cols: int, dataflow: str = "os") -> float:
         """The share of the cells' time, from cycle 0 to `compute_cycles`, that is useful."""
-        return self.m * self.n * self.k / (rows * cols * (self.compute_cycles(rows, cols) + 1))
+        cycles = self.compute_cycles(rows, cols, dataflow) + 1
+        return self.m * self.n * self.k / (rows * cols * cycles)
+
+
+class Architecture(NamedTuple):
+    rows: int
+    cols: int
+    dataflow: str
 
 
 def read_topology(path: StrPath) -> list[Product]:
@@ -138,7 +156,12 @@ def _products(cells: list[str], header: list[str], room: int) -> list[Product]:
 
 
 def read_config(path: StrPath) -> tuple[int, int]:
-    """The array's rows and columns. A config that asks for what isn't modelled is refused."""
+    """The rows and columns of an array like the simulated one, which is output-stationary."""
+    return read_architecture(path, dataflows=["os"])[:2]
+
+
+def read_architecture(path: StrPath, dataflows: Collection[str] = tuple(DATAFLOWS)) -> Architecture:
+    """A config that asks for another dataflow, or for what isn't modelled, is refused."""
     path = Path(path)
     # Indented keys would otherwise continue the value above them.
     lines = [line.strip() for line in read_settings(path).split("\n")]
@@ -167,11 +190,13 @@ def read_config(path: StrPath) -> tuple[int, int]:
         return value
 
     dataflow = values.get("dataflow", "").lower()
-    if dataflow != "os":
-        name = quote(dataflow) + _DATAFLOWS.get(dataflow, "")
-        raise refuse("Dataflow", f"dataflow {name} is not modelled: only os (output-stationary) is")
+    if dataflow not in dataflows:
+        name = quote(dataflow) + (f" ({DATAFLOWS[dataflow]})" if dataflow in DATAFLOWS else "")
+        raise refuse(
+            "Dataflow", f"dataflow {name} is not modelled here: use {' or '.join(dataflows)}"
+        )
     if parser.BOOLEAN_STATES.get(values.get("sparsitysupport", "").lower()):
         raise refuse("SparsitySupport", "sparsity is not modelled: set SparsitySupport to false")
     if values.get("interfacebandwidth", "").upper() == "USER":
         warnings.warn("compute_cycles has no stalls for InterfaceBandwidth USER", stacklevel=2)
-    return size("ArrayHeight"), size("ArrayWidth")
+    return Architecture(size("ArrayHeight"), size("ArrayWidth"), dataflow)

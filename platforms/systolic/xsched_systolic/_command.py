@@ -30,10 +30,11 @@ _RUN = """Run instruction_list.txt on data_list.txt, as params.json describes th
 example:
   xsched systolic run my-program --out dram.txt --engine rtl
 """
-_CYCLES = """Estimate each layer of a SCALE-Sim topology, for an output-stationary array.
+_CYCLES = """Estimate each layer of a SCALE-Sim topology.
 
 compute_cycles and utilization follow SCALE-Sim, which counts no load or store time. The other
-figures are those of a compiled program on the simulated device.
+figures are those of a compiled program on the simulated device, which is output-stationary, so
+the dataflows ws and is have none.
 
 example:
   xsched systolic cycles resnet.csv --config scale.cfg --json
@@ -60,7 +61,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     cycles.add_argument("topology", metavar="TOPOLOGY.csv", type=Path)
     cycles.add_argument("--rows", metavar="R", type=int)
     cycles.add_argument("--cols", metavar="C", type=int)
-    cycles.add_argument("--config", metavar="FILE", type=Path, help="gives the rows and columns")
+    cycles.add_argument(
+        "--config", metavar="FILE", type=Path, help="gives the rows, columns and dataflow"
+    )
+    cycles.add_argument(
+        "--dataflow", choices=("os", "ws", "is"), help="default: the config's, or os"
+    )
     cycles.add_argument("--depth", metavar="D", type=int, help="default: the smaller of R and C")
     cycles.add_argument("--data-bits", type=int, choices=(16, 32), default=16, help="default: 16")
     cycles.add_argument("--json", action="store_true", help="print an array of objects")
@@ -95,32 +101,34 @@ def _run(options: argparse.Namespace) -> None:
     )
 
 
-def _choose_array(options: argparse.Namespace) -> systolic.Array:
-    rows, cols = options.rows, options.cols
+def _choose_array(options: argparse.Namespace) -> tuple[systolic.Array, str]:
+    rows, cols, dataflow = options.rows, options.cols, "os"
     if options.config and rows is None and cols is None:
-        rows, cols = systolic.read_config(options.config)
+        rows, cols, dataflow = systolic.read_architecture(options.config)
     elif options.config or rows is None or cols is None:
         raise XschedError("give either --rows and --cols, or --config")
     depth = min(rows, cols) if options.depth is None else options.depth
-    return systolic.Array(rows, cols, depth, options.data_bits)
+    return systolic.Array(rows, cols, depth, options.data_bits), options.dataflow or dataflow
 
 
-def _estimate(array: systolic.Array, product: systolic.Product) -> dict[str, Any]:
+def _estimate(array: systolic.Array, dataflow: str, product: systolic.Product) -> dict[str, Any]:
     return {
         **product._asdict(),
-        "compute_cycles": product.compute_cycles(array.rows, array.cols),
-        "utilization": product.utilization(array.rows, array.cols),
-        **dataclasses.asdict(array.cost(product.m, product.n, product.k)),
+        "compute_cycles": product.compute_cycles(array.rows, array.cols, dataflow),
+        "utilization": product.utilization(array.rows, array.cols, dataflow),
+        **(dataclasses.asdict(array.cost(*product[1:])) if dataflow == "os" else {}),
     }
 
 
 def _cycles(options: argparse.Namespace) -> None:
-    array = _choose_array(options)
-    layers = [_estimate(array, product) for product in systolic.read_topology(options.topology)]
+    array, dataflow = _choose_array(options)
+    layers = [
+        _estimate(array, dataflow, product) for product in systolic.read_topology(options.topology)
+    ]
     if options.json:
         print(json.dumps(layers, indent=1))
         return
-    traffic = ("dram_read_bytes", "dram_write_bytes", "link_bytes")
+    traffic = ("dram_read_bytes", "dram_write_bytes", "link_bytes") if dataflow == "os" else ()
     columns = ("name", "m", "n", "k", "compute_cycles", "utilization", *traffic)
     total = {name: sum(layer[name] for layer in layers) for name in ("compute_cycles", *traffic)}
     rows = [layer | {"utilization": f"{layer['utilization']:.1%}"} for layer in layers]
