@@ -59,8 +59,8 @@ def recipe(design: Path, generation: str):
         for settings, target in itertools.product(_settings(folder), targets):
             arguments = [target, *settings, *device]
             plan = subprocess.run(
-                ["make", "-n", *arguments], cwd=folder, capture_output=True, text=True
+                ["make", "-nk", *arguments], cwd=folder, capture_output=True, text=True
             )
-            if plan.returncode == 0 and runs_it.search(plan.stdout):
+            if runs_it.search(plan.stdout):
                 return Recipe(["make", *arguments], targets is RUN_TARGETS)
     return Recipe(["build", design.name, "--out", "build"], False)

@@ -1,5 +1,5 @@
-// A bfloat16 for compilers that have none. Arithmetic is done in float, and a value is rounded to
-// the nearest, ties to even, when it is stored.
+// A bfloat16 for compilers that have none. Arithmetic is done in float, and a value is rounded
+// when it is stored: on the host to the nearest, ties to even.
 #pragma once
 
 #include <cstdint>
@@ -8,12 +8,17 @@
 
 #define NPU_INLINE __attribute__((always_inline)) inline
 
+#ifdef __AIE_ARCH__
+// A core converts in its vector unit, by its rounding mode. Only constants go to the nearest.
+inline uint16_t npu_round_by_mode(float value);
+#endif
+
 struct npu_bfloat16 {
     uint16_t bits;
 
     npu_bfloat16() = default;
     template <typename T, typename = std::enable_if_t<std::is_arithmetic_v<T>>>
-    NPU_INLINE constexpr npu_bfloat16(T value) : bits(nearest(static_cast<float>(value))) {}
+    NPU_INLINE constexpr npu_bfloat16(T value) : bits(rounded(static_cast<float>(value))) {}
     NPU_INLINE constexpr operator float() const {
         return __builtin_bit_cast(float, uint32_t{bits} << 16);
     }
@@ -28,6 +33,13 @@ struct npu_bfloat16 {
     NPU_INLINE constexpr npu_bfloat16 &operator/=(float other) { return *this = *this / other; }
 
   private:
+    NPU_INLINE static constexpr uint16_t rounded(float value) {
+#ifdef __AIE_ARCH__
+        if (!__builtin_is_constant_evaluated() && !__builtin_constant_p(value))
+            return npu_round_by_mode(value);
+#endif
+        return nearest(value);
+    }
     NPU_INLINE static constexpr uint16_t nearest(float value) {
         uint32_t whole = __builtin_bit_cast(uint32_t, value);
         uint32_t is_nan = value != value;

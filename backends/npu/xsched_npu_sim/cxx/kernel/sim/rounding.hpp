@@ -74,17 +74,11 @@ template <typename T> NPU_INLINE T narrow_integer(int64_t value, int shift) {
     return clamp_to<T>(value, get_saturation() == saturation_mode::symmetric);
 }
 
-// The rounding mode applies to bfloat16 too. A float's bits are in the order of its magnitude.
 template <Real T> NPU_INLINE T narrow_real(float value) {
-    if constexpr (std::is_same_v<T, bfloat16>) {
-        if (value != value) return value;
-        uint32_t bits = __builtin_bit_cast(uint32_t, value);
-        int64_t sign = bits >> 31 ? -1 : 1;
-        int64_t magnitude = sign * shift_and_round(sign * (bits & 0x7FFFFFFF), 16);
-        return bfloat16::from_bits((bits >> 16 & 0x8000) | magnitude);
-    } else {
+    if constexpr (std::is_same_v<T, bfloat16>)
+        return bfloat16::from_bits(npu_round_by_mode(value));
+    else
         return value;
-    }
 }
 
 // What the vector unit stores of a result: integers wrap round.
@@ -97,3 +91,11 @@ template <typename T, typename Wide> NPU_INLINE T stored(Wide value) {
 
 } // namespace sim
 } // namespace aie
+
+// A float's bits are in the order of its magnitude, so they round as an integer does.
+NPU_UNCOUNTED inline uint16_t npu_round_by_mode(float value) {
+    uint32_t bits = __builtin_bit_cast(uint32_t, value);
+    if (value != value) return bits >> 16 | 0x40;
+    int64_t sign = bits >> 31 ? -1 : 1;
+    return (bits >> 16 & 0x8000) | sign * aie::sim::shift_and_round(sign * (bits & 0x7FFFFFFF), 16);
+}

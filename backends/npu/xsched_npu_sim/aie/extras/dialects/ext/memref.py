@@ -5,7 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-__all__ = ["load", "store"]
+__all__ = ["global_", "load", "store"]
+
+
+def global_(*_: Any, **__: Any) -> None:
+    """Older designs declare the name of a shim_dma_allocation with this, which adds nothing."""
 
 
 def load(array: Any, indices: Sequence[Any]) -> Any:
