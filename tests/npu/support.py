@@ -20,7 +20,7 @@ from xsched_npu_sim.aie.dialects.aie import (
     tile,
 )
 from xsched_npu_sim.aie.dialects.aiex import dma_wait, npu_dma_memcpy_nd, runtime_sequence
-from xsched_npu_sim.aie.iron import Program
+from xsched_npu_sim.aie.iron import ExternalFunction, Program
 from xsched_npu_sim.aie.iron.controlflow import range_
 from xsched_npu_sim.aie.iron.device import NPU1
 from xsched_npu_sim.aie.iron.placers import SequentialPlacer
@@ -80,6 +80,20 @@ def one_core(function, source, result, *, objects=1, before=None, kind=AIEDevice
     return placed(body, kind)
 
 
+def cpp(source, name, *types):
+    """A kernel. A source is compiled once, however many of its functions are used."""
+    return ExternalFunction(name, source_string=source, arg_types=types)
+
+
+def apply_cpp(source, name, values, result, *numbers, kind=AIEDevice.npu1_1col):
+    """Calls `name(values, result, *numbers)` on a core, and returns the result."""
+    types = (type_of(values), type_of(result))
+    kernel = cpp(source, name, *types, *[np.int32] * len(numbers))
+    built = one_core(lambda *objects: kernel(*objects, *numbers), *types, kind=kind)
+    simulate(built, values, result)
+    return result
+
+
 def copy(source, result):
     for i in range_(len(source)):
         result[i] = source[i]
@@ -90,7 +104,10 @@ def simulate(built, *buffers, partition=None):
     partition = partition or Partition(from_xclbin(built.xclbin))
     words = [buffer.reshape(-1).view(np.uint32) for buffer in buffers]
     partition.begin(_insts.decode(built.instructions), words)
-    assert partition.run(1 << 40) is Stop.DONE
+    try:
+        assert partition.run(1 << 40) is Stop.DONE
+    finally:
+        partition.close()
     return partition
 
 

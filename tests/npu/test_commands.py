@@ -129,8 +129,8 @@ def test_a_deadlock_reaches_the_host_script(tmp_path):
         ("print(1)", "made no design"),
         ("import aie.compiler", "design.py:1: the NPU simulator has no module aie.compiler"),
         (
-            "from aie.dialects.aie import *\nmemtile_dma(None)",
-            "design.py:2: the simulator has no hand-written DMA",
+            "from aie.dialects.aie import *\nshim_dma(None)",
+            "design.py:2: the simulator has no shim DMA outside the runtime sequence",
         ),
         ("def f(:", "invalid syntax (design.py, line 1)"),
     ],

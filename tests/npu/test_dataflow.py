@@ -255,13 +255,16 @@ def test_configured_tasks_step_their_outer_dimension_on_each_repeat():
     assert loopback(sequence)[0] == np.arange(16).reshape(4, 4).T.ravel().tolist()
 
 
-def test_transfers_that_nobody_waits_for_still_finish():
+def test_an_output_that_nobody_waits_for_finishes_with_a_warning(caplog):
     def sequence(source, result):
         aiex.npu_dma_memcpy_nd("in", 1, source)
         aiex.npu_dma_memcpy_nd("out", 0, result)
 
     result, partition = loopback(sequence)
-    assert (result, partition.controller.warnings) == (list(range(16)), [])
+    assert result == list(range(16))
+    (at_build,), (at_run,) = caplog.messages, partition.controller.warnings
+    assert "test_dataflow.py" in at_build and "ends with no wait for this output" in at_build
+    assert "no wait for S2MM 0 of shim tile (0,0), for 'out'" in at_run
 
 
 def test_npu2_streams_twice_as_fast():

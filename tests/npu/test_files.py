@@ -2,6 +2,7 @@
 
 import json
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from xsched_npu_sim._words import read_words
 from xsched_npu_sim.aie.utils.trace import write_out_trace
 from xsched_npu_sim.aie.utils.xrt import read_insts
 
-from tests.npu.support import decoded, example, simulate
+from tests.npu.support import Loaded, decoded, example, simulate
 
 TRACE = "00220001\nf0000000\n00000000\n05c030fe\n" + "fefefefe\n" * 4
 UNIT = {"kind": "core", "row": 2, "col": 1, "events": [33, 'my "name"']}
@@ -182,3 +183,19 @@ def test_a_foreign_newer_or_mismatched_xclbin_is_named(context):
         driver.Queue(context, MAGIC + b"\x09")
     with pytest.raises(DeviceError, match="is for npu2, and this is npu1"):
         driver.Queue(context, example("add_one/design.py", "--device", "npu2").xclbin)
+
+
+def test_an_xclbin_of_version_1_gives_the_same_results_and_trace(context):
+    """version_1/ has the files and the trace that release 0.1 made of examples/npu/vector_scale."""
+    folder = Path(__file__).with_name("version_1")
+    xclbin = (folder / "final.xclbin").read_bytes()
+    assert xclbin.startswith(MAGIC + b"\x01")
+    built = toolchain.Built(xclbin, read_words(folder / "insts.txt", 1000))
+    values = np.arange(4096, dtype=np.int16)
+    output = Loaded(
+        context, built, values, np.array([3], np.int32), np.zeros(8192, np.int16)
+    ).run()[2]
+    assert output[:8192] == (values * 3).tobytes()
+    assert output[8192:].rstrip(b"\0") == read_words(folder / "trace.txt", 1000).tobytes().rstrip(
+        b"\0"
+    )

@@ -124,7 +124,8 @@ def many_to_many():
 
 @refused("cannot acquire 3 of 'in', whose depth here is 2")
 def acquire_past_the_depth():
-    on_core(lambda fifo: fifo.acquire(CONSUME, 3))  # here
+    fifo = object_fifo("in", tile(0, 3), tile(0, 2), 2, array(4))
+    core(tile(0, 2))(lambda: fifo.acquire(CONSUME, 3))  # here
 
 
 @refused("is not the producer of 'in'")
@@ -220,8 +221,13 @@ def trace_mode():
     in_sequence(lambda _: aiex.npu_write32(0x340D0, 0x10001, column=0, row=2))  # here
 
 
-@refused("the option padDimensions of object_fifo is not simulated")
+@refused("the option plio of object_fifo is not simulated")
 def unsupported_option():
+    object_fifo("f", tile(0, 1), tile(0, 2), 2, array(4), plio=True)  # here
+
+
+@refused("padding needs a mem tile, and a pair for each dimension")
+def padding_without_dimensions():
     object_fifo("f", tile(0, 1), tile(0, 2), 2, array(4), padDimensions=[(1, 1)])  # here
 
 

@@ -11,7 +11,7 @@ from xsched_npu_sim._trace import registers
 from xsched_npu_sim._trace.decode import write_perfetto
 from xsched_npu_sim._trace.encode import Encoder, packet_header
 from xsched_npu_sim._trace.units import Unit
-from xsched_npu_sim.aie.dialects import aiex
+from xsched_npu_sim.aie.dialects import aie, aiex
 from xsched_npu_sim.aie.dialects.aie import (
     WireBundle,
     event,
@@ -242,3 +242,26 @@ def test_the_high_level_traces_workers_and_each_command_has_a_whole_trace():
     for _ in range(2):
         partition = simulate(built, *buffers, partition=partition)
         assert len(intervals(decoded(buffers[4], built))["INSTR_EVENT_0"]) == 3
+
+
+def test_a_declared_trace_records_its_events_and_ports():
+    def before(shim, place):
+        aie.packetflow(1, place, aie.WireBundle.Trace, 0, shim, aie.WireBundle.DMA, 1, True)
+
+        @aie.trace(place, "watch")
+        def watch():
+            aie.trace_packet(1, aie.TracePacketType.Core)
+            aie.trace_event("PORT_RUNNING_0")
+            aie.trace_port(0, aie.WireBundle.DMA, 0, aie.DMAChannelDir.S2MM)
+
+        def setup():
+            aie.trace_start_config("watch")
+            aiex.npu_writebd(bd_id=9, buffer_length=256, ddr_id=2)
+            aiex.npu_push_queue(0, 0, 0, 1, issue_token=False, repeat_count=0, bd_id=9)
+
+        return setup
+
+    built, words = one_core(copy, array(64), array(64), before=before), np.zeros(256, np.uint32)
+    simulate(built, *np.zeros((2, 64), np.int32), words)
+    ((begin, end),) = intervals(decoded(words, built))["PORT_RUNNING_0"]
+    assert end - begin == 64

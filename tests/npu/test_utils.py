@@ -32,7 +32,10 @@ def test_event_ids():
 
 
 def test_the_default_arguments():
-    assert vars(test.parse_args(["-x", "a", "-k", "b", "--warmup", "2", "--verify", "False"])) == {
+    options = vars(test.parse_args(["-x", "a", "-k", "b", "--warmup", "2", "--verify", "False"]))
+    assert options.pop("npu_kernel").xclbin_path == "a"
+    assert options == {
+        "trace_after_output": False,
         "xclbin": "a",
         "kernel": "b",
         "instr": "instr.txt",

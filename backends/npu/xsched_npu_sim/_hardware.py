@@ -84,6 +84,13 @@ def lock_address(tile: Tile, number: int) -> int:
     return tile.address(_FIRST_LOCK[tile.kind] + number * _LOCK_BYTES)
 
 
+def dma_port(tile: Tile, direction: int, channel: int) -> int:
+    """The stream switch port of a DMA channel. A shim's are among its south ports."""
+    if tile.kind is SHIM:
+        return ((4, 5), (5, 9))[direction][channel]
+    return channel + (tile.kind is COMPUTE)
+
+
 def task_queue(direction: int, channel: int) -> int:
     return next(offset for offset, key in TASK_QUEUES.items() if key == (direction, channel))
 

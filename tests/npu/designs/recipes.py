@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 FOLDERS = ["programming_guide", *(f"programming_examples/{n}" for n in ("basic", "ml", "vision"))]
-RUN_TARGETS = ("run", "run_py")
+RUN_TARGETS = ("run", "run_py", "run_trace_from_py")
 BUILD_TARGETS = ("all", "placed")
 
 

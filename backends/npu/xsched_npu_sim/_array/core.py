@@ -119,7 +119,7 @@ class Core(Actor):
                 self._locks[operation.lock].users.append(self)
                 return functools.partial(self._use_lock, operation)
             case design.Call():
-                return functools.partial(self._call, operation)
+                return functools.partial(self._call, operation, self._routines[operation.routine])
             case design.Invoke():
                 return functools.partial(self._invoke, operation, self._kernels[operation.kernel])
             case design.Event():
@@ -247,10 +247,9 @@ class Core(Actor):
             lock.release(operation)
             self._ahead = LOCK_CYCLES - 1
 
-    def _call(self, call: design.Call) -> Steps:
-        routine = self._routines[call.routine]
-        arguments = [self._registers[register] for register in call.arguments]
+    def _call(self, call: design.Call, routine: design.Routine) -> Steps:
         try:
+            arguments = [self._registers[register] for register in call.arguments]
             cycles, operations, vectors = run_routine(routine, arguments)
         except (ArithmeticError, LookupError, MemoryError, TypeError, ValueError) as error:
             raise NpuError(f"{call.where}: the kernel {routine.name} failed: {error}") from None
@@ -297,6 +296,8 @@ class Core(Actor):
                     yield from self._wait_for_cascade(cascade, cascade.has_words)
                     words = cascade.take()
                 report = self.process.resume(words)
+        except (AttributeError, LookupError, TypeError) as error:
+            raise NpuError(f"the xclbin is damaged ({error}): build it again") from None
         except NpuError as error:
             raise NpuError(
                 f"{call.where}: the kernel {kernel.name} on {self.name} {error}"

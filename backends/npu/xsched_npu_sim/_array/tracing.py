@@ -12,7 +12,7 @@ import numpy as np
 
 from xsched_npu_sim._array.clock import Clock
 from xsched_npu_sim._design import TraceRoute
-from xsched_npu_sim._hardware import COMPUTE, MEM_TILE, S2MM, Tile
+from xsched_npu_sim._hardware import S2MM, Tile, dma_port
 from xsched_npu_sim._trace import registers as trace_registers
 from xsched_npu_sim._trace.encode import PACKET_WORDS, Encoder, packet_header
 from xsched_npu_sim._trace.registers import kinds_on
@@ -228,13 +228,7 @@ class ChannelProbe:
         self._dma_units = [u for u in units if u.kind.first_dma_event is not None and channel < 2]
         self._port_units = [unit for unit in units if unit.kind.first_port_event is not None]
         self._lock_stall = self._stream_stall = self._port_stall = False
-        if tile.kind is COMPUTE:
-            port = 1 + channel
-        elif tile.kind is MEM_TILE:
-            port = channel
-        else:  # a shim's DMA is behind its south ports
-            port = ((4, 5), (5, 9))[direction][channel]
-        self._port = _port_signal(self._receives, port, 0)
+        self._port = _port_signal(self._receives, dma_port(tile, direction, channel), 0)
 
     def _signal(self, unit: TraceUnit, event: DmaEvent) -> int:
         return (unit.kind.first_dma_event or 0) + 4 * event + self._event_offset

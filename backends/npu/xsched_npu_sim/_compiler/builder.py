@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, ClassVar, NamedTuple
 
@@ -89,6 +89,7 @@ class Builder:
         """For a function and its link_with, its object file, or None if NumPy stands in."""
         self.one_depth: set[str] = set()
         self.named_channels: dict[str, ShimChannel] = {}
+        self.traces: dict[str, Callable[[], None]] = {}
         self.sequence: list[tuple[str, Deferred]] | None = None
         self.in_sequence = False
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -22,6 +24,8 @@ _FLAGS = (
     *("-fwrapv", "-fsigned-char", "-ffp-contract=off", "-fno-strict-aliasing"),
     *("-w", "-fpermissive", "-fmax-errors=5"),  # AMD's compilers take some things that GCC does not
 )
+
+_compiled: dict[object, tuple[bytes, dict[Path, bytes | None]]] = {}
 
 
 def find(tool: str) -> str:
@@ -44,23 +48,42 @@ def run(command: Sequence[str | Path], purpose: str, folder: Path | None = None)
     return done.stdout
 
 
-def compile_file(source: Path, generation: str, flags: Sequence[str]) -> bytes:
-    return compile_text(source.read_bytes(), source.resolve(), generation, tuple(flags))
+def compile_source(source: Path | str, generation: str, flags: Sequence[str]) -> bytes:
+    """The object file of a file, or of a string. It is kept until a file that it read changes."""
+    key = (source, Path.cwd(), generation, *flags)
+    if key not in _compiled or any(_read(path) != was for path, was in _compiled[key][1].items()):
+        with tempfile.TemporaryDirectory(prefix="xsched-npu-") as name:
+            path = source if isinstance(source, Path) else Path(name, "source_string.cc")
+            if isinstance(source, str):
+                path.write_text(source)
+            output, rule = Path(name, "kernel.o"), Path(name, "kernel.d")
+            files = (
+                "-c",
+                str(path.absolute()),
+                "-o",
+                str(output),
+                "-MMD",
+                "-MF",
+                str(rule),
+                "-MT",
+                "o",
+            )
+            run(
+                kernel_command(generation, [*flags, *files]),
+                f"compile {path.name} for the simulator",
+            )
+            inputs = [path for path in _prerequisites(rule) if not path.is_relative_to(name)]
+            _compiled[key] = output.read_bytes(), {path: _read(path) for path in inputs}
+    return _compiled[key][0]
 
 
-@functools.lru_cache(maxsize=64)
-def compile_text(
-    text: bytes, source: Path | None, generation: str, flags: tuple[str, ...]
-) -> bytes:
-    """The object file. `source` is where the text is, if it is in a file."""
-    with tempfile.TemporaryDirectory(prefix="xsched-npu-") as name:
-        if source is None:
-            source = Path(name, "source_string.cc")
-            source.write_bytes(text)
-        output = Path(name, "kernel.o")
-        arguments = [*flags, "-c", str(source), "-o", str(output)]
-        run(kernel_command(generation, arguments), f"compile {source.name} for the simulator")
-        return output.read_bytes()
+def _read(path: Path) -> bytes | None:
+    return path.read_bytes() if path.is_file() else None
+
+
+def _prerequisites(rule: Path) -> list[Path]:
+    words = re.findall(r"(?:\\[ #]|\S)+", os.fsdecode(rule.read_bytes()).replace("\\\n", " "))
+    return [Path(re.sub(r"\\([ #])|\$(\$)", r"\1\2", word)) for word in words[1:]]
 
 
 @functools.lru_cache(maxsize=64)

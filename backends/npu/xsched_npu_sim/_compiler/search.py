@@ -29,7 +29,7 @@ class Search(NamedTuple):
     def find(self, function: str, object_file: str, generation: str) -> Found | None:
         """A file that is named like the object file must have the function. Others may."""
         for path, certain in self._candidates(function, object_file):
-            content = gcc.compile_file(path, generation, self.flags)
+            content = gcc.compile_source(path, generation, self.flags)
             if function in gcc.functions_in(content, str(path)):
                 return Found(path, content)
             if certain:

@@ -63,10 +63,11 @@ def _install(root: Path) -> dict[str, str]:
     for module in ("aie", "pyxrt"):
         (modules / f"{module}.py").write_text(_PYTHON_MODULE)
 
-    environment = {name: value for name, value in os.environ.items() if name != "CXX"}
     # Beside the interpreter is where pip puts a CMake that is new enough.
     folders = (str(root / "bin"), str(Path(sys.executable).parent), path)
-    return environment | {
+    return os.environ | {
+        "CXX": str(root / "bin" / "g++"),
+        "XRT_DIR": str(CXX_FOLDER / "host" / "cmake"),
         "PATH": os.pathsep.join(folders),
         "PYTHONPATH": os.pathsep.join(filter(None, (str(modules), os.environ.get("PYTHONPATH")))),
         "PEANO_INSTALL_DIR": str(root / "peano"),

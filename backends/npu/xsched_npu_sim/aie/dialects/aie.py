@@ -27,6 +27,18 @@ from xsched_npu_sim.aie.dialects._kernels import call, external_func
 from xsched_npu_sim.aie.dialects._locks import lock, use_lock
 from xsched_npu_sim.aie.dialects._routes import cascade_flow, flow, packetflow
 from xsched_npu_sim.aie.dialects._tasks import EndOp, bds, dma_bd
+from xsched_npu_sim.aie.dialects._traces import (
+    TraceMode,
+    TracePacketType,
+    trace,
+    trace_event,
+    trace_mode,
+    trace_packet,
+    trace_port,
+    trace_start,
+    trace_start_config,
+    trace_stop,
+)
 from xsched_npu_sim.aie.extras import types as T
 from xsched_npu_sim.aie.extras.dialects.ext.arith import constant
 
@@ -38,6 +50,8 @@ __all__ = [
     "ObjectFifoPort",
     "ObjectFifoType",
     "T",
+    "TraceMode",
+    "TracePacketType",
     "TypeAttr",
     "WireBundle",
     "aie",
@@ -66,6 +80,14 @@ __all__ = [
     "shim_dma",
     "shim_dma_allocation",
     "tile",
+    "trace",
+    "trace_event",
+    "trace_mode",
+    "trace_packet",
+    "trace_port",
+    "trace_start",
+    "trace_start_config",
+    "trace_stop",
     "use_lock",
 ]
 
@@ -194,7 +216,9 @@ def object_fifo_link(
     joins, splits = [*srcOffsets, *join_offsets], [*dstOffsets, *split_offsets]
     if not inputs or not outputs:
         raise mistake("a link needs a FIFO on each side")
-    if (len(joins) > 1 and len(inputs) == 1) or (len(splits) > 1 and len(outputs) == 1):
+    if len(inputs) == len(outputs) == 1:  # designs that vary their width keep their offsets
+        splits = splits if len(splits) == 1 else []
+    elif (len(joins) > 1 and len(inputs) == 1) or (len(splits) > 1 and len(outputs) == 1):
         raise mistake("a join's offsets are the third argument, and a split's the fourth")
     offsets = [integer(offset, "an offset") for offset in (joins if inputs[1:] else splits)]
     builder.current().design.links.append(_design.Link(inputs, outputs, offsets, where()))

@@ -47,16 +47,18 @@ class ExternalFunction(Kernel):
         debug: bool = False,
     ) -> None:
         super().__init__(name, object_file_name or f"{name}.o", arg_types)
-        self._path = None if source_file is None else Path(source_file).resolve()
-        if self._path and not self._path.is_file():
+        if source_file is not None and Path(source_file).is_file():
+            self._source: Path | str = Path(source_file).resolve()
+        elif source_file is not None:
             raise mistake(f"there is no file {source_file}")
-        if self._path is None and source_string is None:
+        elif source_string is not None:
+            self._source = source_string
+        else:
             raise mistake("an ExternalFunction needs a source_file or a source_string")
-        self._text = self._path.read_bytes() if self._path else str(source_string).encode()
         self._flags = (*(f"-I{folder}" for folder in include_dirs), *compile_flags)
 
     def _object_file(self, design: builder.Builder, link_with: str) -> str:
-        content = gcc.compile_text(self._text, self._path, design.design.generation, self._flags)
+        content = gcc.compile_source(self._source, design.design.generation, self._flags)
         name = f"{link_with} ({hashlib.sha256(content).hexdigest()[:8]})"
         design.objects[name] = content
         return name

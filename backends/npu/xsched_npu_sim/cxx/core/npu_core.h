@@ -12,8 +12,9 @@ enum { NPU_CASCADE_BYTES = 64 };
 
 struct npu_core_state {
     /* The issue slots that the basic block now running has used. Loads and stores are 256 bits. */
-    uint32_t vector_slots, loads, stores;
-    uint64_t operations, memory_bytes;
+    /* Volatile, since the optimizer runs before the calls that read and clear these are added. */
+    volatile uint32_t vector_slots, loads, stores;
+    volatile uint64_t operations, memory_bytes;
     unsigned rounding, saturation;
 };
 extern struct npu_core_state npu_core;

@@ -1,0 +1,47 @@
+// Kernels for test_cpp_kernels.py.
+#include <aie_api/aie.hpp>
+#include <unistd.h>
+
+extern "C" {
+
+void triple(const int16 *in, int16 *out, int32 count) {
+    event0();
+    for (int i = 0; i < count; i += 32)
+        aie::store_v(out + i, aie::mul(aie::load_v<32>(in + i), int16(3)).to_vector<int16>());
+    event1();
+}
+
+// Long enough to be reported in several parts, and it keeps state from call to call.
+void churn(const int16 *in, int16 *out, int32 count) {
+    static unsigned state = 1;
+    for (int round = 0; round < 40; round++)
+        for (int i = 0; i < count; i++) out[i] = (state = state * 69069 + in[i]) >> 16;
+    triple(out, out, count);
+}
+
+void mixed(const int32 *, float *out, int8 a, float b, bfloat16 c, uint32 d, int16 e, size_t f,
+           int32 g) {
+    for (float value : {float(a), b, float(c), float(d), float(e), float(f), float(g)})
+        *out++ = value;
+}
+
+void misbehave(volatile int32 *in, int32 *out) {
+    if (*in == 1) *(volatile int32 *)nullptr = 1;
+    assert(*in != 2);
+    if (*in == 3) exit(5);
+    while (*in == 4) {
+    }
+    if (*in == 5) pause();
+    *out = getpid();
+}
+
+void send(const int32 *in, int32 *, int32 words) {
+    for (int i = 0; i < words; i++) put_mcd(aie::add(aie::load_v<16>(in), i));
+}
+
+void sum_up(const int32 *, int32 *out, int32 words) {
+    v16int32 sum = undef_v16int32();
+    for (int i = 0; i < words; i++) sum = aie::add(sum, get_scd_v16int32());
+    aie::store_v(out, sum);
+}
+}
