@@ -227,14 +227,15 @@ def test_a_kernel_that_never_ends_is_named(monkeypatch, fault, cause):
         simulate(misbehaving(), np.array([fault], np.int32), np.zeros(1, np.int32))
 
 
-def cascade(sent, summed):
+def cascade(sent, summed, sender=(1, 3)):
     def body():
-        shim, upper, lower = tile(0, 0), tile(0, 3), tile(0, 2)
+        shim, upper, lower = tile(0, 0), tile(*sender), tile(1, 2)
         fifo_in, fifo_out = (
             object_fifo("in", shim, upper, 1, array(16)),
             object_fifo("out", lower, shim, 1, array(16)),
         )
-        cascade_flow(upper, lower)
+        if upper.row == lower.row:
+            cascade_flow(upper, lower)
         send, sum_up = (
             cpp(SOURCE, name, array(16), array(16), np.int32) for name in ("send", "sum_up")
         )
@@ -257,12 +258,13 @@ def cascade(sent, summed):
     return result
 
 
-def test_a_cascade_carries_every_word():
-    assert (cascade(3000, 3000) == 3000 * np.arange(16) + sum(range(3000))).all()
+@pytest.mark.parametrize("sender", [(1, 3), (0, 2)], ids=["south by default", "east"])
+def test_a_cascade_carries_every_word(sender):
+    assert (cascade(3000, 3000, sender) == 3000 * np.arange(16) + sum(range(3000))).all()
 
 
 def test_a_cascade_that_runs_dry_or_is_missing_is_named():
-    with pytest.raises(NpuError, match=r"core \(0,2\) waits for the cascade in the kernel sum_up"):
+    with pytest.raises(NpuError, match=r"core \(1,2\) waits for the cascade in the kernel sum_up"):
         cascade(5, 6)
-    with pytest.raises(NpuError, match="no cascade_flow goes from its tile"):
+    with pytest.raises(NpuError, match="uses a cascade that goes to no core"):
         apply_cpp(SOURCE, "send", *np.zeros((2, 16), np.int32), 1)

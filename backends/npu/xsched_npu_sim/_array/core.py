@@ -56,12 +56,6 @@ class Surroundings(NamedTuple):
     counters: Counter[str]
 
 
-def _affects_others(operation: design.Operation) -> bool:
-    if isinstance(operation, design.UseLock):
-        return operation.action != "equal"
-    return isinstance(operation, design.Release)
-
-
 class Core(Actor):
     def __init__(self, program: design.Core, around: Surroundings, unit: TraceUnit | None) -> None:
         self.name = f"core ({program.tile.col},{program.tile.row})"
@@ -128,12 +122,18 @@ class Core(Actor):
                 branches = (self._compile(operation.otherwise), self._compile(operation.body))
                 return functools.partial(self._branch, operation.condition, branches)
             case design.Loop():
-                alone = not any(map(_affects_others, design.walk(operation.body)))
-                alone &= self._cascades[MM2S] is None
+                alone = not any(map(self._affects_others, design.walk(operation.body)))
                 nest = vectorize(operation, self._registers)
                 body = self._compile(operation.body)
                 return functools.partial(self._loop, operation, body, nest, alone=alone)
         raise AssertionError(operation)
+
+    def _affects_others(self, operation: design.Operation) -> bool:
+        if isinstance(operation, design.UseLock):
+            return operation.action != "equal"
+        if isinstance(operation, design.Invoke):
+            return any(self._cascades)
+        return isinstance(operation, design.Release)
 
     def _claim(self, operation: design.Acquire | design.Release) -> CorePort:
         port, objects = self._all_ports[operation.fifo, operation.end]
@@ -323,8 +323,7 @@ class Core(Actor):
     def _cascade(self, direction: int) -> CascadeStream:
         if cascade := self._cascades[direction]:
             return cascade
-        way = "from" if direction == MM2S else "to"
-        raise NpuError(f"uses a cascade, and no cascade_flow goes {way} its tile")
+        raise NpuError(f"uses a cascade that {'goes to' if direction else 'comes from'} no core")
 
     def _wait_for_cascade(self, cascade: CascadeStream, ready: Callable[[], bool]) -> Steps:
         if not ready():

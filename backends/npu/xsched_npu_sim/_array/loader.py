@@ -70,13 +70,23 @@ class Loader:
         for fifo in self._design.fifos:
             self._load_fifo(fifo)
         self._load_flows()
-        for cascade in self._design.cascades:
-            ends = [(cascade.source, MM2S), (cascade.target, S2MM)]
-            self._around.cascades.update(dict.fromkeys(ends, CascadeStream(self._clock)))
+        self._load_cascades()
         return [
             Core(program, self._around, self._targets.units.get((program.tile, trace.CORE)))
             for program in self._design.cores
         ]
+
+    def _load_cascades(self) -> None:
+        """A core's cascade comes from the north and goes south, unless a cascade_flow turns it."""
+        tiles = [core.tile for core in self._design.cores]
+        targets = {tile: Tile(tile.col, tile.row - 1) for tile in tiles}
+        sources = {tile: Tile(tile.col, tile.row + 1) for tile in tiles}
+        for cascade in self._design.cascades:
+            targets[cascade.source], sources[cascade.target] = cascade.target, cascade.source
+        for source, target in targets.items():
+            if sources.get(target) == source:
+                ends = [(source, MM2S), (target, S2MM)]
+                self._around.cascades.update(dict.fromkeys(ends, CascadeStream(self._clock)))
 
     def _load_trace_units(self) -> None:
         targets = self._targets
