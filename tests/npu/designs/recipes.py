@@ -49,6 +49,18 @@ def _settings(folder):
         yield from itertools.combinations(dict.fromkeys(choices), count)
 
 
+def _as_upstream_tests_it(folder, settings):
+    """A variant may need more variables than those that select it. Takes the plainest test's."""
+    runs = re.findall(r"(?m)^.*\bmake\b.* run(?:_py)?\b.*", "\n".join(_lit_tests(folder)))
+    tried = [[s for s in re.findall(r"\w+=\w+", run) if "devicename" not in s] for run in runs]
+    fitting = [
+        given
+        for given in tried
+        if set(settings) <= set(given) and "chess" not in str(given).lower()
+    ]
+    return min(fitting, key=len) if settings and fitting else settings
+
+
 def recipe(design: Path, generation: str):
     if "iron.jit" in design.read_text():
         return Recipe(["python", design.name], True)
@@ -62,5 +74,6 @@ def recipe(design: Path, generation: str):
                 ["make", "-nk", *arguments], cwd=folder, capture_output=True, text=True
             )
             if runs_it.search(plan.stdout):
+                arguments = [target, *_as_upstream_tests_it(folder, settings), *device]
                 return Recipe(["make", *arguments], targets is RUN_TARGETS)
     return Recipe(["build", design.name, "--out", "build"], False)

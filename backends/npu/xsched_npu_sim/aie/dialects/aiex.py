@@ -47,6 +47,7 @@ __all__ = [
     "npu_writebd",
     "npu_writebd_shimtile",
     "runtime_sequence",
+    "set_lock",
     "set_lock_value",
     "shim_dma_bd",
     "shim_dma_single_bd_task",
@@ -294,3 +295,6 @@ def set_lock_value(lock: lock, value: int) -> None:
         emitter.add(_insts.Write(address, amount))
 
     builder.defer(emit)
+
+
+set_lock = set_lock_value

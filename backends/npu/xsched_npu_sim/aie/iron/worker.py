@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from xsched_npu_sim._compiler import cores, source
+from xsched_npu_sim._compiler import builder, cores, source
 from xsched_npu_sim._compiler.source import mistake, where
 from xsched_npu_sim._design import DTYPES, ArrayType
+from xsched_npu_sim._errors import warn
 from xsched_npu_sim._hardware import Tile
 from xsched_npu_sim.aie.dialects import aie as placed
 from xsched_npu_sim.aie.iron.dataflow import Endpoint, ObjectFifo, ObjectFifoHandle
@@ -63,7 +64,10 @@ class GlobalBuffer:
         return self._buffer[index]
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        self._buffer[index] = value
+        if self._placed is None and builder.current().in_sequence:
+            warn(f"{where()}: this writes to a buffer that no Worker was given, and has no effect")
+        else:
+            self._buffer[index] = value
 
 
 Buffer = GlobalBuffer

@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstring>
 #include <fstream>
+#include <iostream> // hosts count on XRT for this
 #include <map>
 #include <memory>
 #include <stdexcept>
@@ -108,6 +109,7 @@ class device {
         }
         return design.get_uuid();
     }
+    operator bool() const { return true; }
     const sim::Context &context() const {
         if (!*opened) sim::fail("register an xclbin first: it says which NPU generation this is");
         return *opened;
