@@ -67,6 +67,13 @@ def test_a_kernel_named_like_one_of_ours_gives_its_own_result(design, name, capl
     assert not caplog.messages
 
 
+def test_sources_that_are_given_are_linked_together(design):
+    sources = [design.with_name("first.cpp"), design.with_name("second.cpp")]
+    sources[0].write_text(f"extern int OFFSET;{OWN_SCALE}")
+    sources[1].write_text("int OFFSET = 4;")
+    assert (scaled_by_3(toolchain.build(design, sources=sources)) == VALUES + 1).all()
+
+
 def test_with_no_source_numpy_stands_in_and_the_build_says_so(design, caplog):
     assert (scaled_by_3(toolchain.build(design)) == VALUES * 3).all()
     (message,) = caplog.messages

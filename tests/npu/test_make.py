@@ -74,6 +74,22 @@ def test_aiecc_names_the_cause_and_keeps_the_old_xclbin(build, name, content, ca
     assert (build / "final.xclbin").read_bytes() == before
 
 
+def test_a_checkouts_test_utils_stands_for_the_installed_library(tmp_path):
+    library = tmp_path / "runtime_lib" / "test_lib"
+    library.mkdir(parents=True)
+    (tmp_path / "aie_runtime_lib").mkdir()
+    (library / "test_utils.h").write_text("int answer();")
+    (library / "test_utils.cpp").write_text("int answer() { return 42; }")
+    (tmp_path / "host.cpp").write_text('#include "test_utils.h"\nint main() { return answer(); }')
+    (tmp_path / "Makefile").write_text(
+        "root := $(shell python3 -c 'from aie.utils.config import *; print(root_path())')\n"
+        "lib := $(root)/runtime_lib/x86_64/test_lib\n"
+        "host:\n\tg++-13 -I$(lib)/include host.cpp -L$(lib)/lib -ltest_utils -o host\n"
+    )
+    xsched("npu", "make", cwd=tmp_path)
+    assert run(tmp_path / "host", check=False).returncode == 42
+
+
 def test_what_is_not_simulated_is_refused():
     with pytest.raises(NpuError, match="no option --link_against_hsa"):
         aiecc.main(["--link_against_hsa", "aie.mlir"])

@@ -51,7 +51,9 @@ def run_script(
     sys.argv = [os.fspath(script), *arguments]
     sys.path.insert(0, str(Path(script).resolve().parent))
     try:
-        with search.using(search.Search([Path(script).parent], [*map(Path, sources)], cflags)):
+        with search.using(
+            search.Search([Path(script).parent, Path()], [*map(Path, sources)], cflags)
+        ):
             runpy.run_path(os.fspath(script), run_name="__main__")
     finally:
         sys.argv, sys.path[:] = before
@@ -67,7 +69,8 @@ def build(
 ) -> Built:
     """The design that a script prints last, or else resolves last.
 
-    A kernel is compiled with `cflags`, from `sources` or else from a file beside the script.
+    A kernel is compiled with `cflags`, from `sources` or else from a file beside the
+    script or in the current folder.
     `kernels` are Python files, run first, that bind names with `xsched_npu_sim.kernels.kernel`.
     """
     install_aliases()

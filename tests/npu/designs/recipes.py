@@ -76,4 +76,6 @@ def recipe(design: Path, generation: str):
             if runs_it.search(plan.stdout):
                 arguments = [target, *_as_upstream_tests_it(folder, settings), *device]
                 return Recipe(["make", *arguments], targets is RUN_TARGETS)
+    if (folder / "Makefile").exists() and "aie_py_src" in (folder / "Makefile").read_text():
+        return Recipe(["make", "all", f"aie_py_src={design.name}", *device], False)
     return Recipe(["build", design.name, "--out", "build"], False)

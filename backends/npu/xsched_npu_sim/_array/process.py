@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import errno
 import os
 import signal
 import socket
@@ -67,7 +68,11 @@ class CoreProcess:
         self, kernel: int, parameters: Sequence[DtypeName | None], arguments: Sequence[Any]
     ) -> Report:
         if self._finalizer is None:
-            self._start()
+            try:
+                self._start()
+            except OSError as error:
+                advice = ": build the design on this machine" * (error.errno == errno.ENOEXEC)
+                raise NpuError(f"cannot start ({error.strerror}){advice}") from None
         packed = b"".join(map(self._pack, parameters, arguments))
         return self._exchange(_REQUEST.pack(kernel, self._traced) + packed)
 
@@ -98,20 +103,15 @@ class CoreProcess:
             # A file that is open for writing cannot be run.
             with open(f"/proc/self/fd/{draft.fileno()}", "rb") as program:
                 draft.close()
-                try:
-                    self._child = subprocess.Popen(
-                        ["npu-core", str(self._memory.file)],
-                        executable=f"/proc/self/fd/{program.fileno()}",
-                        stdin=theirs.fileno(),
-                        stdout=subprocess.DEVNULL,
-                        stderr=self._errors,
-                        pass_fds=(program.fileno(), self._memory.file),
-                        env={},
-                    )
-                except OSError as error:
-                    raise NpuError(
-                        f"cannot start ({error.strerror}): build the design on this machine"
-                    ) from None
+                self._child = subprocess.Popen(
+                    ["npu-core", str(self._memory.file)],
+                    executable=f"/proc/self/fd/{program.fileno()}",
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    stderr=self._errors,
+                    pass_fds=(program.fileno(), self._memory.file),
+                    env={},
+                )
         self._finalizer = weakref.finalize(self, _end, self._child, self._connection)
 
     def _exchange(self, request: bytes) -> Report:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from xsched_npu_sim._errors import NpuError
@@ -87,10 +88,25 @@ def _prerequisites(rule: Path) -> list[Path]:
 
 
 @functools.lru_cache(maxsize=64)
+def archive(objects: tuple[bytes, ...]) -> bytes:
+    with folder_of(objects) as (folder, files):
+        run([find("ar"), "rcs", "kernels.a", *files], "archive the kernels", folder)
+        return (folder / "kernels.a").read_bytes()
+
+
+@contextlib.contextmanager
+def folder_of(objects: Sequence[bytes]) -> Iterator[tuple[Path, list[str]]]:
+    """A temporary folder with a file for each, and their names."""
+    with tempfile.TemporaryDirectory(prefix="xsched-npu-") as name:
+        files = [f"kernel_{number}.o" for number in range(len(objects))]
+        for file, content in zip(files, objects, strict=True):
+            Path(name, file).write_bytes(content)
+        yield Path(name), files
+
+
+@functools.lru_cache(maxsize=64)
 def functions_in(content: bytes, name: str) -> frozenset[str]:
     """What an object file, or an archive of them, defines."""
-    with tempfile.NamedTemporaryFile(prefix="xsched-npu-") as file:
-        file.write(content)
-        file.flush()
-        command = [find("nm"), "--defined-only", "--extern-only", "--just-symbols", file.name]
-        return frozenset(run(command, f"read {name}").split())
+    with folder_of([content]) as (folder, files):
+        command = [find("nm"), "--defined-only", "--extern-only", "--just-symbols", *files]
+        return frozenset(run(command, f"read {name}", folder).split())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -73,12 +72,8 @@ def _dispatcher(kernels: dict[int, Kernel]) -> str:
 @functools.lru_cache(maxsize=64)
 def _executable(dispatcher: str, objects: tuple[bytes, ...]) -> bytes:
     runtime = gcc.CXX_FOLDER / "core"
-    with tempfile.TemporaryDirectory(prefix="xsched-npu-") as name:
-        folder = Path(name)
+    with gcc.folder_of(objects) as (folder, files):
         (folder / "calls.c").write_text(dispatcher)
-        files = [f"kernel_{number}.o" for number in range(len(objects))]
-        for file, content in zip(files, objects, strict=True):
-            (folder / file).write_bytes(content)
         sources = (f"-I{runtime}", "calls.c", str(runtime / "core.c"), *files)
         libraries = ("-Wl,--as-needed", "-lstdc++", "-lm")
         command = [gcc.find("gcc"), "-O2", "-s", *sources, *libraries, "-o", "core"]

@@ -16,9 +16,9 @@ _SUFFIXES = (".cc", ".cpp", ".c")
 
 
 class Found(NamedTuple):
-    path: Path
+    name: str
     content: bytes
-    """The object file."""
+    """An archive of object files."""
 
 
 class Search(NamedTuple):
@@ -28,29 +28,29 @@ class Search(NamedTuple):
 
     def find(self, function: str, object_file: str, generation: str) -> Found | None:
         """A file that is named like the object file must have the function. Others may."""
-        for path, certain in self._candidates(function, object_file):
-            content = gcc.compile_source(path, generation, self.flags)
-            if function in gcc.functions_in(content, str(path)):
-                return Found(path, content)
-            if certain:
+        stem = Path(object_file).name.partition(".")[0]
+        for paths in self._candidates(function, stem):
+            objects = tuple(gcc.compile_source(path, generation, self.flags) for path in paths)
+            found = Found(", ".join(map(str, paths)), gcc.archive(objects))
+            if function in gcc.functions_in(found.content, found.name):
+                return found
+            if any(path.stem == stem for path in paths):
                 raise mistake(
-                    f'{path} has no extern "C" function named {function!r}: '
+                    f'{found.name} has no extern "C" function named {function!r}: '
                     "does it need --cflags, such as -DBIT_WIDTH=16?"
                 )
         return None
 
-    def _candidates(self, function: str, object_file: str) -> Iterator[tuple[Path, bool]]:
-        yield from ((path, False) for path in self.sources)
-        stem = Path(object_file).name.partition(".")[0]
+    def _candidates(self, function: str, stem: str) -> Iterator[Sequence[Path]]:
+        if self.sources:
+            yield self.sources
         named = [folder / f"{stem}{suffix}" for folder in self.folders for suffix in _SUFFIXES]
-        yield from (
-            (path, True) for path in [*self.sources, *named] if stem == path.stem and path.is_file()
-        )
+        yield from ([path] for path in named if path.is_file())
         mention = re.compile(rb"\b%b\s*\(" % re.escape(function.encode()))
-        for folder in self.folders:
-            for path in sorted(folder.glob("*.cc")):
-                if mention.search(path.read_bytes()):
-                    yield path, False
+        others = [path for folder in self.folders for path in sorted(folder.glob("*.cc"))]
+        yield from (
+            [path] for path in others if path.is_file() and mention.search(path.read_bytes())
+        )
 
 
 _in_use: ContextVar[Search | None] = ContextVar("search", default=None)

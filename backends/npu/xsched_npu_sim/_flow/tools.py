@@ -41,7 +41,7 @@ def _install(root: Path) -> dict[str, str]:
         *("-idirafter", str(CXX_FOLDER / "fallback"), "-include", "stdfloat"),
     )
     cxx = shlex.join([*shlex.split(os.environ.get("CXX", "g++")), *host_flags])
-    scripts = {
+    commands = {
         **dict.fromkeys(("bin/python", "bin/python3"), f"exec {python}"),
         **dict.fromkeys(("bin/aiecc", "bin/aiecc.py"), f"{ours} aiecc"),
         **dict.fromkeys(("peano/bin/clang", "peano/bin/clang++"), f"{ours} peano"),
@@ -50,12 +50,17 @@ def _install(root: Path) -> dict[str, str]:
             f"bin/{tool}": f"{ours} absent {tool}"
             for tool in ("aie-opt", "aie-translate", "xchesscc")
         },
-        **dict.fromkeys(("bin/c++", "bin/g++", "bin/g++-13"), f"{outside} {cxx}"),
         "bin/gcc-13": f"{outside} {shlex.join(shlex.split(os.environ.get('CC', 'gcc')))}",
     }
-    for name, command in scripts.items():
+    scripts = {name: f'{command} "$@"\n' for name, command in commands.items()}
+    host_compiler = (
+        f"PATH={shlex.quote(path)}\nlibraries={shlex.quote(str(libraries))}\n"
+        f'compile() {{ {cxx} "$@"; }}\n{Path(__file__).with_name("host_compiler.sh").read_text()}'
+    )
+    scripts |= dict.fromkeys(("bin/c++", "bin/g++", "bin/g++-13"), host_compiler)
+    for name, script in scripts.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(f'#!/bin/sh\n{command} "$@"\n')
+        (root / name).write_text(f"#!/bin/sh\n{script}")
         (root / name).chmod(0o755)
     libraries.mkdir()
     (libraries / "libxrt_coreutil.so").symlink_to(NATIVE_FOLDER / "libnpu.so")

@@ -63,9 +63,9 @@ class external_func:
         key = (self.name, link_with)
         if key not in design.kernel_objects:
             found = search.current().find(self.name, link_with, design.design.generation)
-            design.kernel_objects[key] = found and str(found.path)
+            design.kernel_objects[key] = found.name if found else None
             if found:
-                design.objects[str(found.path)] = found.content
+                design.objects[found.name] = found.content
             elif self.name in DEFINITIONS:
                 warn(
                     f"no C++ source was found for {self.name!r}, so the simulator's NumPy function "

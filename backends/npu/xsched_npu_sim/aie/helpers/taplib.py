@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from xsched_npu_sim._compiler.source import integer, mistake
+from xsched_npu_sim._compiler.source import integer, mistake, where
 from xsched_npu_sim._design import Dims
+from xsched_npu_sim._errors import warn
 from xsched_npu_sim._patterns import MAX_DIMENSION_SIZE, visit
 
 __all__ = ["TensorAccessPattern", "TensorAccessSequence", "TensorTiler2D"]
@@ -24,6 +25,10 @@ def _positive(values: Iterable[Any], what: str) -> list[int]:
     if not numbers or min(numbers) < 1:
         raise mistake(f"{what} must be at least 1, not {numbers}")
     return numbers
+
+
+def _no_plot(*_: Any, **__: Any) -> None:
+    warn(f"{where()}: the simulator draws no plots of access patterns")
 
 
 class TensorAccessPattern:
@@ -40,6 +45,8 @@ class TensorAccessPattern:
             raise mistake("a pattern needs one stride, of 0 or more, for each size")
         if not 0 <= self.offset < math.prod(self.tensor_dims):
             raise mistake(f"the offset {offset} is outside a tensor of {self.tensor_dims}")
+
+    visualize = _no_plot
 
     @property
     def transformation_dims(self) -> Dims:
@@ -96,6 +103,8 @@ class TensorAccessSequence(list[TensorAccessPattern]):
             sizes = sizes_fn(step, sizes) if sizes_fn else sizes
             strides = strides_fn(step, strides) if strides_fn else strides
             self.append(TensorAccessPattern(tensor_dims, offset or 0, sizes or (), strides or ()))
+
+    visualize = _no_plot
 
     @classmethod
     def from_taps(cls, taps: Sequence[TensorAccessPattern]) -> TensorAccessSequence:
