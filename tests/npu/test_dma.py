@@ -127,6 +127,36 @@ def test_packets_find_their_way_and_keep_or_lose_their_header():
         two_ways(5)
 
 
+@pytest.mark.parametrize("released", [1, 0])
+def test_a_shims_lock_orders_two_transfers(released):
+    """The second transfer reads what the first has written, though both are started at once."""
+
+    def body():
+        for way, ends in (("first", (0, 1)), ("second", (1, 0))):
+            object_fifo(f"{way} in", tile(ends[0], 0), tile(ends[0], 1), 1, array(32))
+            object_fifo(f"{way} out", tile(ends[0], 1), tile(ends[1], 0), 1, array(32))
+            object_fifo_link(f"{way} in", f"{way} out")
+
+        @aiex.runtime_sequence(*[array(32)] * 3)
+        def sequence(source, middle, result):
+            shared = {"column": 1, "ddr_id": 1, "buffer_length": 32}
+            aiex.npu_writebd(bd_id=0, lock_acq_enable=1, lock_acq_id=3, lock_acq_val=127, **shared)
+            aiex.npu_writebd(bd_id=1, lock_rel_id=3, lock_rel_val=released, **shared)
+            aiex.npu_push_queue(1, 0, MM2S, 0, False, 0, bd_id=0)
+            aiex.npu_push_queue(1, 0, S2MM, 0, False, 0, bd_id=1)
+            aiex.npu_dma_memcpy_nd("first in", 0, source)
+            aiex.npu_dma_memcpy_nd("second out", 1, result)
+            aiex.dma_wait("second out")
+
+    middle, result = np.zeros((2, 32), np.int32)
+    if released:
+        simulate(placed(body), VALUES, middle, result)
+        assert (result == VALUES).all()
+    else:
+        with pytest.raises(NpuError, match="waits for lock '3' to go from 0 to 1"):
+            simulate(placed(body), VALUES, middle, result)
+
+
 def test_a_mem_tile_pads_with_zeros():
     padding = [(1, 2), (3, 1)]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 FOLDERS = ["programming_guide", *(f"programming_examples/{n}" for n in ("basic", "ml", "vision"))]
-RUN_TARGETS = ("run", "run_py", "run_trace_from_py")
+RUN_TARGETS = ("run", "run_py", "run_trace_from_py", "all run_py")
 BUILD_TARGETS = ("all", "placed")
 
 
@@ -69,12 +69,12 @@ def recipe(design: Path, generation: str):
     runs_it = re.compile(rf"python3? +(\S*/)?{re.escape(design.name)}\b")
     for targets in (RUN_TARGETS, BUILD_TARGETS) if (folder / "Makefile").exists() else ():
         for settings, target in itertools.product(_settings(folder), targets):
-            arguments = [target, *settings, *device]
+            arguments = [*target.split(), *settings, *device]
             plan = subprocess.run(
                 ["make", "-nk", *arguments], cwd=folder, capture_output=True, text=True
             )
             if runs_it.search(plan.stdout):
-                arguments = [target, *_as_upstream_tests_it(folder, settings), *device]
+                arguments = [*target.split(), *_as_upstream_tests_it(folder, settings), *device]
                 return Recipe(["make", *arguments], targets is RUN_TARGETS)
     if (folder / "Makefile").exists() and "aie_py_src" in (folder / "Makefile").read_text():
         return Recipe(["make", "all", f"aie_py_src={design.name}", *device], False)

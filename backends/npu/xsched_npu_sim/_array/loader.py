@@ -146,7 +146,13 @@ class Loader:
 
     def _shim_channel(self, port: DmaPort, direction: int, purpose: str) -> Channel:
         key = (port.tile, direction, port.channel)
-        channel = ShimChannel(*key, purpose, self._targets.registers, self._clock)
+        locks = [
+            self._targets.locks.setdefault(
+                lock_address(port.tile, number), Semaphore(str(number), 0, self._clock)
+            )
+            for number in range(SHIM.locks)
+        ]
+        channel = ShimChannel(*key, purpose, self._targets.registers, locks, self._clock)
         channel.controller = self._controller
         self._targets.channels[key] = channel
         return self._probed(channel, port, direction)

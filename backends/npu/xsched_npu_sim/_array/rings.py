@@ -83,7 +83,7 @@ class Port:
 
 
 class Semaphore:
-    """A lock that the design declares itself."""
+    """A lock that the design uses itself."""
 
     def __init__(self, name: str, value: int, clock: Clock) -> None:
         self.name = name
@@ -100,8 +100,9 @@ class Semaphore:
         return True
 
     def release(self, use: UseLock) -> None:
-        if self.value + use.value > MAX_LOCK_VALUE:
-            raise NpuError(f"{use.where}: lock {self.name!r} passes {MAX_LOCK_VALUE}")
+        if not 0 <= self.value + use.value <= MAX_LOCK_VALUE:
+            limit = MAX_LOCK_VALUE if use.value > 0 else 0
+            raise NpuError(f"{use.where}: lock {self.name!r} passes {limit}")
         self.set(self.value + use.value)
 
     def explain(self, use: UseLock) -> str:

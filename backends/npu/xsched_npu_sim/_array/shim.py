@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from xsched_npu_sim._array.clock import Actor, Clock
+from xsched_npu_sim._array.rings import Semaphore
 from xsched_npu_sim._array.streams import Channel
 from xsched_npu_sim._array.tracing import DmaEvent
-from xsched_npu_sim._design import Dims
+from xsched_npu_sim._design import Dims, UseLock
 from xsched_npu_sim._errors import NpuError
 from xsched_npu_sim._hardware import (
     DESCRIPTOR_BYTES,
@@ -56,18 +57,33 @@ class Transfer(NamedTuple):
         return self.start + 1 + max(int(visit(self.dims, step, 1)[0]) for step in steps)
 
 
+def _fields(registers: dict[int, int], tile: Tile, number: int) -> tuple[int, dict[str, int]]:
+    """A descriptor's address, and its fields."""
+    base = tile.address(SHIM_DESCRIPTORS + number * DESCRIPTOR_BYTES)
+    return base, unpack_descriptor(
+        [registers.get(base + 4 * n, 0) for n in range(DESCRIPTOR_WORDS)]
+    )
+
+
+def _lock_uses(fields: dict[str, int], where: str) -> tuple[UseLock | None, UseLock | None]:
+    """Values have 7 bits and a sign. Acquiring a negative one subtracts, and any other compares."""
+    wanted, given = ((fields[name] ^ 64) - 64 for name in ("lock_acq_val", "lock_rel_val"))
+    acquire = UseLock(
+        fields["lock_acq_id"], "acquire" if wanted < 0 else "equal", abs(wanted), where
+    )
+    release = UseLock(fields["lock_rel_id"], "release", given, where)
+    return acquire if fields["lock_acq_enable"] else None, release if given else None
+
+
 def read_descriptor(
     registers: dict[int, int], tile: Tile, number: int, arguments: Sequence[Words]
 ) -> Transfer:
     """The descriptor's next pass. This steps its iteration counter, as the hardware does."""
-    base = tile.address(SHIM_DESCRIPTORS + number * DESCRIPTOR_BYTES)
-    fields = unpack_descriptor([registers.get(base + 4 * n, 0) for n in range(DESCRIPTOR_WORDS)])
+    base, fields = _fields(registers, tile, number)
     argument = fields["address_high"] - 1
     name = f"descriptor {number} of {tile}"
     if not fields["valid_bd"] or not fields["buffer_length"]:
         raise NpuError(f"{name} is started, but it is {'empty' if fields['valid_bd'] else 'unset'}")
-    if fields["lock_acq_enable"]:
-        raise NpuError(f"{name} acquires a lock, and a shim tile's locks are not simulated")
     if argument < 0:
         raise NpuError(f"{name} points at no host buffer: it needs an address patch")
     if argument >= len(arguments):
@@ -111,6 +127,7 @@ class ShimChannel(Channel):
         number: int,
         purpose: str,
         registers: dict[int, int],
+        locks: list[Semaphore],
         clock: Clock,
     ) -> None:
         self.tile = tile
@@ -126,10 +143,15 @@ class ShimChannel(Channel):
         self.controller: Actor
         self._registers = registers
         self._clock = clock
+        self._locks = locks
+        self._stalled_on: UseLock | None = None
+        self._release: UseLock | None = None
         self._transfer: Transfer
 
     def connect(self, stream: Actor) -> None:
         self.stream = stream
+        for lock in self._locks:
+            lock.users.append(stream)
 
     def push(self, task: Task) -> None:
         self.tasks.append(task)
@@ -146,9 +168,16 @@ class ShimChannel(Channel):
         if not self.tasks:
             return False
         task = self.tasks[0]
-        number = task.next_descriptor
-        if number is None:
-            number = task.word.descriptor
+        number = task.word.descriptor if task.next_descriptor is None else task.next_descriptor
+        fields = _fields(self._registers, self.tile, number)[1]
+        acquire, self._release = _lock_uses(fields, f"descriptor {number} of {self.tile}")
+        stalled = acquire is not None and not self._locks[acquire.lock].try_acquire(acquire)
+        self._stalled_on = acquire if stalled else None
+        if self.probe:
+            self.probe.set_lock_stall(stalled)
+        if stalled:
+            return False
+        if task.next_descriptor is None:
             task.passes += 1
             if self.probe and task.passes == 1:
                 self.probe.pulse(DmaEvent.START_TASK)
@@ -172,6 +201,8 @@ class ShimChannel(Channel):
         return transfer.memory, slice(transfer.start + done, transfer.start + done + count)
 
     def finish(self) -> None:
+        if self._release:
+            self._locks[self._release.lock].release(self._release)
         task = self.tasks[0]
         ended = task.next_descriptor is None and task.passes > task.word.repeat
         if ended:
@@ -184,11 +215,15 @@ class ShimChannel(Channel):
                 self.probe.pulse(DmaEvent.FINISHED_TASK)
 
     def progress(self) -> str:
+        if self._stalled_on:
+            return f"waits for {self._locks[self._stalled_on.lock].explain(self._stalled_on)}"
         length = self._transfer.length
         return f"has moved {4 * (length - self.left)} of {4 * length} bytes"
 
     def awaited(self) -> Iterator[Actor]:
         yield self.controller
+        if self._stalled_on:
+            yield from self._locks[self._stalled_on.lock].users
 
     def explain(self) -> str:
-        return f"{self.name} has no transfer left to run"
+        return f"{self.name} {self.progress() if self.tasks else 'has no transfer left to run'}"

@@ -18,7 +18,7 @@ def main(tool: str, *arguments: str) -> None:
             f"the simulator has no {arguments[0]}: it takes IRON's Python and C++ kernels"
         )
     else:
-        {"peano": compilers.peano, "chess": compilers.chess}[tool](arguments)
+        getattr(compilers, tool)(arguments)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
-"""Stand-ins for Peano's clang and for xchesscc_wrapper, which compile for the host instead."""
+"""Stand-ins for Peano's clang and for Chess, which compile for the host instead."""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 from xsched_npu_sim._compiler import gcc
@@ -9,7 +10,7 @@ from xsched_npu_sim._errors import NpuError
 
 _GENERATIONS = {"aie2": "npu1", "aie2p": "npu2"}
 _WITH_VALUE = ("-I", "-D", "-U", "-o", "-include", "-isystem", "-iquote", "-x", "-MF", "-MT")
-_IGNORED_WITH_VALUE = ("-mllvm", "-Xclang")
+_IGNORED_WITH_VALUE = ("-mllvm", "-Xclang", "-p", "-P", "-L")
 _KEPT = ("-I", "-D", "-U", "-c", "-o", "-E", "-M", "-g")
 
 
@@ -20,6 +21,17 @@ def peano(arguments: Sequence[str]) -> None:
 
 def chess(arguments: Sequence[str]) -> None:
     _compile("".join(arguments[:1]).lower(), arguments[1:])
+
+
+def xchesscc(arguments: Sequence[str]) -> None:
+    """The folder of libraries, after -P, says what the target is."""
+    folders = [
+        part
+        for flag, path in itertools.pairwise(arguments)
+        if flag == "-P"
+        for part in path.split("/")
+    ]
+    _compile("aie2" if "aie_ml" in folders else "aie2p" if "aie2p" in folders else "aie", arguments)
 
 
 def _compile(target: str, arguments: Sequence[str]) -> None:

@@ -45,11 +45,9 @@ def _install(root: Path) -> dict[str, str]:
         **dict.fromkeys(("bin/python", "bin/python3"), f"exec {python}"),
         **dict.fromkeys(("bin/aiecc", "bin/aiecc.py"), f"{ours} aiecc"),
         **dict.fromkeys(("peano/bin/clang", "peano/bin/clang++"), f"{ours} peano"),
+        "bin/xchesscc": f"{ours} xchesscc",
         "bin/xchesscc_wrapper": f"{ours} chess",
-        **{
-            f"bin/{tool}": f"{ours} absent {tool}"
-            for tool in ("aie-opt", "aie-translate", "xchesscc")
-        },
+        **{f"bin/{tool}": f"{ours} absent {tool}" for tool in ("aie-opt", "aie-translate")},
         "bin/gcc-13": f"{outside} {shlex.join(shlex.split(os.environ.get('CC', 'gcc')))}",
     }
     scripts = {name: f'{command} "$@"\n' for name, command in commands.items()}

@@ -44,6 +44,7 @@ from xsched_npu_sim.aie.extras.dialects.ext.arith import constant
 
 __all__ = [
     "AIEDevice",
+    "Buffer",
     "DMAChannelDir",
     "EndOp",
     "LockAction",
@@ -115,6 +116,7 @@ class AIEDevice(enum.Enum):
     npu2_6col = ("npu2", 6)
     npu2_7col = ("npu2", 7)
     npu2 = ("npu2", 8)
+    xcvc1902 = ("Versal", 50)  # designs list it beside the NPUs
 
 
 class ObjectFifoPort(enum.IntEnum):
@@ -128,6 +130,8 @@ def device(
     """Runs the function at once, and checks the design that it describes."""
     if not isinstance(kind, AIEDevice):
         raise mistake(f"@device takes an AIEDevice, such as AIEDevice.npu1_1col, not {kind!r}")
+    if kind.value[0] not in GENERATIONS:
+        raise mistake("only the NPU1 and NPU2 devices are simulated")
 
     def describe(body: Callable[[], Any]) -> builder.Module:
         module = builder.module_in_use.get() or builder.Module()
@@ -243,6 +247,7 @@ class buffer:
         self.shape = self.type.shape
         self.dtype = _design.DTYPES[self.type.dtype]
         initial = np.asarray(() if initial_value is None else initial_value).astype(self.dtype)
+        initial = np.tile(initial, self.type.size) if initial.size == 1 else initial
         buffers.append(
             _design.Buffer(self.name, tile_of(tile), self.type, initial.tobytes(), where())
         )
@@ -258,6 +263,17 @@ class buffer:
             npu_write_rtp(self, index, value)
         else:
             cores.current().buffer(self.number)[index] = value
+
+
+def Buffer(
+    tile: Tile,
+    shape: Sequence[int],
+    datatype: Any,
+    name: str | None = None,
+    initial_value: Any = None,
+) -> buffer:
+    """How designs of 2024 spell `buffer`."""
+    return buffer(tile, T.memref(*shape, datatype), name, None, initial_value)
 
 
 def npu_write_rtp(buffer: buffer | str, index: Any, value: Any) -> None:

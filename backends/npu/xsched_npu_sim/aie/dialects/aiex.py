@@ -27,6 +27,7 @@ from xsched_npu_sim.aie.helpers.util import v8bfp16ebs8, v16bfp16ebs16
 __all__ = [
     "EndOp",
     "FuncOp",
+    "NpuWriteRTPOp",
     "bds",
     "dma_await_task",
     "dma_bd",
@@ -55,7 +56,7 @@ __all__ = [
     "v16bfp16ebs16",
 ]
 
-npu_rtp_write = npu_write_rtp
+npu_rtp_write = NpuWriteRTPOp = npu_write_rtp
 
 
 def runtime_sequence(

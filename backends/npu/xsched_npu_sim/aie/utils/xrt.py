@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import time
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from xsched_npu_sim import _insts, pyxrt
+from xsched_npu_sim._compiler.source import refuse_options
 from xsched_npu_sim._errors import NpuError
 from xsched_npu_sim._words import FileName, Words, read_words
 from xsched_npu_sim.aie.utils.trace import extract_trace, write_out_trace
@@ -18,6 +20,7 @@ __all__ = [
     "AIE_Application_Error",
     "AIE_Buffer",
     "execute",
+    "execute_timed",
     "extract_trace",
     "read_insts",
     "read_insts_binary",
@@ -30,6 +33,7 @@ __all__ = [
 _OPCODE = 3
 _FIRST_GROUP = 3
 _GROUPS = 8
+_TRACE_ARGUMENT = 4
 
 
 class AIE_Application_Error(NpuError):
@@ -48,6 +52,7 @@ class AIE_Application:
         self, xclbin_path: FileName, insts_path: FileName, kernel_name: str = "PP_FD_PRE"
     ) -> None:
         self.buffers: list[AIE_Buffer | None] = [None] * _GROUPS
+        self.trace_buffer: AIE_Buffer | None = None
         try:
             words = read_insts(insts_path)
             instructions = _insts.decode(words.tolist()).instructions
@@ -124,23 +129,40 @@ def setup_aie(
     kernel_name: str = "MLIR_AIE",
     trace_size: int = 16384,
     verbosity: int = 0,
+    trace_after_output: bool | None = None,
 ) -> AIE_Application:
-    """Registers groups 3, 4 (if given) and 5. With a trace, 5 is bytes, and `trace_size` longer."""
+    """Registers groups 3, 4 (if given) and 5. A trace has host buffer 4, or else follows the output
+    in group 5, which is then bytes. Upstream's default has changed, so here the design decides."""
     app = AIE_Application(xclbin_path, insts_path, kernel_name)
     for group, shape, dtype in ((3, in_0_shape, in_0_dtype), (4, in_1_shape, in_1_dtype)):
         if shape and dtype is not None:
             app.register_buffer(group, shape=shape, dtype=dtype)
-    if enable_trace:
+    if trace_after_output is None:
+        trace_after_output = app._arguments_used <= _TRACE_ARGUMENT
+    if enable_trace and trace_after_output:
         output_bytes = int(np.prod(out_buf_shape)) * np.dtype(out_buf_dtype).itemsize
         out_buf_shape, out_buf_dtype = (output_bytes + int(trace_size),), np.uint8
     app.register_buffer(5, shape=out_buf_shape, dtype=out_buf_dtype)
+    if enable_trace and not trace_after_output:
+        # Gaps between groups are closed, so fill up to the trace's place.
+        app.buffers += [None]
+        for group in range(6, 8 if app.buffers[4] else 9):
+            app.buffers[group] = app.trace_buffer = AIE_Buffer(app, group, np.uint8, trace_size)
     return app
 
 
 def execute(
-    app: AIE_Application, input_one: ArrayLike | None = None, input_two: ArrayLike | None = None
-) -> NDArray[Any]:
-    """Writes groups 3 and 4, runs the design, and returns group 5."""
+    app: AIE_Application,
+    input_one: ArrayLike | None = None,
+    input_two: ArrayLike | None = None,
+    enable_trace: bool = False,
+    enable_ctrl_pkts: bool = False,
+    trace_after_output: bool = False,
+    verbosity: int = 0,
+) -> Any:
+    """Writes groups 3 and 4, runs the design, and returns group 5. With `enable_trace`, a trace
+    that has a buffer of its own is returned after it."""
+    refuse_options("execute", {"enable_ctrl_pkts": enable_ctrl_pkts})
 
     def registered(group: int) -> AIE_Buffer:
         if buffer := app.buffers[group]:
@@ -151,7 +173,18 @@ def execute(
         if content is not None:
             registered(group).write(content)
     app.run()
-    return registered(5).read()
+    output = registered(5).read()
+    return (output, app.trace_buffer.read()) if enable_trace and app.trace_buffer else output
+
+
+def execute_timed(*arguments: Any, **keywords: Any) -> tuple[Any, ...]:
+    """What `execute` returns, and then the simulation's own time in nanoseconds."""
+    start = time.perf_counter_ns()
+    returned = execute(*arguments, **keywords)
+    return (
+        *(returned if isinstance(returned, tuple) else [returned]),
+        time.perf_counter_ns() - start,
+    )
 
 
 def setup_and_run_aie(
@@ -167,22 +200,20 @@ def setup_and_run_aie(
     ref: ArrayLike,
     opts: argparse.Namespace,
     trace_after_output: bool = False,
+    enable_ctrl_pkts: bool = False,
 ) -> int:
     """A whole host test: returns 0 if the output equals `ref`. A trace has host buffer 4."""
     tensors = (in1_volume, in1_dtype, in2_volume, in2_dtype, out_volume, out_dtype)
     appended = opts.trace_size if trace_after_output else 0
-    app = setup_aie(opts.xclbin, opts.instr, *tensors, True, opts.kernel, appended)
-    own_buffer = opts.trace_size and not trace_after_output
-    if own_buffer:
-        # Gaps between groups are closed, so fill up to the trace's place.
-        app.buffers += [None]
-        for group in range(6, 8 if app.buffers[4] else 9):
-            app.buffers[group] = AIE_Buffer(app, group, np.uint32, opts.trace_size // 4)
-    full = execute(app, in1_data, in2_data if in2_volume else None)
+    traced = bool(opts.trace_size)
+    options = (opts.kernel, opts.trace_size, 0, trace_after_output)
+    app = setup_aie(opts.xclbin, opts.instr, *tensors, traced, *options)
+    full = execute(
+        app, in1_data, in2_data if in2_volume else None, False, traced and enable_ctrl_pkts
+    )
     output, trace = extract_trace(full, out_volume, out_dtype, appended)
-    if opts.trace_size:
-        last = next(buffer for buffer in reversed(app.buffers) if buffer)
-        write_out_trace(last.read() if own_buffer else trace, opts.trace_file)
+    if traced:
+        write_out_trace(app.trace_buffer.read() if app.trace_buffer else trace, opts.trace_file)
     wrong = np.count_nonzero(output != np.reshape(ref, output.shape)) if opts.verify else 0
     print(f"Failed: {wrong} of {output.size} values are wrong." if wrong else "PASS!")
     return int(wrong > 0)

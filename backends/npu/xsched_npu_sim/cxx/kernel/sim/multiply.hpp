@@ -8,9 +8,10 @@
 namespace aie {
 namespace sim {
 
+// Older kernels say accfloat for products of any type.
 template <typename Tag, typename A, typename B>
 using tag_for = std::conditional_t<
-    !std::is_same_v<Tag, accauto>, Tag,
+    !std::is_same_v<Tag, accauto> && !std::is_same_v<Tag, accfloat>, Tag,
     std::conditional_t<Real<A>, accfloat,
                        std::conditional_t<(sizeof(A) > 2 || sizeof(B) > 2), acc64, acc32>>>;
 
