@@ -33,6 +33,8 @@ _MOVED = {
     "aie.utils.trace.config": "aie.utils.trace",
     "aie.utils.trace.events": "aie.utils.trace",
 }
+_TRACE_PARSERS = ("aie.extras.util", "aie.utils.trace.parse")
+"""What upstream's own decoder of traces imports first."""
 
 
 class _Aliases(MetaPathFinder, Loader):
@@ -40,7 +42,9 @@ class _Aliases(MetaPathFinder, Loader):
         if name.partition(".")[0] not in ("aie", "pyxrt"):
             return None
         if name not in _MOVED and importlib.util.find_spec(f"{__package__}.{name}") is None:
-            raise ModuleNotFoundError(f"the NPU simulator has no module {name}", name=name)
+            advice = ", since it reads no MLIR: decode a trace with `xsched npu trace`"
+            message = f"the NPU simulator has no module {name}{advice * (name in _TRACE_PARSERS)}"
+            raise ModuleNotFoundError(message, name=name)
         return ModuleSpec(name, self)
 
     def exec_module(self, module: ModuleType) -> None:

@@ -14,6 +14,7 @@ from pathlib import Path
 from xsched_npu_sim import NATIVE_FOLDER
 from xsched_npu_sim._compiler.gcc import CXX_FOLDER
 from xsched_npu_sim._errors import NpuError
+from xsched_npu_sim.aie.utils.config import root_path
 
 _PYTHON_MODULE = "from xsched_npu_sim._flow.python import take_over\n\ntake_over(__name__)\n"
 
@@ -73,6 +74,7 @@ def _install(root: Path) -> dict[str, str]:
         "XRT_DIR": str(CXX_FOLDER / "host" / "cmake"),
         "PATH": os.pathsep.join(folders),
         "PYTHONPATH": os.pathsep.join(filter(None, (str(modules), os.environ.get("PYTHONPATH")))),
+        "AIEOPT_DIR": root_path(),  # what Makefiles called the root until late 2025
         "PEANO_INSTALL_DIR": str(root / "peano"),
         "XSCHED_SIM_PYTHON": os.environ.get("XSCHED_SIM_PYTHON", sys.executable),
         "CMAKE_POLICY_VERSION_MINIMUM": "3.5",  # or CMake 4 refuses the older examples
