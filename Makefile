@@ -5,7 +5,8 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint test-clients test-models test-pythons soak bench native clean needs-run needs-test
+.PHONY: demo test lint test-clients test-designs test-models test-pythons soak bench native clean
+.PHONY: needs-run needs-test
 
 demo: .venv/installed native
 	$(BIN)/xsched demo
@@ -30,6 +31,14 @@ test-models: .venv/installed-dev native
 
 test-pythons: .venv/installed-dev native
 	$(BIN)/pytest -m pythons
+
+test-designs: .venv/installed-dev native
+	@test -d "$(MLIR_AIE)/programming_examples" || \
+		{ echo "Give a checkout of mlir-aie: make test-designs MLIR_AIE=PATH" >&2; exit 1; }
+	@tools/require_packages.sh make ccache libopencv-dev libboost-program-options-dev \
+		libboost-filesystem-dev
+	$(PIP) 'cmake>=3.30'
+	$(BIN)/pytest -m designs --capture=no tests/npu/designs
 
 soak: .venv/installed-dev native
 	$(BIN)/pytest -m soak

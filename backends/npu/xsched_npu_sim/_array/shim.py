@@ -8,13 +8,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from xsched_npu_sim._array.clock import Actor, Clock
+from xsched_npu_sim._array.rings import Semaphore
 from xsched_npu_sim._array.streams import Channel
 from xsched_npu_sim._array.tracing import DmaEvent
-from xsched_npu_sim._design import Dims
+from xsched_npu_sim._design import Dims, UseLock
 from xsched_npu_sim._errors import NpuError
 from xsched_npu_sim._hardware import (
     DESCRIPTOR_BYTES,
@@ -24,7 +22,7 @@ from xsched_npu_sim._hardware import (
     Tile,
 )
 from xsched_npu_sim._insts import DESCRIPTOR_WORDS, TaskWord, pack_descriptor, unpack_descriptor
-from xsched_npu_sim._layout import visit
+from xsched_npu_sim._patterns import Places, visit
 from xsched_npu_sim._words import Words
 
 _ITERATION_WORD = 6
@@ -45,6 +43,7 @@ class Transfer(NamedTuple):
     dims: Dims
     """Empty when the words are in order."""
     next_descriptor: int | None
+    packet: tuple[int, int] | None
 
     @property
     def end(self) -> int:
@@ -58,18 +57,33 @@ class Transfer(NamedTuple):
         return self.start + 1 + max(int(visit(self.dims, step, 1)[0]) for step in steps)
 
 
+def _fields(registers: dict[int, int], tile: Tile, number: int) -> tuple[int, dict[str, int]]:
+    """A descriptor's address, and its fields."""
+    base = tile.address(SHIM_DESCRIPTORS + number * DESCRIPTOR_BYTES)
+    return base, unpack_descriptor(
+        [registers.get(base + 4 * n, 0) for n in range(DESCRIPTOR_WORDS)]
+    )
+
+
+def _lock_uses(fields: dict[str, int], where: str) -> tuple[UseLock | None, UseLock | None]:
+    """Values have 7 bits and a sign. Acquiring a negative one subtracts, and any other compares."""
+    wanted, given = ((fields[name] ^ 64) - 64 for name in ("lock_acq_val", "lock_rel_val"))
+    acquire = UseLock(
+        fields["lock_acq_id"], "acquire" if wanted < 0 else "equal", abs(wanted), where
+    )
+    release = UseLock(fields["lock_rel_id"], "release", given, where)
+    return acquire if fields["lock_acq_enable"] else None, release if given else None
+
+
 def read_descriptor(
     registers: dict[int, int], tile: Tile, number: int, arguments: Sequence[Words]
 ) -> Transfer:
     """The descriptor's next pass. This steps its iteration counter, as the hardware does."""
-    base = tile.address(SHIM_DESCRIPTORS + number * DESCRIPTOR_BYTES)
-    fields = unpack_descriptor([registers.get(base + 4 * n, 0) for n in range(DESCRIPTOR_WORDS)])
+    base, fields = _fields(registers, tile, number)
     argument = fields["address_high"] - 1
     name = f"descriptor {number} of {tile}"
     if not fields["valid_bd"] or not fields["buffer_length"]:
         raise NpuError(f"{name} is started, but it is {'empty' if fields['valid_bd'] else 'unset'}")
-    if fields["lock_acq_enable"]:
-        raise NpuError(f"{name} acquires a lock, and a shim tile's locks are not simulated")
     if argument < 0:
         raise NpuError(f"{name} points at no host buffer: it needs an address patch")
     if argument >= len(arguments):
@@ -91,7 +105,9 @@ def read_descriptor(
             break
     following = fields["next_bd"] if fields["use_next_bd"] else None
     dims = [] if dims == [(0, 1)] else dims
-    return Transfer(argument, arguments[argument], start, fields["buffer_length"], dims, following)
+    packet = (fields["packet_type"], fields["packet_id"]) if fields["enable_packet"] else None
+    length = fields["buffer_length"]
+    return Transfer(argument, arguments[argument], start, length, dims, following, packet)
 
 
 @dataclass
@@ -109,12 +125,14 @@ class ShimChannel(Channel):
         tile: Tile,
         direction: int,
         number: int,
-        fifo: str,
+        purpose: str,
         registers: dict[int, int],
+        locks: list[Semaphore],
         clock: Clock,
     ) -> None:
         self.tile = tile
-        self.name = f"{DIRECTION_NAMES[direction]} {number} of {tile}, for {fifo!r},"
+        self.direction = direction
+        self.name = f"{DIRECTION_NAMES[direction]} {number} of {tile}, for {purpose},"
         self.counter = "link_read_bytes" if direction == MM2S else "link_write_bytes"
         self.tasks: deque[Task] = deque()
         """The first is the one that runs."""
@@ -125,7 +143,15 @@ class ShimChannel(Channel):
         self.controller: Actor
         self._registers = registers
         self._clock = clock
+        self._locks = locks
+        self._stalled_on: UseLock | None = None
+        self._release: UseLock | None = None
         self._transfer: Transfer
+
+    def connect(self, stream: Actor) -> None:
+        self.stream = stream
+        for lock in self._locks:
+            lock.users.append(stream)
 
     def push(self, task: Task) -> None:
         self.tasks.append(task)
@@ -142,9 +168,16 @@ class ShimChannel(Channel):
         if not self.tasks:
             return False
         task = self.tasks[0]
-        number = task.next_descriptor
-        if number is None:
-            number = task.word.descriptor
+        number = task.word.descriptor if task.next_descriptor is None else task.next_descriptor
+        fields = _fields(self._registers, self.tile, number)[1]
+        acquire, self._release = _lock_uses(fields, f"descriptor {number} of {self.tile}")
+        stalled = acquire is not None and not self._locks[acquire.lock].try_acquire(acquire)
+        self._stalled_on = acquire if stalled else None
+        if self.probe:
+            self.probe.set_lock_stall(stalled)
+        if stalled:
+            return False
+        if task.next_descriptor is None:
             task.passes += 1
             if self.probe and task.passes == 1:
                 self.probe.pulse(DmaEvent.START_TASK)
@@ -157,10 +190,10 @@ class ShimChannel(Channel):
             )
         self.touched.add((transfer.argument, transfer.start, end))
         task.next_descriptor = transfer.next_descriptor
-        self._transfer, self.left = transfer, transfer.length
+        self._transfer, self.left, self.packet = transfer, transfer.length, transfer.packet
         return True
 
-    def take(self, count: int) -> tuple[Words, slice | NDArray[np.intp]]:
+    def take(self, count: int) -> tuple[Words, Places]:
         transfer = self._transfer
         done = transfer.length - self.left
         if transfer.dims:
@@ -168,6 +201,8 @@ class ShimChannel(Channel):
         return transfer.memory, slice(transfer.start + done, transfer.start + done + count)
 
     def finish(self) -> None:
+        if self._release:
+            self._locks[self._release.lock].release(self._release)
         task = self.tasks[0]
         ended = task.next_descriptor is None and task.passes > task.word.repeat
         if ended:
@@ -180,11 +215,15 @@ class ShimChannel(Channel):
                 self.probe.pulse(DmaEvent.FINISHED_TASK)
 
     def progress(self) -> str:
+        if self._stalled_on:
+            return f"waits for {self._locks[self._stalled_on.lock].explain(self._stalled_on)}"
         length = self._transfer.length
         return f"has moved {4 * (length - self.left)} of {4 * length} bytes"
 
     def awaited(self) -> Iterator[Actor]:
         yield self.controller
+        if self._stalled_on:
+            yield from self._locks[self._stalled_on.lock].users
 
     def explain(self) -> str:
-        return f"{self.name} has no transfer left to run"
+        return f"{self.name} {self.progress() if self.tasks else 'has no transfer left to run'}"

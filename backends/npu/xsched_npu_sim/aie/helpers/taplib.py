@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from xsched_npu_sim._compiler.source import integer, mistake
+from xsched_npu_sim._compiler.source import integer, mistake, where
 from xsched_npu_sim._design import Dims
-from xsched_npu_sim._layout import MAX_DIMENSION_SIZE, visit
+from xsched_npu_sim._errors import warn
+from xsched_npu_sim._patterns import MAX_DIMENSION_SIZE, visit
 
 __all__ = ["TensorAccessPattern", "TensorAccessSequence", "TensorTiler2D"]
 
@@ -24,6 +25,10 @@ def _positive(values: Iterable[Any], what: str) -> list[int]:
     if not numbers or min(numbers) < 1:
         raise mistake(f"{what} must be at least 1, not {numbers}")
     return numbers
+
+
+def _no_plot(*_: Any, **__: Any) -> None:
+    warn(f"{where()}: the simulator draws no plots of access patterns")
 
 
 class TensorAccessPattern:
@@ -40,6 +45,8 @@ class TensorAccessPattern:
             raise mistake("a pattern needs one stride, of 0 or more, for each size")
         if not 0 <= self.offset < math.prod(self.tensor_dims):
             raise mistake(f"the offset {offset} is outside a tensor of {self.tensor_dims}")
+
+    visualize = _no_plot
 
     @property
     def transformation_dims(self) -> Dims:
@@ -97,6 +104,8 @@ class TensorAccessSequence(list[TensorAccessPattern]):
             strides = strides_fn(step, strides) if strides_fn else strides
             self.append(TensorAccessPattern(tensor_dims, offset or 0, sizes or (), strides or ()))
 
+    visualize = _no_plot
+
     @classmethod
     def from_taps(cls, taps: Sequence[TensorAccessPattern]) -> TensorAccessSequence:
         if not taps or any(tap.tensor_dims != taps[0].tensor_dims for tap in taps):
@@ -123,7 +132,10 @@ class TensorAccessSequence(list[TensorAccessPattern]):
 
 
 class TensorTiler2D:
-    """Cuts a matrix into tiles, and gives a pattern for each tile or group of tiles."""
+    """Cuts a matrix into tiles, and gives a pattern for each tile or group of tiles.
+
+    `prune_step` changes how upstream spells a pattern and not its order, so it is ignored.
+    """
 
     @classmethod
     def simple_tiler(
@@ -133,6 +145,7 @@ class TensorTiler2D:
         tile_col_major: bool = False,
         iter_col_major: bool = False,
         pattern_repeat: int = 1,
+        prune_step: bool = True,
     ) -> TensorAccessSequence:
         tile_dims = tile_dims or tensor_dims
         return cls.group_tiler(
@@ -150,6 +163,7 @@ class TensorTiler2D:
         iter_col_major: bool = False,
         pattern_repeat: int = 1,
         allow_partial: bool = False,
+        prune_step: bool = True,
     ) -> TensorAccessSequence:
         orders = (tile_col_major, tile_group_col_major, iter_col_major)
         groups = tile_group_dims or (1, 1)
@@ -169,6 +183,7 @@ class TensorTiler2D:
         iter_col_major: bool = False,
         allow_partial: bool = False,
         pattern_repeat: int = 1,
+        prune_step: bool = True,
     ) -> TensorAccessSequence:
         """A group has `tile_group_repeats` tiles each way, `tile_group_steps` tiles apart."""
         given = (tensor_dims, tile_dims, tile_group_repeats, tile_group_steps or (1, 1))
