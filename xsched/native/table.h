@@ -98,7 +98,8 @@ typedef struct {
 
 typedef struct {
     bool may_launch;
-    bool contested;
+    bool contested;      /* some queue could outrank it */
+    bool expects_rival;  /* and one that does has had work of late */
     uint64_t recheck_ns; /* when the answer may change without a wake */
     XsSlot *behind;      /* the best of the ready queues that outrank it */
 } XsVerdict;
@@ -109,6 +110,9 @@ XsVerdict xs_table_judge(XsTable *table, XsSlot *slot, uint64_t now_ns);
 /* Call after changing ranks or readiness. Wakes the domain's queues whose verdict may have
  * changed, or will have by `effective_ns`. */
 void xs_table_wake(XsTable *table, uint32_t domain, uint64_t effective_ns);
+/* On a CPU device the threads that park the outranked need a core too, and may not get one once
+ * our own workers are awake. So this spins until they have done, for 0.1 ms at most. */
+void xs_table_await_parking(XsTable *table, XsSlot *me, uint64_t now_ns);
 /* Makes a queue's driver look at its slot again. */
 void xs_table_nudge(XsSlot *slot);
 /* A hint in a slot carries a check, since a scribbled one would outlast the table. Reading one that

@@ -32,16 +32,18 @@ uint64_t xs_backlog_window_ns(XsBacklog *backlog) {
     return backlog->contested ? XS_SHORT_WINDOW_NS : XS_LONG_WINDOW_NS;
 }
 
+static uint64_t depth_of(XsBacklog *backlog) { return backlog->shallow ? 1 : backlog->depth; }
+
 static bool has_room(XsBacklog *backlog, uint64_t commands, uint64_t ns, bool may_top_up) {
     uint64_t in_flight = backlog->launched - backlog->completed;
-    uint64_t budget = backlog->depth * xs_backlog_window_ns(backlog);
+    uint64_t budget = depth_of(backlog) * xs_backlog_window_ns(backlog);
     if (in_flight == 0) return true;
-    bool window_free = backlog->windows_in_flight < backlog->depth;
+    bool window_free = backlog->windows_in_flight < depth_of(backlog);
     if (backlog->threshold)
         return (may_top_up || window_free) && in_flight + commands <= backlog->threshold;
     if (window_free && backlog->in_flight_ns < budget) return true;
     return may_top_up && backlog->in_flight_ns + ns <= budget &&
-           in_flight < (uint64_t)backlog->depth * MAX_WINDOW_COMMANDS;
+           in_flight < depth_of(backlog) * MAX_WINDOW_COMMANDS;
 }
 
 static bool next_window_has_room(XsBacklog *backlog, bool may_top_up) {
@@ -73,7 +75,7 @@ bool xs_backlog_has_room(XsBacklog *backlog, XsCommand command) {
 
 uint64_t xs_backlog_spare_ns(XsBacklog *backlog, XsCommand command) {
     uint64_t used = backlog->in_flight_ns + cost_ns(xs_backlog_estimate_ns(backlog, command));
-    uint64_t budget = backlog->depth * xs_backlog_window_ns(backlog);
+    uint64_t budget = depth_of(backlog) * xs_backlog_window_ns(backlog);
     if (backlog->threshold || used >= budget) return 0;
     return XS_MIN(budget - used, XS_SHORT_WINDOW_NS / 2);
 }

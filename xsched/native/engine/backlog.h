@@ -10,7 +10,7 @@
 
 typedef struct {
     uint64_t completed, launched, submitted; /* the number of the last command that is so */
-    bool contested, whole_windows;
+    bool contested, shallow, whole_windows;
     uint32_t depth, threshold, batch_size;
 
     struct XsEntry *ring; /* by number modulo capacity */

@@ -91,6 +91,7 @@ static XsVerdict judge(XsEngine *engine, uint64_t now) {
     XsVerdict verdict = xs_member_judge(&engine->member, now);
     engine->backlog.contested =
         verdict.contested && !(engine->stops_anywhere && engine->level == 3);
+    engine->backlog.shallow = engine->backlog.contested && verdict.expects_rival;
     return verdict;
 }
 
@@ -161,6 +162,8 @@ uint64_t xs_engine_submit(XsEngine *engine, XsCommand command) {
     if (number && (first || priority >= engine->member.own.report.thread_priority))
         carry_priority(engine, priority, number);
     if (first) publish(engine, xs_now_ns());
+    if (first && engine->stops_anywhere && engine->member.table)
+        xs_table_await_parking(engine->member.table, engine->member.slot, xs_now_ns());
     return number;
 }
 

@@ -6,6 +6,8 @@
 
 _Static_assert(offsetof(XsSlot, report) == 64 && sizeof(XsSlot) == 256, "slots fill cache lines");
 
+#define PARKING_NS (100 * XS_US)
+#define OF_LATE_NS (1000 * XS_MS)
 enum { MAX_LOAN_CHAIN = 8, CHECK_BITS = 30 };
 #define BARRED (XS_RANK_NEVER | XS_SUSPENDED)
 
@@ -78,8 +80,12 @@ XsVerdict xs_table_judge(XsTable *table, XsSlot *me, uint64_t now) {
     for (XsSlot *other = table->slots, *end = end_of(table); other < end; other++) {
         if (other == me) continue;
         bool is_better = rank_of(other) < rank && competes(other, now);
-        if (XS_LOAD(other->domain) == domain)
-            verdict.contested |= is_better || (my_flags | XS_LOAD(other->flags)) & unsteady;
+        if (XS_LOAD(other->domain) == domain) {
+            bool take_turns = (my_flags | XS_LOAD(other->flags)) & unsteady;
+            verdict.contested |= is_better || take_turns;
+            verdict.expects_rival |=
+                is_better && !take_turns && now < XS_LOAD(other->ready_until_ns) + OF_LATE_NS;
+        }
         XsSlot *runner = is_better ? runner_for(table, other, now) : NULL;
         if (!runner || runner == me || XS_LOAD(runner->domain) != domain || is_barred(runner, now))
             continue;
@@ -122,6 +128,14 @@ void xs_table_wake(XsTable *table, uint32_t domain, uint64_t effective_ns) {
         if ((changed || loans) && (wakes_at == 0 || wakes_at > effective_ns))
             xs_futex_bump(&slot->wake);
     }
+}
+
+void xs_table_await_parking(XsTable *table, XsSlot *me, uint64_t now) {
+    for (XsSlot *other = table->slots, *end = end_of(table); other < end; other++)
+        while (XS_LOAD(other->domain) == XS_LOAD(me->domain) && XS_LOAD(other->report.level) == 3 &&
+               is_ready(other, now) && rank_of(other) > rank_of(me) &&
+               (XS_LOAD(other->awaits) == XS_AWAITS_RIVAL || !XS_LOAD(other->wakes_at_ns)))
+            if (xs_now_ns() > now + PARKING_NS) return;
 }
 
 void xs_table_nudge(XsSlot *slot) { xs_futex_bump(&slot->wake); }

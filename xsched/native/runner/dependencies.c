@@ -131,6 +131,5 @@ void xs_admit_dependents(XsQueue *queue) {
             break;
         }
     }
-    if (!queue->events->watch && queue->dependent.first)
-        queue->look_again_ns = XS_MIN(queue->look_again_ns, xs_now_ns() + XS_MS);
+    if (!queue->events->watch && queue->dependent.first) look_again_by(queue, xs_now_ns() + XS_MS);
 }

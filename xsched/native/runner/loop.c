@@ -87,8 +87,6 @@ static void note_activity(XsQueue *queue) {
                                              : XS_ON_WORKERS;
     if (now != queue->activity) xs_note_activity(queue->activity, now);
     queue->activity = now;
-    if (now == XS_TO_BE_PARKED)
-        queue->look_again_ns = XS_MIN(queue->look_again_ns, xs_park_stragglers());
 }
 
 static void act(XsQueue *queue) {

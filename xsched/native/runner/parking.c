@@ -14,12 +14,12 @@
 #endif
 
 enum { MAX_WORKERS = 1024 };
-#define FASTEST_RETRY_NS (50 * XS_US)
+#define FASTEST_RETRY_NS (20 * XS_US)
 
-static struct {
+static struct Worker {
     pid_t thread;
     bool (*is_kernel)(const char *path);
-    bool parked;
+    timer_t retry;
 } workers[MAX_WORKERS];
 static uint32_t worker_count;
 static int park_signal;
@@ -27,7 +27,7 @@ static int park_signal;
 static pthread_mutex_t parking_lock = PTHREAD_MUTEX_INITIALIZER;
 static unsigned queues_that_are[3]; /* by XsActivity */
 static uint32_t parking;            /* a futex, odd while workers must stay parked */
-static uint64_t parking_since_ns, retry_ns;
+static uint64_t parking_since_ns;
 
 /* NULL if that can't be told from a signal handler here. */
 static const char *file_at(ucontext_t *context) {
@@ -36,7 +36,7 @@ static const char *file_at(ucontext_t *context) {
     if (_dl_find_object((void *)INTERRUPTED_AT(context), &object) == 0)
         return object.dlfo_link_map->l_name;
 #endif
-    return (void)context, NULL;
+    return NULL;
 }
 
 bool xs_can_park(void) {
@@ -55,14 +55,26 @@ static uint32_t place_of_caller(void) {
     return me < count ? me : MAX_WORKERS;
 }
 
+/* Outside a kernel the worker asks for another signal. An idle one never parks, so it asks ever
+ * more rarely. No other thread has a part in this, since it might not get a core in time. */
 static void park(int signal, siginfo_t *info, void *context) {
-    (void)signal, (void)info;
-    uint32_t me = place_of_caller();
-    const char *file = me < MAX_WORKERS ? file_at(context) : NULL;
-    if (!file || !workers[me].is_kernel(file)) return;
-    XS_STORE(workers[me].parked, true);
-    for (uint32_t seen; (seen = XS_LOAD(parking)) & 1;) xs_futex_wait(&parking, seen, XS_FOREVER);
-    XS_STORE(workers[me].parked, false);
+    XS_KEEP_ERRNO;
+    uint32_t me = place_of_caller(), seen = XS_LOAD(parking);
+    if (me == MAX_WORKERS || !(seen & 1)) return;
+    const char *file = file_at(context);
+    if (file && workers[me].is_kernel(file)) {
+        while ((seen = XS_LOAD(parking)) & 1) xs_futex_wait(&parking, seen, XS_FOREVER);
+        return;
+    }
+    uint64_t again_ns = 2 * xs_now_ns() - XS_LOAD(parking_since_ns) + FASTEST_RETRY_NS;
+    struct itimerspec once = {.it_value = xs_local_time(again_ns)};
+    timer_settime(workers[me].retry, TIMER_ABSTIME, &once, NULL);
+}
+
+static bool make_timer(struct Worker *worker) {
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = park_signal};
+    event._sigev_un._tid = worker->thread;
+    return timer_create(CLOCK_MONOTONIC, &event, &worker->retry) == 0;
 }
 
 /* With the lock. Takes a real-time signal that the program does not use, or has since taken. */
@@ -72,44 +84,25 @@ static bool claim_signal(void) {
         return true;
     for (park_signal = SIGRTMAX - 4; park_signal > SIGRTMIN + 8; park_signal--) {
         if (sigaction(park_signal, NULL, &action) != 0 || action.sa_handler != SIG_DFL) continue;
+        for (uint32_t i = 0; i < worker_count; i++)
+            timer_delete(workers[i].retry), make_timer(&workers[i]);
         action = (struct sigaction){.sa_sigaction = park,
                                     .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
         return sigaction(park_signal, &action, NULL) == 0;
     }
-    park_signal = 0;
-    return false;
+    return (park_signal = 0);
 }
 
 uint32_t xs_enlist_worker(bool (*is_kernel)(const char *path)) {
-    pthread_mutex_lock(&parking_lock);
-    if (place_of_caller() == MAX_WORKERS && worker_count < MAX_WORKERS && claim_signal()) {
-        sigset_t ours;
-        sigemptyset(&ours);
-        sigaddset(&ours, park_signal);
-        pthread_sigmask(SIG_UNBLOCK, &ours, NULL);
-        workers[worker_count].thread = gettid();
-        workers[worker_count].is_kernel = is_kernel;
-        __atomic_add_fetch(&worker_count, 1, __ATOMIC_RELEASE);
-    }
-    pthread_mutex_unlock(&parking_lock);
-    return xs_enlisted_workers();
-}
-
-/* A worker that has nothing to do never parks, so the retries grow rarer. */
-static uint64_t signal_stragglers(void) {
-    uint64_t now = xs_now_ns();
-    if (now < retry_ns) return retry_ns;
-    bool any = false;
-    for (uint32_t i = 0; parking & 1 && i < worker_count; i++)
-        if (!XS_LOAD(workers[i].parked) && (any || claim_signal()))
-            any |= tgkill(getpid(), workers[i].thread, park_signal) == 0;
-    retry_ns = now + XS_MAX((now - parking_since_ns) / 2, FASTEST_RETRY_NS);
-    return any ? retry_ns : XS_FOREVER;
-}
-
-uint64_t xs_park_stragglers(void) {
     XS_LOCKED(&parking_lock);
-    return signal_stragglers();
+    if (place_of_caller() < MAX_WORKERS || worker_count == MAX_WORKERS || !claim_signal())
+        return worker_count;
+    sigset_t ours;
+    sigemptyset(&ours);
+    sigaddset(&ours, park_signal);
+    pthread_sigmask(SIG_UNBLOCK, &ours, NULL);
+    workers[worker_count] = (struct Worker){gettid(), is_kernel, NULL};
+    return __atomic_add_fetch(&worker_count, make_timer(&workers[worker_count]), __ATOMIC_RELEASE);
 }
 
 /* The workers serve all of the process's queues, so they stop only when all of those must. */
@@ -118,9 +111,10 @@ void xs_note_activity(XsActivity before, XsActivity now) {
     queues_that_are[before]--;
     queues_that_are[now]++;
     bool wanted = queues_that_are[XS_TO_BE_PARKED] && !queues_that_are[XS_ON_WORKERS];
-    if (wanted != (parking & 1)) {
-        xs_futex_bump(&parking);
-        parking_since_ns = retry_ns = xs_now_ns();
-        signal_stragglers();
-    }
+    if (wanted == (parking & 1)) return;
+    if (!wanted) return xs_futex_bump(&parking);
+    XS_STORE(parking_since_ns, xs_now_ns());
+    __atomic_add_fetch(&parking, 1, __ATOMIC_SEQ_CST);
+    for (uint32_t i = 0, count = claim_signal() ? worker_count : 0; i < count; i++)
+        tgkill(getpid(), workers[i].thread, park_signal);
 }

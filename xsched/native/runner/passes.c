@@ -86,5 +86,5 @@ void xs_passes_advance(XsQueue *queue) {
         due_ns = state->count ? state->since_ns + (RESCUE_NS << (state->count - 1)) : 0;
         if (now >= due_ns) start_pass(queue, state, now), queue->undecided = true;
     }
-    if (due_ns > now) queue->look_again_ns = XS_MIN(queue->look_again_ns, due_ns);
+    if (due_ns > now) look_again_by(queue, due_ns);
 }

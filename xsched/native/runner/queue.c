@@ -184,19 +184,11 @@ XsQueue *xs_queue_create(const XsEngineConfig *config, const XsDriver *driver, X
         queue->references = 1;
         queue->forks = xs_forks();
         queue->refusal.status = queue->failure.status = driver->ok;
-        pthread_condattr_t monotonic;
-        pthread_condattr_init(&monotonic);
-        pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-        pthread_mutex_init(&queue->lock, NULL);
-        pthread_cond_init(&queue->progress, &monotonic);
-        pthread_cond_init(&queue->work, &monotonic);
-        pthread_cond_init(&queue->opened, &monotonic);
-    } else if (queue) {
-        free(queue->tickets.runs);
-        free(queue);
-        queue = NULL;
+        return queue; /* zeros make a mutex and its conditions */
     }
-    return queue;
+    if (queue) free(queue->tickets.runs);
+    free(queue);
+    return NULL;
 }
 
 XsEngine *xs_queue_engine(XsQueue *queue) { return queue->engine; }

@@ -103,7 +103,11 @@ static inline XsBatch *first_of(XsCallList list) { return (XsBatch *)list.first;
 
 static inline void wait_until(XsQueue *queue, pthread_cond_t *condition, uint64_t until_ns) {
     struct timespec until = xs_local_time(until_ns);
-    pthread_cond_timedwait(condition, &queue->lock, &until);
+    pthread_cond_clockwait(condition, &queue->lock, CLOCK_MONOTONIC, &until);
+}
+
+static inline void look_again_by(XsQueue *queue, uint64_t time_ns) {
+    queue->look_again_ns = XS_MIN(queue->look_again_ns, time_ns);
 }
 
 /* loop.c */
@@ -152,8 +156,6 @@ void xs_release_deferred(XsQueue *queue);
 
 /* parking.c, without the lock or with it. */
 void xs_note_activity(XsActivity before, XsActivity now);
-/* Signals the workers that should be parked and are not. Returns when to try again. */
-uint64_t xs_park_stragglers(void);
 
 /* ports.c, without the lock. */
 bool xs_port_register(const XsPort *port, XsQueue *queue);
