@@ -42,10 +42,11 @@ test-designs: .venv/installed-dev native
 
 soak: .venv/installed-dev native
 	$(BIN)/pytest -m soak
+	$(BIN)/pytest tests/faults tests/core tests/opencl/test_manners.py tests/opencl/test_slices.py
 
 bench: .venv/installed-dev native
 	@tools/require_packages.sh libclblast1 clpeak
-	$(PIP) transformers
+	$(PIP) transformers opencv-python-headless openmm
 	$(BIN)/python -m benchmarks
 
 # The byte code is for where PYTHONDONTWRITEBYTECODE would make every start compile it again.

@@ -15,7 +15,7 @@ from tests.support import ROOT
 
 PAGE = ROOT / "docs" / "performance.md"
 PLACE = re.compile(r"(?s)<!-- bench (\w+) -->\n.*?<!-- end -->")
-FIGURE = re.compile(r"(.+?): (.+?)(?: \(target: (.+)\)( MISSED)?)?")
+FIGURE = re.compile(r"(.+?): (.+?)(?: \(target: (.+)\)(?: (MISSED|INCONCLUSIVE))?)?")
 
 
 def measure(part):
@@ -34,7 +34,7 @@ def measure(part):
 def table(rows):
     lines = ["| What | Measured | Target |", "|---|---|---|"]
     for what, measured, target, missed in rows:
-        lines.append(f"| {what} | {measured} | {target}{missed and ': **missed**'} |")
+        lines.append(f"| {what} | {measured} | {target}{missed and f': **{missed.lower()}**'} |")
     processor = re.search(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[1]
     cores = len(os.sched_getaffinity(0))
     machine = f"{cores} cores ({processor or os.uname().machine})"

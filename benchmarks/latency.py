@@ -1,39 +1,65 @@
 """The yardstick's urgent task beside each kind of batch work. Draws docs/latency.png."""
 
 import sys
+import tempfile
+from argparse import Namespace
+from math import inf
+from statistics import median
 
 from matplotlib.figure import Figure
 
-from benchmarks.support import own_server, verdict, yardstick
+from benchmarks.support import describe, own_server, verdict, yardstick
+from benchmarks.yardstick import contend
+from tests.opencl.support import GPULIKE
 from tests.support import ROOT, XSCHED
 
-BACKGROUNDS = {
-    "short": ("0.4 ms kernels", ""),
-    "long": ("80 ms kernels", ""),
-    "solid": ("80 ms work-groups\n(--level 3)", "--level 3"),
-}
+BACKGROUNDS = {"short": "0.4 ms kernels", "long": "80 ms kernels", "solid": "80 ms work-groups"}
+TARGET = (1.05, 1.20, 0.95)  # p50, p95, leftover_used
+LEVEL_2_TARGETS = {"gpu": (1.08, 1.20, 0.90), "gpu,late-callbacks": (1.15, None, 0.85)}
 COLOURS = {"no scheduler": "#c0504d", "chrt -i 0": "#b0b0b0", "xsched": "#2a7ab0"}
 
 
-def describe(figures):
-    return "p50 {p50:.2f}, p95 {p95:.2f}, leftover_used {leftover_used:.2f}".format(**figures)
+def is_steady():
+    """The control: the urgent task with nothing beside it, against a second bare copy."""
+    with tempfile.TemporaryDirectory() as folder:
+        binary = contend.build("opencl", folder)
+        options = Namespace(seconds=24, events=False, ignore_exit=False, spread=True, binary=binary)
+        tenants = [
+            contend.Tenant(options, contend.FOREGROUND, turns, 400) for turns in ("b-", "-p")
+        ]
+        alone, paced = (tenant.durations()[phase] for phase, tenant in enumerate(tenants))
+    p50 = contend.ratio(paced, alone, median)
+    print(f"control, with no batch work and no scheduler: p50 {p50:.2f}", flush=True)
+    return abs(p50 - 1) <= 0.05
 
 
-def compare(workload, flags):
+def measure_ours(name, workload, target, steady, flags="", under=""):
+    wrap = f"{XSCHED} run --priority {{priority}} {flags} -- {under}"
+    ours, (p50, p95, leftover) = yardstick("priority", workload, "--wrap", wrap), target
+    is_met = (
+        ours["p50"] <= p50 and ours["p95"] <= (p95 or inf) and ours["leftover_used"] >= leftover
+    )
+    limits = ", ".join(f"{limit:.2f}" if limit else "any" for limit in target)
+    return ours, verdict(f"`{workload}`, {name}: {describe(ours)}", limits, is_met, steady)
+
+
+def compare(workload, steady):
     """Each contender's figures, and whether ours meet the target."""
-    wraps = {
-        "no scheduler": [],
-        "chrt -i 0": ["--wrap-low", "chrt -i 0"],
-        "xsched": ["--wrap", f"{XSCHED} run --priority {{priority}} {flags} --"],
+    found = {
+        "no scheduler": yardstick("priority", workload, count=1),
+        "chrt -i 0": yardstick("priority", workload, "--wrap-low", "chrt -i 0"),
     }
-    found = {name: yardstick("priority", workload, *wrap) for name, wrap in wraps.items()}
-    for name in ("no scheduler", "chrt -i 0"):
-        print(f"`{workload}`, {name}: {describe(found[name])}", flush=True)
-    ours = found["xsched"]
-    against = f"p50 over chrt's {ours['p50'] / found['chrt -i 0']['p50']:.2f}"
-    is_met = ours["p50"] <= 1.1 and ours["p95"] <= 1.2 and ours["leftover_used"] >= 0.9
-    figure = f"`{workload}`, **{f'xsched {flags}'.strip()}**: {describe(ours)}; {against}"
-    return found, verdict(figure, "1.10, 1.20, 0.90", is_met)
+    for name, figures in found.items():
+        print(f"`{workload}`, {name}: {describe(figures)}", flush=True)
+    found["xsched"], is_met = measure_ours("**xsched**", workload, TARGET, steady)
+    return found, is_met
+
+
+def at_level_2(steady):
+    for manners, target in LEVEL_2_TARGETS.items():
+        name, under = f"**xsched --level 2**, under `{manners}`", f"{GPULIKE} {manners}"
+        for workload in ("short", "long"):
+            yield measure_ours(name, workload, target, steady, "--level 2", under)[1]
 
 
 def draw(results):
@@ -44,7 +70,7 @@ def draw(results):
         bars = axes.bar(places, [r[name]["p50"] for r in results], 0.25, color=colour, label=name)
         axes.bar_label(bars, fmt="%.2f")
     axes.axhline(1, color="black", linewidth=0.6, linestyle=":")
-    axes.set_xticks(range(len(results)), [label for label, _ in BACKGROUNDS.values()])
+    axes.set_xticks(range(len(results)), list(BACKGROUNDS.values()))
     axes.set(title="An urgent task beside batch work", ylabel="median latency over alone")
     axes.margins(y=0.1)
     axes.spines[["top", "right"]].set_visible(False)
@@ -54,7 +80,7 @@ def draw(results):
 
 if __name__ == "__main__":
     with own_server():
-        compared = [compare(workload, flags) for workload, (_, flags) in BACKGROUNDS.items()]
-    results, met = zip(*compared, strict=True)
-    draw(results)
-    sys.exit(not all(met))
+        steady = is_steady()
+        results, met = zip(*(compare(workload, steady) for workload in BACKGROUNDS), strict=True)
+        draw(results)
+        sys.exit(not all([*met, *at_level_2(steady)]))

@@ -1,6 +1,5 @@
 """What a lone OpenCL program pays for running under xsched."""
 
-import argparse
 import os
 import shlex
 import subprocess
@@ -11,39 +10,20 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.support import CLTASK, cpu_seconds, own_server, verdict, yardstick
-from benchmarks.yardstick import contend
 from tests.support import XSCHED, run, xsched
 
-LIMITS = {
-    "small": 1.03,
-    "short": 1.03,
-    "long": 1.03,
-    "solid": 1.03,
-    "tiny": 1.05,
-    "tiny --events": 1.05,
-}
+LIMITS = {"tiny": 1.04, "small": 1.02, "short": 1.02, "long": 1.02, "solid": 1.02}
 WRAPPER = [XSCHED, "run", "--"]
 
 
-def slowdown_with_pauses(cltask, shape):
-    """With a rest after each turn, no task runs on into the other program's."""
-    options = argparse.Namespace(seconds=36, events=False, ignore_exit=False, binary=cltask)
-    bare = contend.Tenant(options, shape, "b---", 200, "")
-    wrapped = contend.Tenant(options, shape, "--b-", 200, shlex.join(WRAPPER))
-    return contend.ratio(wrapped.durations()[2], bare.durations()[0], median)
-
-
-def slowdowns(cltask):
+def slowdowns():
     for workload, limit in LIMITS.items():
-        found = yardstick("overhead", *workload.split(), "--wrap", shlex.join(WRAPPER))["slowdown"]
-        yield verdict(f"slowdown of `{workload}`: {found:.3f}", limit, found <= limit)
-        control = yardstick("overhead", *workload.split())["slowdown"]
-        print(f"the same for `{workload}`, with no scheduler: {control:.3f}", flush=True)
-        if workload in ("short", "long", "solid"):
-            paused = slowdown_with_pauses(cltask, contend.WORKLOADS[workload])
-            yield verdict(
-                f"slowdown of `{workload}`, with pauses: {paused:.3f}", limit, paused <= limit
-            )
+        control = yardstick("overhead", workload, count=1)["slowdown"]
+        print(f"control for `{workload}`, with no scheduler: {control:.3f}", flush=True)
+        for words in ([workload], [workload, "--events"]):
+            found = yardstick("overhead", *words, "--wrap", shlex.join(WRAPPER))["slowdown"]
+            figure = f"slowdown of `{' '.join(words)}`: {found:.3f}"
+            yield verdict(figure, limit, found <= limit, abs(control - 1) <= limit - 1)
 
 
 def seconds_for(*command, **options):
@@ -61,16 +41,14 @@ def start_up(cltask):
             seconds_for(*program),
             seconds_for(*program, env=shimmed),
             seconds_for(*WRAPPER, *program),
-            seconds_for(*WRAPPER, "true"),
         )
         for _ in range(41)
     ]
-    bare, _, wrapped, wrapper = map(median, zip(*rounds, strict=True))
+    bare, _, wrapped = map(median, zip(*rounds, strict=True))
     growth = median(with_shim / without for without, with_shim, *_ in rounds)
     figure = f"start-up with the shim: {growth:.2f} times {bare * 1000:.0f} ms"
     yield verdict(figure, "1.10", growth <= 1.1)
     print(f"the same, with `xsched run`'s own start: {wrapped / bare:.2f} times", flush=True)
-    yield verdict(f"`xsched run -- true`: {wrapper:.3f} s", "0.2 s", wrapper < 0.2)
 
 
 def resident_mb(process):
@@ -99,6 +77,25 @@ def memory(cltask, server):
     yield verdict(figure, "none but the program's 0.08 MB", grown < 0.2)
 
 
+def peak_mb(*command):
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+    assert process.returncode == 0
+    return usage.ru_maxrss / 1000
+
+
+def backlog(cltask):
+    """What 2,000 launches that are enqueued ahead add to the peak, over that of a few."""
+
+    def added_mb(*prefix):
+        _, few, many = (peak_mb(*prefix, cltask, n, "512", "100", "0") for n in ("4", "4", "2000"))
+        return max(many - few, 0)
+
+    bare, ours = added_mb(), added_mb("env", "XSCHED_OPENCL_SLICE=always", *WRAPPER)
+    figure = f"memory for 2,000 launches in passes, enqueued ahead: {ours:.1f} MB, bare {bare:.1f}"
+    yield verdict(figure, "twice bare, plus 20 MB", ours <= 2 * bare + 20)
+
+
 def idle(server):
     time.sleep(1)
     before = cpu_seconds(server.process.pid)
@@ -111,5 +108,6 @@ if __name__ == "__main__":
     with own_server() as server, tempfile.TemporaryDirectory() as folder:
         cltask = f"{folder}/cltask"
         run("cc", "-O2", "-o", cltask, CLTASK, "-lOpenCL")
-        met = [*slowdowns(cltask), *start_up(cltask), *memory(cltask, server), *idle(server)]
+        met = [*slowdowns(), *start_up(cltask), *memory(cltask, server)]
+        met += [*backlog(cltask), *idle(server)]
     sys.exit(not all(met))

@@ -10,14 +10,20 @@ from statistics import median
 
 from xsched_sim_transport import stop_devices
 
-from tests.support import Server, run
+from tests.support import XSCHED, Server, run
 
 CLTASK = Path(__file__).with_name("yardstick") / "cltask.c"
 
 
-def verdict(figure, target, is_met):
-    print(f"{figure} (target: {target}){'' if is_met else ' MISSED'}", flush=True)
-    return is_met
+def verdict(figure, target, is_met, is_steady=True):
+    """Nothing is met or missed unless the control, with no scheduler in it, was steady."""
+    word = " INCONCLUSIVE" if not is_steady else "" if is_met else " MISSED"
+    print(f"{figure} (target: {target}){word}", flush=True)
+    return not word
+
+
+def describe(figures):
+    return ", ".join(f"{name} {value:.2f}" for name, value in figures.items())
 
 
 @contextlib.contextmanager
@@ -27,16 +33,17 @@ def own_server(policy="default"):
         server = Server(Path(folder, "socket"))
         server.start("--policy", policy)
         try:
+            run(XSCHED, "run", "--", "true")  # which builds the shims
             yield server
         finally:
             server.kill()
             stop_devices(Path(folder))
 
 
-def yardstick(*arguments):
-    """The median of each figure over three runs of contend.py."""
+def yardstick(*arguments, count=3):
+    """The median of each figure over some runs of contend.py."""
     command = [sys.executable, CLTASK.with_name("contend.py"), *arguments]
-    runs = [json.loads(run(*command).stdout) for _ in range(3)]
+    runs = [json.loads(run(*command).stdout) for _ in range(count)]
     return {name: median(one[name] for one in runs) for name in runs[0]}
 
 

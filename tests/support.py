@@ -38,10 +38,10 @@ class Server:
         self.socket = socket
         self.process = None
 
-    def start(self, *options):
+    def start(self, *options, command=(XSCHED,)):
         from xsched._client import is_listening
 
-        self.process = subprocess.Popen([XSCHED, "server", *options])
+        self.process = subprocess.Popen([*command, "server", *options])
         wait_until(lambda: is_listening(self.socket), "the server to listen")
 
     def kill(self):

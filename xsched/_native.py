@@ -14,5 +14,8 @@ _hints = ", ".join(f"XS_HINT_{hint.constant}" for hint in HINTS.values())
 ffi.cdef(f"typedef enum {{ {_hints}, XS_HINT_COUNT }} XsHint;")
 for _header in ("fallback.h", "engine.h", "table.h", "scope.h"):
     ffi.cdef(re.sub(r"(?m)^#.*$", "", (INCLUDE_FOLDER / _header).read_text()))
-ffi.cdef("void xs_mark_inside_driver(bool inside);")  # the rest of xqueue.h is for shims
+# The rest of xqueue.h and host.h is for shims.
+ffi.cdef(
+    "void xs_mark_inside_driver(bool); void xs_wake_promptly(); void xs_futex_bump(uint32_t*);"
+)
 lib: Any = ffi.dlopen(str(LIBRARY))

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from xsched_autogen import AutogenError, parse_header
-from xsched_autogen._description import read_port
+from xsched_autogen._description import load, read_port
 
 from tests.autogen.support import DRIVERS
 
@@ -18,7 +18,7 @@ def read(tmp_path_factory):
 
     def read(text):
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_port(path, header, header.functions)
+        return read_port(load(path), path.parent, header, header.functions)
 
     return read
 

@@ -1,9 +1,9 @@
 """The engine and the rank table against a model simple enough to be plainly right."""
 
-import contextlib
 import itertools
 import os
-import time
+import shutil
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,9 +13,11 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 from hypothesis.stateful import run_state_machine_as_test as run_machine
 
+from tests.engine.support import build_library
 from tests.faults.wire import Wire
-from tests.support import wait_until
+from tests.support import Server, wait_until
 from xsched._native import ffi, lib
+from xsched.build import INCLUDE_FOLDER
 
 QUEUES = st.integers(0, 2)
 RUNNING = 1  # then deactivated is 2, and interrupted 3, like the levels
@@ -27,7 +29,22 @@ STOPS = {  # from, to
 }
 
 
-def follow_if_it_fits(engine, key):
+@pytest.fixture
+def patient(socket_path, tmp_path):
+    """A library and its server with leases of an hour, so that no stall changes a verdict."""
+    folder = shutil.copytree(INCLUDE_FOLDER, tmp_path / "native")
+    table, usual = folder / "table.h", f"XS_LEASE_MS = {lib.XS_LEASE_MS},"
+    assert usual in table.read_text()
+    table.write_text(table.read_text().replace(usual, "XS_LEASE_MS = 3600000,"))
+    library = str(build_library(folder, "libxsched.so", ["-O0"], tmp_path))
+    code = f"import xsched.build as b; b.LIBRARY = b.Path({library!r}); import xsched.__main__"
+    server = Server(socket_path)
+    server.start("--policy", "HPF", command=[sys.executable, "-c", code])
+    yield ffi.dlopen(library)
+    server.kill()
+
+
+def follow_if_it_fits(lib, engine, key):
     command = (key, 1, True)
     return lib.xs_engine_submit(engine, command) if lib.xs_engine_fits(engine, command) else 0
 
@@ -58,11 +75,10 @@ class Model:
 class Engines(RuleBasedStateMachine):
     devices = itertools.count()
 
-    def __init__(self, socket, table):
+    def __init__(self, library, socket, table):
         super().__init__()
-        self.socket, self.table = socket, table
+        self.lib, self.socket, self.table = library, socket, table
         self.queues = []
-        self.is_stalled = False
 
     @initialize(depth=st.integers(1, 3), whole_windows=st.booleans())
     def create(self, depth, whole_windows):
@@ -76,14 +92,14 @@ class Engines(RuleBasedStateMachine):
             "linger_us": 1,
         }
         for _ in range(3):
-            engine = lib.xs_engine_create(ffi.new("XsEngineConfig *", config))
-            number = wait_until(lambda engine=engine: lib.xs_engine_id(engine))
+            engine = self.lib.xs_engine_create(ffi.new("XsEngineConfig *", config))
+            number = wait_until(lambda engine=engine: self.lib.xs_engine_id(engine))
             slot = next(slot for slot in self.table.slots if slot.id == number)
             self.queues.append(Model(engine, slot))
 
     def teardown(self):
         for queue in self.queues:
-            lib.xs_engine_destroy(queue.engine)
+            self.lib.xs_engine_destroy(queue.engine)
 
     def driven(self, which):
         self.queues[which].wake_seen = None
@@ -94,12 +110,12 @@ class Engines(RuleBasedStateMachine):
         queue = self.driven(which)
         for _ in range(count):
             queue.submitted += 1
-            assert lib.xs_engine_submit(queue.engine, (key, 1, False)) == queue.submitted
+            assert self.lib.xs_engine_submit(queue.engine, (key, 1, False)) == queue.submitted
 
     @rule(which=QUEUES, key=st.integers(1, 3))
     def follow(self, which, key):
         queue = self.driven(which)
-        if number := follow_if_it_fits(queue.engine, key):
+        if number := follow_if_it_fits(self.lib, queue.engine, key):
             assert number == queue.submitted + 1
             queue.launched += queue.launched == queue.submitted
             queue.submitted += 1
@@ -109,55 +125,43 @@ class Engines(RuleBasedStateMachine):
         queue = self.driven(which)
         if queue.stop < 3:
             queue.completed = min(queue.completed + count, queue.launched)
-            lib.xs_engine_completed(queue.engine, queue.completed)
+            self.lib.xs_engine_completed(queue.engine, queue.completed)
 
     @rule(which=QUEUES, priority=st.sampled_from([-256, 0, 1, 2]))
     def hint(self, which, priority):
         self.queues[which].priority = priority
-        self.is_stalled |= not lib.xs_engine_hint(self.queues[which].engine, 0, priority)
+        assert self.lib.xs_engine_hint(self.queues[which].engine, 0, priority)
 
     @rule(which=QUEUES, suspended=st.booleans())
     def suspend(self, which, suspended):
         self.driven(which).suspended = suspended
-        lib.xs_engine_suspend(self.queues[which].engine, suspended)
+        self.lib.xs_engine_suspend(self.queues[which].engine, suspended)
 
     @rule(which=QUEUES)
     def drop(self, which):
         queue = self.driven(which)
         queue.submitted = queue.launched
-        assert lib.xs_engine_drop(queue.engine) == queue.launched
+        assert self.lib.xs_engine_drop(queue.engine) == queue.launched
 
     @rule(which=QUEUES, level=st.integers(1, 3))
     def set_level(self, which, level):
         self.driven(which).level = level
-        assert lib.xs_engine_set_level(self.queues[which].engine, level) == level
+        assert self.lib.xs_engine_set_level(self.queues[which].engine, level) == level
 
     @rule(which=QUEUES, threshold=st.integers(0, 3))
     def set_limits(self, which, threshold):
-        lib.xs_engine_set_limits(self.driven(which).engine, threshold, 0)
+        self.lib.xs_engine_set_limits(self.driven(which).engine, threshold, 0)
 
     @invariant()
     def every_engine_does_what_the_model_allows(self):
-        # Leases run on the real clock, so a machine that froze proves nothing either way.
-        began_ns = time.monotonic_ns()
-        ready = [queue.slot for queue in self.queues if queue.competes]
-        self.is_stalled |= any(slot.ready_until_ns < began_ns + 50e6 for slot in ready)
-        if not self.is_stalled:
-            try:
-                for queue in self.queues:
-                    self.settle(queue)
-            except AssertionError:
-                self.is_stalled = time.monotonic_ns() > began_ns + 50e6
-                if not self.is_stalled:
-                    raise
-        if self.is_stalled:
-            pytest.skip("the machine stalled for longer than a lease")
+        for queue in self.queues:
+            self.settle(queue)
 
     def settle(self, queue):
         is_outranked = any(q.competes and q.priority > queue.priority for q in self.queues)
         is_allowed = not queue.barred and not is_outranked
         was_woken = queue.slot.wake != queue.wake_seen
-        while (action := lib.xs_engine_next_action(queue.engine)).kind != lib.XS_NOTHING:
+        while (action := self.lib.xs_engine_next_action(queue.engine)).kind != lib.XS_NOTHING:
             # A longer window is no reason to wake a queue that has work in flight.
             is_top_up = action.kind == lib.XS_LAUNCH and queue.completed < queue.launched
             assert was_woken or is_top_up, "a sleeping driver would have missed this action"
@@ -188,7 +192,7 @@ def test_variables_set_the_level_and_bound_windows_by_count(server, monkeypatch)
         assert lib.xs_engine_level(engine) == 2
         for _ in range(4):
             head = lib.xs_engine_submit(engine, (1, 1, False))
-            followers = [follow_if_it_fits(engine, 1) for _ in range(3)]
+            followers = [follow_if_it_fits(lib, engine, 1) for _ in range(3)]
             assert followers == [head + 1, head + 2, 0]
         assert lib.xs_engine_next_action(engine).through == 6
         assert lib.xs_engine_next_action(engine).kind == lib.XS_NOTHING
@@ -196,14 +200,10 @@ def test_variables_set_the_level_and_bound_windows_by_count(server, monkeypatch)
         lib.xs_engine_destroy(engine)
 
 
-def test_order_is_kept_and_no_command_or_wake_up_is_lost(server):
-    server.request("policy", name="HPF")
+def test_order_is_kept_and_no_command_or_wake_up_is_lost(socket_path, patient):
     seeded = settings(
         max_examples=100, stateful_step_count=60, derandomize=True, deadline=None, database=None
     )
-    with Wire(server.socket) as wire:
+    with Wire(socket_path) as wire:
         wire.hello()
-        for _ in range(3):
-            with contextlib.suppress(pytest.skip.Exception):
-                return run_machine(lambda: Engines(server.socket, wire.table), settings=seeded)
-    pytest.skip("the machine is too busy to keep a lease")
+        run_machine(lambda: Engines(patient, socket_path, wire.table), settings=seeded)

@@ -4,14 +4,15 @@ import os
 import re
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 
 import pytest
 
 from tests.autogen.support import DRIVERS
+from tests.engine.support import build_library
 from tests.faults.tenants import hog, hold
 from tests.faults.wire import Wire
+from tests.opencl.support import LIGHT
 from tests.support import ROOT, run, wait_until, xsched
 from xsched.build import INCLUDE_FOLDER
 from xsched.ports import build_shim
@@ -23,15 +24,6 @@ THREAD = ["-O0", "-g1", "-fsanitize=thread", "-Wno-tsan"]
 FIXED_ADDRESSES = ["setarch", "--addr-no-randomize"]
 HABITS = ROOT / "benchmarks/yardstick/habits.c"
 HERE = Path(__file__).parent
-
-
-def build_library(folder, name, flags, output_folder):
-    recipe = tomllib.loads((folder / "native.toml").read_text())[name]
-    sources = [path for pattern in recipe["sources"] for path in folder.glob(pattern)]
-    includes = [f"-I{folder / path}" for path in (".", *recipe.get("include", ()))]
-    options = ["-fPIC", "-shared", "-pthread", f"-Wl,-soname,{name}", *recipe.get("flags", ())]
-    run("cc", "-o", output_folder / name, *sources, *includes, *options, *flags)
-    return output_folder / name
 
 
 def build_backend(backend, name, output_folder):
@@ -118,6 +110,17 @@ def scenarios_in(source):
     return names
 
 
+def test_what_a_queue_learns_from_measured_times(checked_library, tmp_path):
+    parts = [
+        INCLUDE_FOLDER / name
+        for name in ("ranks/member.c", "engine/backlog.c", "engine/estimates.c")
+    ]
+    source = HERE / "timing.c"
+    command = build_program(source, [*ADDRESS, "-D_GNU_SOURCE", *parts], tmp_path, checked_library)
+    for scenario in scenarios_in(source):
+        run(*command, scenario)
+
+
 def test_the_c_api(server, checked_library, tmp_path):
     source = ROOT / "tests" / "c_api" / "scenarios.c"
     command = build_program(source, ADDRESS, tmp_path, checked_library)
@@ -176,7 +179,7 @@ def run_habits(server, start, program, environment, skipped=()):
 def test_the_opencl_layer_under_the_address_sanitizer(
     server, start, checked_environment, compile_c
 ):
-    run_habits(server, start, compile_c(HABITS), checked_environment("opencl"))
+    run_habits(server, start, compile_c(HABITS, LIGHT), checked_environment("opencl"))
 
 
 def test_the_opencl_layer_under_the_thread_sanitizer(server, start, racing_library, compile_c):
@@ -189,7 +192,9 @@ def test_the_opencl_layer_under_the_thread_sanitizer(server, start, racing_libra
         "halt_on_error=1 ignore_noninstrumented_modules=1 detect_deadlocks=0"
     )
     assert b"__tsan_init" in Path(environment["OPENCL_LAYERS"]).read_bytes()
-    run_habits(server, start, compile_c(HABITS, "-fsanitize=thread"), environment, ["deep-backlog"])
+    run_habits(
+        server, start, compile_c(HABITS, LIGHT, "-fsanitize=thread"), environment, ["deep-backlog"]
+    )
 
 
 def test_the_npus_shim_and_driver(server, checked_environment, tmp_path):

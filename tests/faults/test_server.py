@@ -137,17 +137,22 @@ def test_queues_past_the_limit_run_unscheduled_with_a_warning(server, start, pla
     server.queue_of(start(platform))
 
 
-def test_a_cold_crowd_gets_one_server_and_one_build_of_each_shim(socket_path, start, tmp_path):
+@pytest.mark.parametrize("size", [16, pytest.param(100, marks=pytest.mark.soak)])
+def test_a_cold_crowd_gets_one_server_and_one_build_of_each_shim(
+    socket_path, start, tmp_path, size
+):
     compiler = tmp_path / "cc"
     compiler.write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/builds\nexec cc "$@"\n')
     compiler.chmod(0o755)
     cold = os.environ | {"XSCHED_CACHE_DIR": str(tmp_path / "cache"), "CC": str(compiler)}
-    crowd = [start(platform, wait=False, env=cold) for platform in PLATFORMS * 50]
+    crowd = [start(platform, wait=False, env=cold) for platform in PLATFORMS * (size // 2)]
     for tenant in crowd:
         tenant.expect("ready").tell("batch")
     for tenant in crowd:
         tenant.expect()
-    wait_until(lambda: "100 queues" in xsched("server", "--status").stdout, "all to be scheduled")
+    wait_until(
+        lambda: f"{size} queues" in xsched("server", "--status").stdout, "all to be scheduled"
+    )
     assert Path(f"{socket_path}.log").read_text().count("serving at") == 1
     built = re.findall(r"-o \S+/(lib\w+\.so)", (tmp_path / "builds").read_text())
     assert sorted(built) == ["libsystolic.so", "libxsched_opencl.so"]

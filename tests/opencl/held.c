@@ -146,6 +146,17 @@ static void grow_long(void) {
     REQUIRE(counts[GROUPS - 1] <= before + 2 && before + 2 < 70);
 }
 
+static void fail_half_way(void) {
+    size_t groups = GROUPS, one = 1;
+    cl_event event;
+    cl_int status;
+    CHECK(clSetKernelArg(kernel, 1, sizeof(cl_uint), &(cl_uint){1}));
+    CHECK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &groups, &one, 0, NULL, &event));
+    REQUIRE(clWaitForEvents(1, &event) != CL_SUCCESS);
+    CHECK(clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL));
+    REQUIRE(status < 0 && counts[0] == 1 && counts[GROUPS - 1] == 0);
+}
+
 #define CASE(name) (strcmp(argv[1], #name) == 0 ? name : NULL)
 
 int main(int argc, char **argv) {
@@ -165,6 +176,7 @@ int main(int argc, char **argv) {
     CHECK(clSetKernelArg(kernel, 0, sizeof buffer, &buffer));
     (CASE(finish_while_held) ?: CASE(read_while_held) ?: CASE(wait_while_held) ?:
      CASE(overflow_while_held) ?: CASE(free_usm_while_held) ?: CASE(release_while_held) ?:
-     CASE(behind_own_event) ?: CASE(overflow_in_callback) ?: CASE(grow_long))();
+     CASE(behind_own_event) ?: CASE(overflow_in_callback) ?: CASE(grow_long) ?:
+     CASE(fail_half_way))();
     _exit(0);
 }

@@ -2,6 +2,7 @@ from tests.support import ROOT
 
 YARDSTICK = ROOT / "benchmarks" / "yardstick"
 GPULIKE = YARDSTICK / "gpulike"
+LIGHT = "-DITERATIONS=100"  # habits.c with a tenth of the work in each launch
 MANNERS = [
     "gpu",
     "in-order",

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.opencl.support import ALL_MANNERS, GPULIKE, MANNERS, YARDSTICK
+from tests.opencl.support import ALL_MANNERS, GPULIKE, LIGHT, MANNERS, YARDSTICK
 from tests.support import run, xsched
 
 # These imitate drivers on which nothing overtakes a command that waits, so that case hangs bare.
@@ -31,9 +31,10 @@ ONLY_PREEMPTED = {
     ("case", "preempted"),
     [*((name, False) for name in CASES), *((name, True) for name in CASES | ONLY_PREEMPTED)],
 )
-def test_every_case_passes(server, start, compile_c, case, preempted):
+@pytest.mark.parametrize("size", ["light", pytest.param("full", marks=pytest.mark.soak)])
+def test_every_case_passes(server, start, compile_c, case, preempted, size):
     manners, settings = (CASES | ONLY_PREEMPTED)[case]
-    habits = compile_c(YARDSTICK / "habits.c")
+    habits = compile_c(YARDSTICK / "habits.c", *[LIGHT] * (size == "light"))
     names = run(habits, "--list").stdout.split()
     assert len(names) == 24
     if any(manner in manners for manner in KEEP_ORDER):

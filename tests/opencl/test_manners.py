@@ -83,14 +83,19 @@ def test_back_pressure_spares_the_thread_that_the_work_waits_for(program, server
 
 @pytest.mark.parametrize("manners", ["none", "as-unknown"])
 def test_a_callback_is_never_blocked(program, manners):
-    program("overflow_in_callback", manners).hold().reach("returned").suspend(
-        False
-    ).go_on().finish()
+    returned = program("overflow_in_callback", manners).hold().reach("returned")
+    returned.suspend(False).go_on().finish()
 
 
 def test_a_kernel_that_an_argument_makes_long_does_not_escape(program, server):
     held = program("grow_long", XSCHED_AUTO_XQUEUE_LEVEL="1").reach("hold").suspend().go_on()
     held.reach("stopped").assert_sleeps().go_on().finish()
+
+
+def test_a_launch_whose_later_pass_is_refused_fails_and_says_so(program, server, capfd):
+    program("fail_half_way", "one-queue", XSCHED_OPENCL_SLICE="always").finish()
+    assert "xsched: the driver failed the rest of a stopped launch" in capfd.readouterr().err
+    assert server.request("status")["fallbacks"]["failed_pass"] == 1
 
 
 def test_an_amd_device_is_known_by_its_pci_address(program, server):

@@ -11,11 +11,19 @@ from pathlib import Path
 import pytest
 
 from tests.faults.tenants import PLATFORMS, crowd
+from tests.opencl.support import ALL_MANNERS, GPULIKE, MANNERS
 from tests.support import wait_until
 from xsched import XschedError, _plugins
 
 SECONDS = float(os.environ.get("XSCHED_SOAK_SECONDS", "600"))
 SEED = int(os.environ.get("XSCHED_SOAK_SEED") or random.randrange(10**6))
+DRIVERS = [
+    *[[]] * 4,
+    ["env", "POCL_DEVICES=basic"],
+    ["env", "XSCHED_OPENCL_SLICE=always"],
+    *([GPULIKE, manners] for manners in [*MANNERS, ALL_MANNERS]),
+    *([GPULIKE, f"{ALL_MANNERS},as-{name}"] for name in ("intel", "amd", "nvidia", "unknown")),
+]
 HINTS = {
     "priority": range(-2, 3),
     "utilization": range(10, 101),
@@ -34,7 +42,8 @@ class Soak:
         self.others = [self.recruit(platform) for platform in PLATFORMS]
 
     def recruit(self, platform):
-        tenant = self.start(platform, "--level", self.chance.randint(1, 3))
+        under = self.chance.choice(DRIVERS) if platform == "opencl" else []
+        tenant = self.start(platform, "--level", self.chance.randint(1, 3), under=under)
         tenant.tell("paced")
         return tenant
 
@@ -80,6 +89,10 @@ class Soak:
         self.pause(0.2)
         self.server.start()
 
+    def remove_socket(self):
+        self.server.socket.unlink()
+        wait_until(self.server.socket.exists, "the socket to be made again")
+
     def replace_tenant(self):
         self.others.pop(self.chance.randrange(len(self.others))).kill()
         self.others.append(self.recruit(self.chance.choice(PLATFORMS)))
@@ -98,7 +111,13 @@ class Soak:
 
     def run(self, seconds, *more):
         events = [self.hint, self.hint, self.change_level, self.change_policy, self.suspend]
-        events += [self.stop_tenant, self.replace_tenant, self.check_results, *more]
+        events += [
+            self.stop_tenant,
+            self.replace_tenant,
+            self.check_results,
+            self.remove_socket,
+            *more,
+        ]
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
             for event in self.chance.sample(events, len(events)):

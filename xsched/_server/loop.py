@@ -74,7 +74,7 @@ class Server:
         lib.xs_table_ring(self._scheduler.table.shared)
 
     def serve(self) -> None:
-        lib.xs_table_serve_promptly()
+        lib.xs_wake_promptly()
         for warning in self._follow_focus(self._scheduler.policy):
             _log.warning("%s", warning)
         self._listen()

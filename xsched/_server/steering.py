@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from xsched._errors import XschedError
-from xsched._native import lib
+from xsched._native import ffi, lib
 from xsched._server import processes
 from xsched._server.messages import Targeted
 from xsched._server.orders import Orders, Subject
@@ -84,7 +84,7 @@ class Steering:
             self.orders.give(sender, targets.subject, {"level": level})
         for queue in targets.queues:
             queue.slot.wanted_level = level
-            lib.xs_table_nudge(queue.slot)
+            lib.xs_futex_bump(ffi.addressof(queue.slot, "wake"))
 
 
 def _require_owner(sender: Process, pid: int, uid: int | None) -> None:

@@ -26,7 +26,7 @@ typedef struct {
     bool fixed_level;    /* the level cannot change while commands are unfinished */
     int depth;           /* windows in flight at once; 0 means 1 */
     bool whole_windows;  /* launch only when a whole window has room, never to top one up */
-    uint32_t linger_us;  /* how long the queue stays ready after its last command; 0: default */
+    uint32_t linger_us;  /* how long the queue stays ready after its last command; 0: learnt */
     const char *socket;  /* a private scheduler's socket; NULL for the process's server */
     bool alone;          /* it joins no server, and only xs_engine_suspend holds it */
     bool stops_anywhere; /* at Level 3 nothing in flight delays a rival, so windows stay long */

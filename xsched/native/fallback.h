@@ -1,7 +1,6 @@
 /* The ways in which a program gets less than it asked for. Python reads this file as a cffi cdef,
  * and `xsched metrics` has a counter for each constant, under its name. */
-#ifndef XSCHED_FALLBACK_H
-#define XSCHED_FALLBACK_H
+#pragma once
 #pragma GCC visibility push(default)
 
 typedef enum {
@@ -15,6 +14,7 @@ typedef enum {
     XS_FALLBACK_NO_RESOURCES,
     XS_FALLBACK_LOWER_LEVEL,
     XS_FALLBACK_BAD_SETTING,
+    XS_FALLBACK_FAILED_PASS,
     XS_MAX_FALLBACKS = 32 /* new kinds go before this, and need no new XS_PROTOCOL */
 } XsFallback;
 
@@ -23,4 +23,3 @@ typedef enum {
 void xs_fall_back(XsFallback kind, const char *format, ...);
 
 #pragma GCC visibility pop
-#endif

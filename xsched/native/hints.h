@@ -1,7 +1,6 @@
 /* The one table of hints. Python reads its rows too. Each has the hint's constant, its name in the
  * Python API, its name in flags and variables, and its lowest and highest values. */
-#ifndef XSCHED_HINTS_H
-#define XSCHED_HINTS_H
+#pragma once
 
 #define XS_HINTS(HINT)                                                                             \
     HINT(PRIORITY, priority, priority, -256, 255)                                                  \
@@ -15,5 +14,3 @@
 
 #define XS_HINT_CONSTANT(constant, ...) XS_HINT_##constant,
 typedef enum { XS_HINTS(XS_HINT_CONSTANT) XS_HINT_COUNT } XsHint;
-
-#endif

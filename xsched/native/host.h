@@ -1,6 +1,5 @@
 /* Small services for code that lives in someone else's process. None of them changes errno. */
-#ifndef XSCHED_HOST_H
-#define XSCHED_HOST_H
+#pragma once
 #include "engine.h"
 
 #include <errno.h>
@@ -43,4 +42,3 @@ long xs_setting(const char *name, long lowest, long highest, long fallback);
 
 /* The core's own. It guards the maps and the lists of queues, and is held across a fork. */
 extern pthread_mutex_t xs_tables_lock;
-#endif

@@ -1,6 +1,5 @@
 /* Who schedules this process, and which of its queues. Python reads this file as a cffi cdef. */
-#ifndef XSCHED_SCOPE_H
-#define XSCHED_SCOPE_H
+#pragma once
 #include <stdbool.h>
 #pragma GCC visibility push(default)
 
@@ -20,4 +19,3 @@ XsScheduler xs_scheduler(void);
 bool xs_auto_queues(void);
 
 #pragma GCC visibility pop
-#endif

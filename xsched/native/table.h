@@ -3,8 +3,7 @@
  * Any client can write anywhere in it, so no reader trusts it: indices are checked, and a claim to
  * be ready lasts only as long as a lease. Python reads this file as a cffi cdef.
  */
-#ifndef XSCHED_TABLE_H
-#define XSCHED_TABLE_H
+#pragma once
 #include "engine.h"
 #pragma GCC visibility push(default)
 
@@ -110,11 +109,9 @@ XsVerdict xs_table_judge(XsTable *table, XsSlot *slot, uint64_t now_ns);
 /* Call after changing ranks or readiness. Wakes the domain's queues whose verdict may have
  * changed, or will have by `effective_ns`. */
 void xs_table_wake(XsTable *table, uint32_t domain, uint64_t effective_ns);
-/* On a CPU device the threads that park the outranked need a core too, and may not get one once
- * our own workers are awake. So this spins until they have done, for 0.1 ms at most. */
-void xs_table_await_parking(XsTable *table, XsSlot *me, uint64_t now_ns);
-/* Makes a queue's driver look at its slot again. */
-void xs_table_nudge(XsSlot *slot);
+/* Spins, for 0.1 ms at most, until the queues that this one outranks have stopped their work. Their
+ * threads need a core for that, and may not get one once a CPU driver's workers are awake. */
+void xs_table_await_yield(XsTable *table, XsSlot *me, uint64_t now_ns);
 /* A hint in a slot carries a check, since a scribbled one would outlast the table. Reading one that
  * fails its check leaves `value` as it was. */
 void xs_table_write_hint(XsSlot *slot, XsHint hint, int64_t value);
@@ -123,8 +120,5 @@ void xs_table_trace(XsTable *table, XsEvent event);
 void xs_table_ring(XsTable *table);
 /* Sleeps until the bell differs from `seen`, and returns its value. */
 uint32_t xs_table_await_bell(XsTable *table, uint32_t seen);
-/* Lets the calling thread, which writes ranks, run soon after it wakes on a busy core. */
-void xs_table_serve_promptly(void);
 
 #pragma GCC visibility pop
-#endif

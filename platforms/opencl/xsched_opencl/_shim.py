@@ -10,7 +10,7 @@ from xsched_opencl._locate import SONAME, find_headers
 
 SHIM = Path(__file__).with_name("shim")
 _ONLY_IN_LAYER = ("layer.c", "witness.c", "hal.c")
-_FLAGS = ("-D_GNU_SOURCE", "-Wno-missing-field-initializers", "-fno-plt")
+_FLAGS = ("-D_GNU_SOURCE", "-Wno-missing-field-initializers", "-Wno-unused-parameter", "-fno-plt")
 _DEPRECATED = ("1_0", "1_1", "1_2", "2_0", "2_1", "2_2")
 # They need the headers of Windows, or of VA-API.
 _FOREIGN = ("cl_d3d*", "cl_dx9*", "cl_va_api*", "cl_layer.h")

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { QUEUES = 64, TEXT_BYTES = 1 << 16, TICKET_STEP = 1000 };
 
@@ -14,6 +15,7 @@ struct tick_context {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t last_ticket;
+static _Atomic int is_stuck; /* from a job named "stuck" until the next separator */
 static _Thread_local const char *error = "";
 
 static uint64_t append(tick_context *context, int queue, const void *data, size_t size) {
@@ -46,6 +48,7 @@ tick_status tick_submit(tick_context *context, int queue, const tick_job *job, u
         error = "a bad job";
         return TICK_REFUSED;
     }
+    if (strcmp(job->name, "stuck") == 0) is_stuck = 1;
     *ticket = append(context, queue, job->name, strlen(job->name));
     for (int i = 0; i < job->part_count; i++)
         append(context, queue, job->parts[i].data, job->parts[i].size);
@@ -57,7 +60,8 @@ int64_t tick_mark(tick_context *context, int queue, const tick_code code) {
 }
 
 tick_status tick_wait(tick_context *context, int queue, uint64_t ticket, int timeout_ms) {
-    (void)context, (void)queue, (void)timeout_ms;
+    if (is_stuck && timeout_ms >= 0) return append(context, queue, "slept", 5), TICK_TIMEOUT;
+    while (is_stuck) usleep(1000);
     pthread_mutex_lock(&lock);
     int known = ticket % TICKET_STEP == 0 && ticket <= last_ticket;
     pthread_mutex_unlock(&lock);
@@ -65,6 +69,9 @@ tick_status tick_wait(tick_context *context, int queue, uint64_t ticket, int tim
 }
 
 tick_status tick_flush(void) { return TICK_OK; }
-void tick_separate(tick_context *context, int queue) { append(context, queue, "|", 1); }
+void tick_separate(tick_context *context, int queue) {
+    append(context, queue, "|", 1);
+    is_stuck = 0;
+}
 const char *tick_text(tick_context *context, int queue) { return context->text[queue]; }
 const char *tick_error(void) { return error; }

@@ -28,6 +28,21 @@ static void *resume_later(void *unused) {
     return unused;
 }
 
+static char state_in(const char *path) {
+    char state = 'S';
+    FILE *file = fopen(path, "r");
+    if (file && fscanf(file, "%*[^)]) %c", &state) != 1) state = 'S';
+    if (file) fclose(file);
+    return state;
+}
+
+static void *resume_when_asleep(void *unused) {
+    for (int looks = 0; looks < 10; usleep(1000))
+        looks = state_in("/proc/self/stat") == 'S' ? looks + 1 : 0;
+    resume();
+    return unused;
+}
+
 static uint64_t submit_to(int target, const char *name) {
     char own_name[8], data[] = "xyz";
     tick_part parts[] = {{data, 1}, {data + 1, 2}};
@@ -61,6 +76,18 @@ static void held_launches_keep_their_arguments(void) {
     CHECK(tick_wait(context, queue, second, -1) == TICK_OK);
     CHECK(tick_wait(context, queue, third + 1, -1) == TICK_FAILED);
     CHECK(has_text("axyzbxyzok"));
+}
+
+/* Part of the time goes by while the launch is held, so the driver must not be given all of it. */
+static void a_timed_wait_does_not_start_its_clock_twice(void) {
+    pthread_t thread;
+    suspend();
+    uint64_t ticket = submit("stuck");
+    pthread_create(&thread, NULL, resume_when_asleep, NULL);
+    CHECK(tick_wait(context, queue, ticket, 300) == TICK_TIMEOUT);
+    pthread_join(thread, NULL);
+    tick_separate(context, queue);
+    CHECK(tick_wait(context, queue, ticket, -1) == TICK_OK && has_text("stuckxyz|"));
 }
 
 static void a_refusal_comes_at_once_or_at_the_next_wait(void) {
@@ -108,12 +135,7 @@ __attribute__((unused)) static int running_threads(void) {
     glob_t found;
     CHECK(glob("/proc/self/task/*/stat", 0, NULL, &found) == 0);
     int running = 0;
-    for (size_t i = 0; i < found.gl_pathc; i++) {
-        char state = 'S';
-        FILE *file = fopen(found.gl_pathv[i], "r");
-        if (file && fscanf(file, "%*[^)]) %c", &state) == 1) running += state != 'S';
-        if (file) fclose(file);
-    }
+    for (size_t i = 0; i < found.gl_pathc; i++) running += state_in(found.gl_pathv[i]) != 'S';
     globfree(&found);
     return running;
 }
@@ -207,6 +229,7 @@ int main(int argc, char **argv) {
     CHECK(HwQueueCreateNative(&hw, "tick", "card/7", (void *)(intptr_t)queue, no_wait) == 0);
     CHECK(XQueueCreate(&xqueue, hw, kPreemptLevelDefault, 0) == kXSchedSuccess);
     SCENARIO(held_launches_keep_their_arguments);
+    SCENARIO(a_timed_wait_does_not_start_its_clock_twice);
     SCENARIO(a_refusal_comes_at_once_or_at_the_next_wait);
     SCENARIO(a_late_error_brings_its_text);
     SCENARIO(other_calls_do_not_overtake);

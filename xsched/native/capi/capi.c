@@ -2,8 +2,6 @@
 #include "xsched.h"
 
 #include "handles.h"
-#include "host.h"
-#include "replay.h"
 #include "scope.h"
 
 enum { HW_QUEUE = 1, HW_COMMAND, X_QUEUE };
@@ -42,16 +40,15 @@ typedef struct {
     HwCommand *command;
 } Submission;
 
+static void end_use(XsObject **object) { xs_object_put(*object); }
+
 /* Declares a pointer to the handle's object, which stays valid until the end of the block. */
 #define USE(Type, name, kind, handle)                                                              \
-    __attribute__((cleanup(xs_object_put))) XsObject *name##_use = xs_object_get(handle, kind);    \
+    __attribute__((cleanup(end_use))) XsObject *name##_use = xs_object_get(handle, kind);          \
     Type *name = (Type *)name##_use;                                                               \
     if (!name) return kXSchedErrorNotFound
 
-static bool exchange(uint64_t *word, uint64_t expected, uint64_t wanted) {
-    return __atomic_compare_exchange_n(word, &expected, wanted, false, __ATOMIC_ACQ_REL,
-                                       __ATOMIC_ACQUIRE);
-}
+#define EXCHANGE(word, expected, wanted) __sync_bool_compare_and_swap(&(word), expected, wanted)
 
 const char *XResultString(XResult result) {
     switch (result) {
@@ -120,14 +117,11 @@ static XResult synchronize(HwQueue *hw) {
 }
 
 static int64_t wait_for_hw(XsNative native, uint64_t ticket) {
-    (void)ticket;
     return synchronize(((XQueue *)(uintptr_t)native.queue)->hw);
 }
 
 static void note_error(XQueue *xqueue, XResult error) {
-    XResult none = kXSchedSuccess;
-    __atomic_compare_exchange_n(&xqueue->error, &none, error, false, __ATOMIC_RELAXED,
-                                __ATOMIC_RELAXED);
+    EXCHANGE(xqueue->error, kXSchedSuccess, error);
 }
 
 static void control_hw(XsNative native, XsActionKind action) {
@@ -171,9 +165,8 @@ static XsOutcome launch_command(void *arguments) {
 
 static void release_command(void *arguments) {
     HwCommand *command = ((Submission *)arguments)->command;
-    XsObject *object = &command->object;
     XS_STORE(command->forgotten, true);
-    xs_object_put(&object);
+    xs_object_put(&command->object);
 }
 
 /* ---- XQueue ---- */
@@ -189,9 +182,8 @@ static void release_command(void *arguments) {
 
 static void free_xqueue(XsObject *object) {
     XQueue *xqueue = (XQueue *)object;
-    XsObject *hw = &xqueue->hw->object;
     if (xqueue->queue) xs_queue_release(xqueue->queue);
-    xs_object_put(&hw);
+    xs_object_put(&xqueue->hw->object);
 }
 
 static int max_level(HwQueue *hw) {
@@ -213,11 +205,7 @@ static XQueueHandle create_xqueue(HwQueue *hw) {
         XsEngineConfig config = {hw->platform.text, hw->device.text, .max_level = max_level(hw)};
         XsDriver driver = {.wait = wait_for_hw, .control = control_hw, .wait_clears_error = true};
         xqueue->queue = xs_queue_create(&config, &driver, (XsNative){0, (uintptr_t)xqueue});
-        if (!xqueue->queue) {
-            XsObject *object = &xqueue->object;
-            xs_object_put(&object);
-            return 0;
-        }
+        if (!xqueue->queue) return xs_object_put(&xqueue->object), 0;
     }
     return xs_object_publish(&xqueue->object, X_QUEUE);
 }
@@ -226,7 +214,7 @@ XResult XQueueCreate(XQueueHandle *xq, HwQueueHandle hwq, int64_t level, int64_t
     USE(HwQueue, hw, HW_QUEUE, hwq);
     if (!xq || level < 0 || level > kPreemptLevelInterrupt || flags != kQueueCreateFlagNone)
         return kXSchedErrorInvalidValue;
-    if (!exchange(&hw->xqueue, 0, UINT64_MAX)) return kXSchedErrorNotAllowed;
+    if (!EXCHANGE(hw->xqueue, 0, UINT64_MAX)) return kXSchedErrorNotAllowed;
     XQueueHandle created = create_xqueue(hw);
     XS_STORE(hw->xqueue, created);
     if (!created) return kXSchedErrorOutOfMemory;
@@ -288,8 +276,7 @@ static uint64_t submit(XsQueue *queue, Submission submission) {
     xs_call_on_free(call, release_command);
     number = xs_queue_hold(queue, timed, call, &submission);
     if (number) return number;
-    XsObject *object = &submission.command->object;
-    xs_object_put(&object);
+    xs_object_put(&submission.command->object);
     if (xs_inside_driver()) return 0;
     number = xs_queue_await_turn(queue, timed);
     xs_queue_end_turn(queue, launch_command(&submission));
@@ -299,7 +286,7 @@ static uint64_t submit(XsQueue *queue, Submission submission) {
 XResult XQueueSubmit(XQueueHandle xq, HwCommandHandle handle) {
     USE(XQueue, xqueue, X_QUEUE, xq);
     USE(HwCommand, command, HW_COMMAND, handle);
-    if (!exchange(&command->xqueue, 0, xq)) return kXSchedErrorNotAllowed;
+    if (!EXCHANGE(command->xqueue, 0, xq)) return kXSchedErrorNotAllowed;
     Submission submission = {xqueue, command};
     if (!xqueue->queue) {
         launch_command(&submission);
@@ -328,9 +315,7 @@ XResult XQueueWait(XQueueHandle xq, HwCommandHandle handle) {
     XResult failure = wait_for(xqueue, number ? number : XS_ALL), own = XS_LOAD(command->result);
     if (!XS_LOAD(command->launched)) own = kXSchedErrorDropped;
     if (own == kXSchedSuccess) return failure;
-    XResult noted = own;
-    __atomic_compare_exchange_n(&xqueue->error, &noted, kXSchedSuccess, false, __ATOMIC_RELAXED,
-                                __ATOMIC_RELAXED);
+    EXCHANGE(xqueue->error, own, kXSchedSuccess);
     note_error(xqueue, failure);
     return own;
 }
@@ -416,17 +401,10 @@ XResult XHintLaxity(XQueueHandle xq, int64_t laxity_us, int32_t lax_priority,
 }
 
 XResult XHintSetScheduler(XSchedulerType scheduler, XPolicyType policy) {
-    static const XsScheduler SCHEDULERS[] = {
-        [kSchedulerAppManaged] = XS_SCHEDULER_APP,
-        [kSchedulerLocal] = XS_SCHEDULER_LCL,
-        [kSchedulerGlobal] = XS_SCHEDULER_GLB,
-    };
-    static const XResult RESULTS[] = {
-        [XS_SCOPE_SET] = kXSchedSuccess,
-        [XS_SCOPE_NO_SERVER] = kXSchedErrorNoServer,
-        [XS_SCOPE_UNKNOWN_POLICY] = kXSchedErrorNotFound,
-    };
     if (scheduler < kSchedulerAppManaged || scheduler > kSchedulerGlobal)
         return kXSchedErrorInvalidValue;
-    return RESULTS[xs_set_scheduler(SCHEDULERS[scheduler], policy)];
+    /* The two lists of schedulers are in the same order. */
+    XsScopeResult result = xs_set_scheduler(scheduler - kSchedulerAppManaged, policy);
+    if (result == XS_SCOPE_UNKNOWN_POLICY) return kXSchedErrorNotFound;
+    return result == XS_SCOPE_SET ? kXSchedSuccess : kXSchedErrorNoServer;
 }

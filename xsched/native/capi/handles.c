@@ -1,8 +1,6 @@
 #include "handles.h"
 
-#include "host.h"
 #include "map.h"
-#include "replay.h"
 
 #include <stdlib.h>
 
@@ -22,7 +20,7 @@ uint64_t xs_object_publish(XsObject *object, int kind) {
     object->kind = kind;
     bool published = xs_map_put(&objects, XS_KEY(handle), object);
     pthread_mutex_unlock(&xs_tables_lock);
-    if (!published) xs_object_put(&object);
+    if (!published) xs_object_put(object);
     return published ? handle : 0;
 }
 
@@ -31,7 +29,7 @@ bool xs_object_withdraw(XsObject *object) {
     bool present = xs_map_get(&objects, XS_KEY(object->handle));
     xs_map_remove(&objects, XS_KEY(object->handle));
     pthread_mutex_unlock(&xs_tables_lock);
-    if (present) xs_object_put(&object);
+    if (present) xs_object_put(object);
     return present;
 }
 
@@ -47,8 +45,7 @@ void xs_object_retain(XsObject *object) {
     __atomic_add_fetch(&object->references, 1, __ATOMIC_RELAXED);
 }
 
-void xs_object_put(XsObject **pointer) {
-    XsObject *object = *pointer;
+void xs_object_put(XsObject *object) {
     if (!object || __atomic_sub_fetch(&object->references, 1, __ATOMIC_ACQ_REL)) return;
     if (object->finish) object->finish(object);
     free(object);
@@ -69,7 +66,8 @@ void xs_withdraw_queue(XsEngine *engine) {
     XsAnnounced *announced = *link;
     if (announced) *link = announced->next;
     pthread_mutex_unlock(&xs_tables_lock);
-    for (uint32_t users; announced && (users = __atomic_load_n(&announced->users, __ATOMIC_ACQUIRE));)
+    for (uint32_t users;
+         announced && (users = __atomic_load_n(&announced->users, __ATOMIC_ACQUIRE));)
         xs_futex_wait(&announced->users, users, xs_now_ns() + XS_MS);
     free(announced);
 }

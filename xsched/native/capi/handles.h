@@ -1,8 +1,7 @@
 /* What the C API finds by number: its own objects, and the queues that shims have announced. */
 #pragma once
-#include "engine.h"
-
-#include <stddef.h>
+#include "host.h"
+#include "replay.h"
 
 /* The start of a counted object. A handle is never used again, so a stale one finds nothing. */
 typedef struct XsObject {
@@ -20,8 +19,7 @@ uint64_t xs_object_publish(XsObject *object, int kind);
 bool xs_object_withdraw(XsObject *object);
 XsObject *xs_object_get(uint64_t handle, int kind);
 void xs_object_retain(XsObject *object);
-/* Accepts a pointer to NULL, and so suits __attribute__((cleanup)). */
-void xs_object_put(XsObject **object);
+void xs_object_put(XsObject *object); /* which may be NULL */
 
 typedef struct XsAnnounced {
     struct XsAnnounced *next;

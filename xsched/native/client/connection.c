@@ -2,7 +2,6 @@
 
 #include "host.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>

@@ -1,6 +1,5 @@
 /* A shim's end of the server's socket. A request is a line of JSON, and its answer an XsReply. */
-#ifndef XSCHED_CONNECTION_H
-#define XSCHED_CONNECTION_H
+#pragma once
 #include "table.h"
 
 #include <sys/socket.h>
@@ -32,5 +31,3 @@ XsQuoted xs_quote(const char *text, size_t length);
 /* Runs `xsched server --detach`, unseen by the program. Returns what to tell the user if there is
  * still no server. */
 const char *xs_start_server(void);
-
-#endif

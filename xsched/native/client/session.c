@@ -1,10 +1,8 @@
 #include "session.h"
 
 #include "connection.h"
-#include "host.h"
 #include "scope.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <sched.h>
@@ -151,10 +149,9 @@ static void reconnect(XsSession *session) {
 
 static void *renew_leases(void *unused) {
     for (;; usleep(RENEW_MS * 1000)) {
-        pthread_mutex_lock(&roster);
+        XS_LOCKED(&roster);
         for (XsMember *member = members; member; member = member->next)
             XS_WITH_LOCK(&member->lock, xs_member_renew(member, xs_now_ns()));
-        pthread_mutex_unlock(&roster);
     }
     return unused;
 }
@@ -163,11 +160,10 @@ static void *renew_leases(void *unused) {
 static bool inspect(XsSession *session) {
     bool intact = xs_is_connected(&session->connection), held = false;
     EACH_MEMBER(member, session) {
-        pthread_mutex_lock(&member->lock);
+        XS_LOCKED(&member->lock);
         intact &= XS_LOAD(member->slot->id) == member->id;
         bool lapses_soon = XS_LOAD(member->slot->expires_ns) - xs_now_ns() < 600 * XS_MS;
         held |= member->own.awaits == XS_AWAITS_TURN && !lapses_soon;
-        pthread_mutex_unlock(&member->lock);
     }
     if (!intact) disconnect(session);
     return held;
@@ -182,13 +178,22 @@ static long cpu_priority_mark(void) {
            8192L * sched_getscheduler(pid);
 }
 
+static void close_session(XsSession *session) {
+    XsSession **link = &sessions;
+    while (*link != session) link = &(*link)->next;
+    *link = session->next;
+    xs_disconnect(&session->connection);
+    free(session->socket);
+    free(session);
+}
+
 static void *keep(void *argument) {
-    XsSession *session = argument, **link = &sessions;
+    XsSession *session = argument;
     long told_priority = LONG_MIN;
     for (unsigned tick = 1;; tick++) {
         usleep(TICK_MS * 1000);
         long priority = cpu_priority_mark();
-        pthread_mutex_lock(&lock);
+        XS_LOCKED(&lock);
         if (session->connection.table) {
             /* A held queue asks after the server. If that has stopped, the hold lapses, and if it
              * is a scribble that holds us, the ranks are written again. */
@@ -197,32 +202,24 @@ static void *keep(void *argument) {
             told_priority = priority;
         } else if (!session->member_count) {
             /* The process's own session stays, or else each new queue would wait and warn. */
-            if (session->socket) break;
+            if (session->socket) return close_session(session), NULL;
         } else if (wants_server(session)) {
             reconnect(session);
         }
-        pthread_mutex_unlock(&lock);
     }
-    while (*link != session) link = &(*link)->next;
-    *link = session->next;
-    pthread_mutex_unlock(&lock);
-    free(session->socket);
-    free(session);
-    return NULL;
 }
 
 /* A forked child has none of our threads, and its parent's slots are not its own. */
 static void forget_sessions(void) {
-    int saved = errno;
+    XS_KEEP_ERRNO;
     lock = roster = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     for (; members; members = members->next) {
         members->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
         members->session = NULL;
         xs_member_detach(members);
     }
-    for (; sessions; sessions = sessions->next) xs_disconnect(&sessions->connection);
+    while (sessions) close_session(sessions);
     renewing = false;
-    errno = saved;
 }
 
 __attribute__((constructor)) static void watch_forks(void) {
@@ -250,34 +247,30 @@ static XsSession *open_session(const char *socket) {
 }
 
 void xs_session_join(XsMember *member, const char *socket) {
-    pthread_mutex_lock(&lock);
+    XS_LOCKED(&lock);
     member->born_ns = xs_now_ns();
-    if ((member->session = find_session(socket) ?: open_session(socket))) {
-        member->session->member_count++;
-        member->link = &members;
-        if ((member->next = members)) members->link = &member->next;
-        XS_WITH_LOCK(&roster, members = member);
-        enroll(member->session, member);
-    }
-    pthread_mutex_unlock(&lock);
+    if (!(member->session = find_session(socket) ?: open_session(socket))) return;
+    member->session->member_count++;
+    member->link = &members;
+    if ((member->next = members)) members->link = &member->next;
+    XS_WITH_LOCK(&roster, members = member);
+    enroll(member->session, member);
 }
 
 void xs_session_leave(XsMember *member) {
-    pthread_mutex_lock(&lock);
-    if (member->session) {
-        member->session->member_count--;
-        XS_WITH_LOCK(&roster, *member->link = member->next);
-        if (member->next) member->next->link = member->link;
-    }
+    XS_LOCKED(&lock);
+    if (!member->session) return;
+    member->session->member_count--;
+    XS_WITH_LOCK(&roster, *member->link = member->next);
+    if (member->next) member->next->link = member->link;
     if (member->id)
         ask(member->session, &(XsReply){0}, "{\"op\":\"remove\",\"queue\":%" PRIu64 "}\n",
             member->id);
-    pthread_mutex_unlock(&lock);
 }
 
 bool xs_session_hint(XsMember *member, XsHint hint, int64_t value) {
     XsReply reply;
-    pthread_mutex_lock(&lock);
+    XS_LOCKED(&lock);
     bool answered = member->id &&
                     ask(member->session, &reply,
                         "{\"op\":\"hint\",\"queue\":%" PRIu64 ",\"hints\":{\"%s\":%" PRId64 "}}\n",
@@ -286,15 +279,13 @@ bool xs_session_hint(XsMember *member, XsHint hint, int64_t value) {
         xs_warn("%s", reply.note);
     else
         XS_WITH_LOCK(&member->lock, member->own.hints[hint] = value);
-    pthread_mutex_unlock(&lock);
     return answered && !reply.refused;
 }
 
 bool xs_is_scheduling(void) {
-    pthread_mutex_lock(&lock);
+    XS_LOCKED(&lock);
     XsSession *session = sessions;
     while (session && !session->connection.table) session = session->next;
-    pthread_mutex_unlock(&lock);
     return session;
 }
 
@@ -318,20 +309,17 @@ static XsScopeResult change_scope(Scope wanted) {
 
 XsScopeResult xs_set_scheduler(XsScheduler scheduler, const char *policy) {
     static const char *const NAMES[] = {"APP", "LCL", "GLB"};
-    int saved = errno;
+    XS_KEEP_ERRNO;
     Scope wanted = {.scheduler = scheduler};
     snprintf(wanted.fields, sizeof wanted.fields, "\"scheduler\":\"%s\",\"policy\":%.400s,",
              NAMES[scheduler], xs_quote(policy ?: "", 64).text);
-    XsScopeResult result;
-    XS_WITH_LOCK(&lock, result = change_scope(wanted));
-    errno = saved;
-    return result;
+    XS_LOCKED(&lock);
+    return change_scope(wanted);
 }
 
 XsScheduler xs_scheduler(void) {
-    XsScheduler scheduler;
-    XS_WITH_LOCK(&lock, scheduler = present_scheduler());
-    return scheduler;
+    XS_LOCKED(&lock);
+    return present_scheduler();
 }
 
 bool xs_auto_queues(void) {

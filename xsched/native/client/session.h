@@ -1,11 +1,8 @@
 /* Keeps a process's queues registered with a server, through its death and return.
  * Call these without the member's lock. */
-#ifndef XSCHED_SESSION_H
-#define XSCHED_SESSION_H
+#pragma once
 #include "ranks/member.h"
 
 void xs_session_join(XsMember *member, const char *socket);
 void xs_session_leave(XsMember *member);
 bool xs_session_hint(XsMember *member, XsHint hint, int64_t value);
-
-#endif

@@ -1,7 +1,5 @@
 #include "backlog.h"
 
-#include "host.h"
-
 #include <stdlib.h>
 
 /* Bounds the harm when a kind of command suddenly takes far longer than it did. */
@@ -20,7 +18,7 @@ static Entry *entry_of(XsBacklog *backlog, uint64_t number) {
 }
 
 float xs_backlog_estimate_ns(XsBacklog *backlog, XsCommand command) {
-    return xs_estimate(&backlog->estimates, command.key) * XS_MAX(command.units, 1);
+    return xs_estimate(backlog->estimates, command.key) * XS_MAX(command.units, 1);
 }
 
 /* What has no estimate fills any window. */
@@ -49,7 +47,7 @@ static bool has_room(XsBacklog *backlog, uint64_t commands, uint64_t ns, bool ma
 static bool next_window_has_room(XsBacklog *backlog, bool may_top_up) {
     if (backlog->launched == backlog->submitted) return false;
     Entry *head = entry_of(backlog, backlog->launched + 1);
-    head->estimate_ns = xs_estimate(&backlog->estimates, head->key) * head->units;
+    head->estimate_ns = xs_estimate(backlog->estimates, head->key) * head->units;
     uint64_t ns = cost_ns(head->estimate_ns) + head->followers_ns;
     return has_room(backlog, 1 + head->followers, ns, may_top_up);
 }
@@ -142,7 +140,7 @@ static void learn(XsBacklog *backlog, uint64_t through, float elapsed_ns) {
         if (unknown && entry->estimate_ns) continue;
         float ns = unknown ? (elapsed_ns - expected) / unknown
                            : elapsed_ns * entry->estimate_ns / expected;
-        xs_estimate_learn(&backlog->estimates, entry->key, XS_MAX(ns, 100) / entry->units);
+        xs_estimate_learn(backlog->estimates, entry->key, XS_MAX(ns, 100) / entry->units);
     }
 }
 

@@ -1,23 +1,33 @@
 /* A queue's unfinished commands, and how many of them may be in flight.
  * A window is a command, its head, and those that follow it. */
 #pragma once
-#include "engine.h"
-#include "estimates.h"
+#include "host.h"
 
 /* Short while some queue could outrank this one. */
 #define XS_SHORT_WINDOW_NS 400000ull
 #define XS_LONG_WINDOW_NS 5000000ull
 
+/* estimates.c: how long each kind of command takes. It forgets what it has no room for. */
+enum { XS_ESTIMATES = 4096 };
+typedef struct {
+    uint32_t tag;
+    float ns_per_unit;
+} XsEstimate;
+/* 0 when unknown. Needs no lock: a race with learning costs one wrong estimate. */
+float xs_estimate(XsEstimate *estimates, uint64_t key);
+void xs_estimate_learn(XsEstimate *estimates, uint64_t key, float ns_per_unit);
+
 typedef struct {
     uint64_t completed, launched, submitted; /* the number of the last command that is so */
-    bool contested, shallow, whole_windows;
+    bool contested, whole_windows;
+    bool shallow; /* one window at a time: a rival waits for less, but the device drains */
     uint32_t depth, threshold, batch_size;
 
     struct XsEntry *ring; /* by number modulo capacity */
     uint64_t capacity;
     uint64_t last_head, last_window_ns;
     uint64_t in_flight_ns, windows_in_flight;
-    XsEstimates estimates;
+    XsEstimate estimates[XS_ESTIMATES];
 } XsBacklog;
 
 float xs_backlog_estimate_ns(XsBacklog *backlog, XsCommand command);

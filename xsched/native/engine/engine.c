@@ -2,7 +2,6 @@
 
 #include "backlog.h"
 #include "client/session.h"
-#include "host.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,9 +28,6 @@ int xs_set_thread_priority(int priority) {
     thread_priority = priority;
     return previous;
 }
-
-static void lock(XsEngine *engine) { pthread_mutex_lock(&engine->member.lock); }
-static void unlock(XsEngine *engine) { pthread_mutex_unlock(&engine->member.lock); }
 
 static bool has_unfinished(XsEngine *engine) {
     return engine->backlog.completed < engine->backlog.submitted;
@@ -161,41 +157,40 @@ uint64_t xs_engine_submit(XsEngine *engine, XsCommand command) {
     uint64_t number = xs_backlog_add(&engine->backlog, command, priority);
     if (number && (first || priority >= engine->member.own.report.thread_priority))
         carry_priority(engine, priority, number);
-    if (first) publish(engine, xs_now_ns());
-    if (first && engine->stops_anywhere && engine->member.table)
-        xs_table_await_parking(engine->member.table, engine->member.slot, xs_now_ns());
+    if (!first) return number;
+    uint64_t now = xs_now_ns();
+    publish(engine, now);
+    if (engine->member.table) xs_table_await_yield(engine->member.table, engine->member.slot, now);
     return number;
 }
 
 void xs_engine_completed(XsEngine *engine, uint64_t through) {
     XS_LOCKED(&engine->member.lock);
     through = XS_MIN(through, engine->backlog.launched);
-    if (through > engine->backlog.completed) {
-        uint64_t now = xs_now_ns(), busy = xs_stopwatch_ns(engine->member.own.report.busy, now);
-        xs_backlog_complete(&engine->backlog, through, busy - engine->timed_to_ns);
-        engine->timed_to_ns = busy;
-        XS_REPORT(&engine->member, commands_completed, through);
-        review_priority(engine);
-        publish(engine, now);
-    }
+    if (through <= engine->backlog.completed) return;
+    uint64_t now = xs_now_ns(), busy = xs_stopwatch_ns(engine->member.own.report.busy, now);
+    xs_backlog_complete(&engine->backlog, through, busy - engine->timed_to_ns);
+    engine->timed_to_ns = busy;
+    XS_REPORT(&engine->member, commands_completed, through);
+    review_priority(engine);
+    publish(engine, now);
 }
 
 void xs_engine_wait(XsEngine *engine, uint64_t timeout_us) {
-    lock(engine);
+    XS_LOCKED(&engine->member.lock);
     uint32_t *word = &engine->member.slot->wake, seen = __atomic_load_n(word, __ATOMIC_SEQ_CST);
     uint64_t now = xs_now_ns();
     if (!engine->roused && plan(engine, now) == XS_NOTHING) {
         uint64_t until = now + XS_MIN(timeout_us, UINT32_MAX) * XS_US;
         until = engine->sleeps_until_ns = XS_MIN(until, engine->recheck_ns);
         XS_STORE(engine->member.slot->wakes_at_ns, until);
-        unlock(engine);
+        pthread_mutex_unlock(&engine->member.lock);
         xs_futex_wait(word, seen, until);
-        lock(engine);
+        pthread_mutex_lock(&engine->member.lock);
         engine->sleeps_until_ns = 0;
         __atomic_store_n(&engine->member.slot->wakes_at_ns, 0, __ATOMIC_SEQ_CST);
     }
     engine->roused = false;
-    unlock(engine);
 }
 
 static void rouse(XsEngine *engine) {
@@ -265,22 +260,18 @@ void xs_engine_waits_for(XsEngine *engine, XsEngine *other) {
     XsTable *table = NULL;
     uint16_t borrower = 0;
     if (other && other != engine) {
-        lock(other);
+        XS_LOCKED(&other->member.lock);
         table = other->member.table;
         if (table) borrower = 1 + (other->member.slot - table->slots);
-        unlock(other);
     }
-    lock(engine);
+    XS_LOCKED(&engine->member.lock);
     xs_member_set_waits_for(&engine->member, table == engine->member.table ? borrower : 0);
-    unlock(engine);
 }
 
 void xs_engine_set_blocked(XsEngine *engine, bool blocked) {
     XS_LOCKED(&engine->member.lock);
-    if (engine->blocked != blocked) {
-        engine->blocked = blocked;
-        publish(engine, xs_now_ns());
-    }
+    engine->blocked = blocked;
+    publish(engine, xs_now_ns());
 }
 
 void xs_engine_suspend(XsEngine *engine, bool suspended) {
@@ -351,32 +342,31 @@ void xs_engine_count_short_launches(XsEngine *engine, uint64_t count) {
 XsEngine *xs_engine_create(const XsEngineConfig *config) {
     XS_KEEP_ERRNO;
     XsEngine *engine = calloc(1, sizeof *engine);
-    if (engine) {
-        XsMember *member = &engine->member;
-        xs_member_init(member, config);
-        engine->stop = RUNNING;
-        engine->preempts_from = XS_MAX(config->preempts_from, 2);
-        engine->fixed_level = config->fixed_level;
-        engine->stops_anywhere = config->stops_anywhere;
-        engine->backlog.whole_windows = config->whole_windows;
-        engine->backlog.depth = XS_MAX(config->depth, 1);
-        xs_engine_set_limits(engine, xs_setting("XSCHED_AUTO_XQUEUE_THRESHOLD", 1, 1 << 20, 0),
-                             xs_setting("XSCHED_AUTO_XQUEUE_BATCH_SIZE", 1, 1 << 20, 0));
+    if (!engine) return NULL;
+    XsMember *member = &engine->member;
+    xs_member_init(member, config);
+    engine->stop = RUNNING;
+    engine->preempts_from = XS_MAX(config->preempts_from, 2);
+    engine->fixed_level = config->fixed_level;
+    engine->stops_anywhere = config->stops_anywhere;
+    engine->backlog.whole_windows = config->whole_windows;
+    engine->backlog.depth = XS_MAX(config->depth, 1);
+    xs_engine_set_limits(engine, xs_setting("XSCHED_AUTO_XQUEUE_THRESHOLD", 1, 1 << 20, 0),
+                         xs_setting("XSCHED_AUTO_XQUEUE_BATCH_SIZE", 1, 1 << 20, 0));
 
-        int usual = config->default_level ? config->default_level : member->max_level;
-        int asked = xs_setting("XSCHED_AUTO_XQUEUE_LEVEL", 1, 3, usual);
-        int level = xs_engine_set_level(engine, asked);
-        if (level < asked)
-            xs_fall_back(XS_FALLBACK_LOWER_LEVEL, "%s has no Level %d on %s: using Level %d",
-                         member->platform, asked, member->device, level);
+    int usual = config->default_level ? config->default_level : member->max_level;
+    int asked = xs_setting("XSCHED_AUTO_XQUEUE_LEVEL", 1, 3, usual);
+    int level = xs_engine_set_level(engine, asked);
+    if (level < asked)
+        xs_fall_back(XS_FALLBACK_LOWER_LEVEL, "%s has no Level %d on %s: using Level %d",
+                     member->platform, asked, member->device, level);
 
-        if (!config->alone) xs_session_join(member, config->socket);
-        xs_engine_contested(engine);
-        uint64_t id = xs_engine_id(engine);
-        if (id && xs_setting("XSCHED_VERBOSE", 0, 1, 0))
-            xs_warn("scheduling %s queue %llu on %s at Level %d", member->platform,
-                    (unsigned long long)id, member->device, level);
-    }
+    if (!config->alone) xs_session_join(member, config->socket);
+    xs_engine_contested(engine);
+    uint64_t id = xs_engine_id(engine);
+    if (id && xs_setting("XSCHED_VERBOSE", 0, 1, 0))
+        xs_warn("scheduling %s queue %llu on %s at Level %d", member->platform,
+                (unsigned long long)id, member->device, level);
     return engine;
 }
 

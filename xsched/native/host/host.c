@@ -2,7 +2,6 @@
 
 #include <limits.h>
 #include <linux/futex.h>
-#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -11,7 +10,6 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 static int64_t clock_offset_ns; /* how far our time namespace is ahead of the host */
@@ -57,8 +55,7 @@ void xs_futex_bump(uint32_t *word) {
 void xs_wake_promptly(void) {
     XS_KEEP_ERRNO;
     prctl(PR_SET_TIMERSLACK, 1);
-    /* Since Linux 6.12 a thread may ask for a short time slice. Its share of the CPU is the same.
-     */
+    /* Since Linux 6.12 a thread may ask for a short time slice, with the same share of the CPU. */
     struct {
         uint32_t size, policy;
         uint64_t flags;
@@ -124,20 +121,15 @@ static void *begin_thread(void *pointer) {
 bool xs_start_thread(const char *name, void *(*run)(void *), void *argument) {
     XS_KEEP_ERRNO;
     Start *start = malloc(sizeof *start);
-    bool started = false;
-    if (start) {
-        *start = (Start){.run = run, .argument = argument};
-        snprintf(start->name, sizeof start->name, "%s", name);
-        sigset_t all, before;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &before);
-        pthread_t thread;
-        started = pthread_create(&thread, NULL, begin_thread, start) == 0;
-        pthread_sigmask(SIG_SETMASK, &before, NULL);
-        if (started)
-            pthread_detach(thread);
-        else
-            free(start);
-    }
-    return started;
+    if (!start) return false;
+    *start = (Start){.run = run, .argument = argument};
+    snprintf(start->name, sizeof start->name, "%s", name);
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread;
+    bool started = pthread_create(&thread, NULL, begin_thread, start) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (!started) free(start);
+    return started && pthread_detach(thread) == 0;
 }

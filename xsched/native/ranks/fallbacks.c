@@ -1,4 +1,3 @@
-#include "host.h"
 #include "member.h"
 
 #include <stdarg.h>

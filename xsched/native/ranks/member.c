@@ -1,18 +1,19 @@
 #include "member.h"
 
-#include "host.h"
-
 #include <stdio.h>
 
-/* Long enough for a program that waits after every kernel to wake up and launch the next. */
-enum { DEFAULT_LINGER_US = 80 };
+/* What it is worth to find the device still free after a pause. Between queues that take turns,
+ * one's time is as good as another's, so it is worth little. */
+enum { STAYING_NS = 1000000, STAYING_IN_TURNS_NS = 150000 };
+/* Lets the program return from its wait before a CPU device's batch work can take its core. */
+enum { SHORTEST_LINGER_NS = 60000 };
 
 void xs_member_init(XsMember *member, const XsEngineConfig *config) {
     pthread_mutex_init(&member->lock, NULL);
     member->slot = &member->own;
     member->own.report.thread_priority = XS_NO_PRIORITY;
     for (int hint = 0; hint < XS_HINT_COUNT; hint++) member->own.hints[hint] = XS_NO_HINT;
-    member->linger_ns = (config->linger_us ? config->linger_us : DEFAULT_LINGER_US) * XS_US;
+    member->linger_ns = member->fixed_linger_ns = config->linger_us * XS_US;
     member->max_level = XS_MAX(config->max_level, 1);
     snprintf(member->platform, sizeof member->platform, "%s", config->platform);
     snprintf(member->device, sizeof member->device, "%s", config->device);
@@ -65,6 +66,20 @@ void xs_member_renew(XsMember *member, uint64_t now) {
     xs_member_trace(member, now);
 }
 
+/* The linger that would have cost least over the recent pauses: its length, if the pause outlasted
+ * it, and the loss of the device too. */
+static uint64_t best_linger_ns(XsMember *member, uint64_t pause) {
+    bool in_turns = XS_LOAD(member->slot->flags) & XS_RANK_VARIES;
+    uint32_t loss = in_turns ? STAYING_IN_TURNS_NS : STAYING_NS, *costs = member->linger_costs;
+    int best = 0;
+    for (int i = 0; i < XS_LINGERS; i++) {
+        uint32_t linger = SHORTEST_LINGER_NS << i;
+        costs[i] += (pause < linger ? pause : linger + loss) - costs[i] / 32;
+        if (costs[i] < costs[best]) best = i;
+    }
+    return SHORTEST_LINGER_NS << best;
+}
+
 uint64_t xs_member_set_ready(XsMember *member, bool ready, uint64_t now) {
     XsSlot *slot = member->slot;
     if (ready == member->ready) return 0;
@@ -79,6 +94,7 @@ uint64_t xs_member_set_ready(XsMember *member, bool ready, uint64_t now) {
     }
     uint64_t pause = now - member->idle_since_ns;
     bool lingered = pause < member->linger_ns;
+    member->linger_ns = member->fixed_linger_ns ?: best_linger_ns(member, pause);
     if (!lingered) member->own.ready_since_ns = now;
     XS_STORE(slot->ready_since_ns, member->own.ready_since_ns);
     XS_STORE(slot->ready_until_ns, now + XS_LEASE_MS * XS_MS);

@@ -3,13 +3,12 @@
  * The truth is kept here, in private memory, so that it survives a change of server or a scribble.
  * Call everything but init with `lock` held.
  */
-#ifndef XSCHED_MEMBER_H
-#define XSCHED_MEMBER_H
+#pragma once
+#include "host.h"
 #include "table.h"
 
-#include <pthread.h>
-
 typedef struct XsSession XsSession;
+enum { XS_LINGERS = 5 }; /* that a queue chooses from, each twice the one before */
 
 typedef struct XsMember {
     pthread_mutex_t lock;
@@ -18,7 +17,8 @@ typedef struct XsMember {
     XsSlot own;     /* its report and hints are always current */
     uint64_t id;
     bool ready;
-    uint64_t idle_since_ns, linger_ns;
+    uint64_t idle_since_ns, linger_ns, fixed_linger_ns;
+    uint32_t linger_costs[XS_LINGERS];
     uint32_t why_held, behind; /* from the last verdict */
     XsEvent traced;
 
@@ -65,5 +65,3 @@ static inline XsStopwatch xs_stopwatch_set(XsStopwatch watch, bool running, uint
     int64_t total = xs_stopwatch_ns(watch, now);
     return running ? (total - (int64_t)now) * 2 + 1 : total * 2;
 }
-
-#endif

@@ -6,8 +6,8 @@
 
 _Static_assert(offsetof(XsSlot, report) == 64 && sizeof(XsSlot) == 256, "slots fill cache lines");
 
-#define PARKING_NS (100 * XS_US)
-#define OF_LATE_NS (1000 * XS_MS)
+#define YIELD_NS (100 * XS_US)
+#define OF_LATE_NS (5000 * XS_MS)
 enum { MAX_LOAN_CHAIN = 8, CHECK_BITS = 30 };
 #define BARRED (XS_RANK_NEVER | XS_SUSPENDED)
 
@@ -130,15 +130,13 @@ void xs_table_wake(XsTable *table, uint32_t domain, uint64_t effective_ns) {
     }
 }
 
-void xs_table_await_parking(XsTable *table, XsSlot *me, uint64_t now) {
+void xs_table_await_yield(XsTable *table, XsSlot *me, uint64_t now) {
     for (XsSlot *other = table->slots, *end = end_of(table); other < end; other++)
-        while (XS_LOAD(other->domain) == XS_LOAD(me->domain) && XS_LOAD(other->report.level) == 3 &&
+        while (XS_LOAD(other->domain) == XS_LOAD(me->domain) && XS_LOAD(other->awaits) &&
                is_ready(other, now) && rank_of(other) > rank_of(me) &&
                (XS_LOAD(other->awaits) == XS_AWAITS_RIVAL || !XS_LOAD(other->wakes_at_ns)))
-            if (xs_now_ns() > now + PARKING_NS) return;
+            if (xs_now_ns() > now + YIELD_NS) return;
 }
-
-void xs_table_nudge(XsSlot *slot) { xs_futex_bump(&slot->wake); }
 
 static int64_t sealed(XsHint hint, int64_t value) {
     return (uint64_t)value << CHECK_BITS | xs_key(hint + 1, value) >> (64 - CHECK_BITS);
@@ -162,8 +160,6 @@ void xs_table_trace(XsTable *table, XsEvent event) {
     XS_STORE(place->behind, event.behind);
     __atomic_store_n(&place->number, index + 1, __ATOMIC_RELEASE);
 }
-
-void xs_table_serve_promptly(void) { xs_wake_promptly(); }
 
 void xs_table_ring(XsTable *table) { xs_futex_bump(&table->bell); }
 

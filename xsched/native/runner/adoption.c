@@ -30,6 +30,7 @@ XsQueue *xs_gates_add_queue(XsGatePort *port, const XsQueueSetup *setup) {
         queue->port = port;
         queue->events = &port->calls;
         queue->programs_references = 1;
+        queue->left_to_us_ns = xs_now_ns();
         if (!setup->manners.releases_early) XS_STORE(port->defers_releases, true);
         if (setup->alone) return queue;
         if (xs_map_put(&port->queues, XS_KEY(setup->native.queue), queue) &&
@@ -71,11 +72,10 @@ void xs_close_if_released(XsQueue *queue) {
 /* A queue that the program has released can come back to it through one of its events. */
 static void retain(XsQueue *queue, void *is_still_to_do) {
     XS_LOCKED(&queue->lock);
-    if (!queue->closing) {
-        queue->programs_references++;
-        *(bool *)is_still_to_do = !queue->owes_release;
-        queue->owes_release = false;
-    }
+    if (queue->closing) return;
+    queue->programs_references++;
+    *(bool *)is_still_to_do = !queue->owes_release;
+    queue->owes_release = false;
 }
 
 bool xs_gates_retain(XsGatePort *port, uint64_t queue) {

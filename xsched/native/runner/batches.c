@@ -3,6 +3,7 @@
 
 #define FIRST_DOZE_NS (60 * XS_US)
 #define LONGEST_DOZE_NS (1 * XS_MS)
+#define LONGEST_TRUST_NS (32 * XS_MS)
 #define FASTEST_POLL_NS (50 * XS_US)
 
 void xs_batch_count(XsQueue *queue, XsBatch *batch, XsCommand command) {
@@ -91,11 +92,18 @@ static void doze(XsQueue *queue, uint64_t ns) {
     queue->dozing = false;
 }
 
+/* While a program goes on waiting for its own work, and so tells us of the end, we look ever more
+ * rarely. If it stops, it holds others up for this long, once. */
+static uint64_t trust_ns(XsQueue *queue) {
+    uint64_t earned = (xs_now_ns() - queue->left_to_us_ns) / 16;
+    return LONGEST_DOZE_NS + XS_MIN(earned, LONGEST_TRUST_NS);
+}
+
 /* A program that has just waited is likely to launch again, and then need not wake us. */
 static void rest(XsQueue *queue) {
     uint64_t seen = queue->serial;
     queue->doze_ns = FIRST_DOZE_NS;
-    if (queue->program_waited) doze(queue, LONGEST_DOZE_NS);
+    if (queue->program_waited) doze(queue, trust_ns(queue));
     if (queue->serial == seen && !queue->in_flight.first && !queue->closing)
         pthread_cond_wait(&queue->work, &queue->lock);
 }
@@ -104,12 +112,13 @@ static void rest(XsQueue *queue) {
 static bool is_left_to_us(XsQueue *queue) {
     uint64_t seen = queue->serial, completed = queue->completed;
     if (queue->program_waited)
-        doze(queue, LONGEST_DOZE_NS + xs_engine_in_flight_ns(queue->engine) * 5 / 4);
+        doze(queue, trust_ns(queue) + xs_engine_in_flight_ns(queue->engine) * 5 / 4);
     else
         doze(queue, queue->doze_ns);
     queue->doze_ns = XS_MIN(2 * queue->doze_ns, LONGEST_DOZE_NS);
     if (queue->serial != seen || queue->completed != completed || queue->enqueuing) return false;
     queue->program_waited = false;
+    queue->left_to_us_ns = xs_now_ns();
     return queue->in_flight.first;
 }
 

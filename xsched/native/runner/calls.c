@@ -1,8 +1,6 @@
 #include "calls.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 struct XsCopy {
     XsCopy *next;
@@ -48,11 +46,7 @@ void xs_call_on_free(XsCall *call, void (*finish)(void *arguments)) {
 void xs_call_free(XsCall *call) {
     if (!call) return;
     if (call->finish && call->number) call->finish(call->arguments);
-    while (call->copies) {
-        XsCopy *copy = call->copies;
-        call->copies = copy->next;
-        free(copy);
-    }
+    for (XsCopy *copy; (copy = call->copies); free(copy)) call->copies = copy->next;
     free(call);
 }
 

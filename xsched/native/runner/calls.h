@@ -1,7 +1,9 @@
 /* What replaying a call needs: copies of its arguments, and ways to give its ticket and error. */
 #pragma once
 #include "host.h"
-#include "xqueue.h"
+#include "replay.h"
+
+#include <stdlib.h>
 
 /* Past this, a launch blocks until there is room, as it would in a driver whose ring is full. */
 #define XS_MAX_HELD_BYTES ((size_t)256 << 20)

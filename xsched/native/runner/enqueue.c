@@ -1,8 +1,6 @@
 /* What happens around each call that gives a driver with events a command. */
 #include "runner.h"
 
-#include <string.h>
-
 /* A launch in passes is several commands, and more each time that it is preempted. */
 enum { WEIGHT_OF_PASSES = 16, CAREFUL_MOST_GATED = 32 };
 

@@ -14,12 +14,13 @@
 #endif
 
 enum { MAX_WORKERS = 1024 };
-#define FASTEST_RETRY_NS (20 * XS_US)
+#define FASTEST_RETRY_NS (25 * XS_US)
 
 static struct Worker {
     pid_t thread;
     bool (*is_kernel)(const char *path);
     timer_t retry;
+    uint64_t retry_ns;
 } workers[MAX_WORKERS];
 static uint32_t worker_count;
 static int park_signal;
@@ -27,25 +28,18 @@ static int park_signal;
 static pthread_mutex_t parking_lock = PTHREAD_MUTEX_INITIALIZER;
 static unsigned queues_that_are[3]; /* by XsActivity */
 static uint32_t parking;            /* a futex, odd while workers must stay parked */
-static uint64_t parking_since_ns;
 
-/* NULL if that can't be told from a signal handler here. */
+#ifdef INTERRUPTED_AT
 static const char *file_at(ucontext_t *context) {
-#ifdef INTERRUPTED_AT
     struct dl_find_object object;
-    if (_dl_find_object((void *)INTERRUPTED_AT(context), &object) == 0)
-        return object.dlfo_link_map->l_name;
-#endif
-    return NULL;
+    bool is_known = _dl_find_object((void *)INTERRUPTED_AT(context), &object) == 0;
+    return is_known ? object.dlfo_link_map->l_name : NULL;
 }
-
-bool xs_can_park(void) {
-#ifdef INTERRUPTED_AT
-    return true;
-#else
-    return false;
+bool xs_can_park(void) { return true; }
+#else /* a signal handler can't tell here where a thread was */
+static const char *file_at(ucontext_t *context) { return NULL; }
+bool xs_can_park(void) { return false; }
 #endif
-}
 
 uint32_t xs_enlisted_workers(void) { return __atomic_load_n(&worker_count, __ATOMIC_ACQUIRE); }
 
@@ -66,8 +60,9 @@ static void park(int signal, siginfo_t *info, void *context) {
         while ((seen = XS_LOAD(parking)) & 1) xs_futex_wait(&parking, seen, XS_FOREVER);
         return;
     }
-    uint64_t again_ns = 2 * xs_now_ns() - XS_LOAD(parking_since_ns) + FASTEST_RETRY_NS;
-    struct itimerspec once = {.it_value = xs_local_time(again_ns)};
+    uint64_t retry_ns = XS_LOAD(workers[me].retry_ns);
+    XS_STORE(workers[me].retry_ns, retry_ns * 5 / 2);
+    struct itimerspec once = {.it_value = xs_local_time(xs_now_ns() + retry_ns)};
     timer_settime(workers[me].retry, TIMER_ABSTIME, &once, NULL);
 }
 
@@ -101,7 +96,7 @@ uint32_t xs_enlist_worker(bool (*is_kernel)(const char *path)) {
     sigemptyset(&ours);
     sigaddset(&ours, park_signal);
     pthread_sigmask(SIG_UNBLOCK, &ours, NULL);
-    workers[worker_count] = (struct Worker){gettid(), is_kernel, NULL};
+    workers[worker_count] = (struct Worker){gettid(), is_kernel, NULL, 0};
     return __atomic_add_fetch(&worker_count, make_timer(&workers[worker_count]), __ATOMIC_RELEASE);
 }
 
@@ -113,8 +108,9 @@ void xs_note_activity(XsActivity before, XsActivity now) {
     bool wanted = queues_that_are[XS_TO_BE_PARKED] && !queues_that_are[XS_ON_WORKERS];
     if (wanted == (parking & 1)) return;
     if (!wanted) return xs_futex_bump(&parking);
-    XS_STORE(parking_since_ns, xs_now_ns());
     __atomic_add_fetch(&parking, 1, __ATOMIC_SEQ_CST);
-    for (uint32_t i = 0, count = claim_signal() ? worker_count : 0; i < count; i++)
+    for (uint32_t i = 0, count = claim_signal() ? worker_count : 0; i < count; i++) {
+        XS_STORE(workers[i].retry_ns, FASTEST_RETRY_NS);
         tgkill(getpid(), workers[i].thread, park_signal);
+    }
 }

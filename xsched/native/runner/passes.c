@@ -55,11 +55,14 @@ static void start_pass(XsQueue *queue, XsPassState *state, uint64_t now) {
 
 static void finish(XsQueue *queue, XsPassState *state) {
     void *exit = state->of->exit;
+    /* If the first pass failed, the driver has failed what waits for it. */
+    bool fails = state->failed && state->begun > 1;
+    if (fails)
+        xs_fall_back(XS_FALLBACK_FAILED_PASS, "the driver failed the rest of a stopped launch");
     xs_engine_preempt_from(queue->engine, 3);
     IN_DRIVER(queue, {
         state->of->finish(state->of, state->last);
-        /* If the first pass failed, the driver has failed what waits for it. */
-        queue->events->open_gate(exit, state->failed && state->begun > 1);
+        queue->events->open_gate(exit, fails);
         queue->events->release(exit);
     });
     queue->in_passes = NULL;

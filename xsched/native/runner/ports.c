@@ -82,12 +82,8 @@ static XsQueue *step(Walk *walk) {
         if (!entry || entry->queue->forks != xs_forks()) continue;
         walk->before = entry->serial;
         walk->queue = entry->queue;
-        if (walk->removes) {
-            *link = entry->next;
-            free(entry);
-        } else {
-            xs_queue_retain(walk->queue);
-        }
+        if (!walk->removes) xs_queue_retain(walk->queue);
+        if (walk->removes) *link = entry->next, free(entry);
         break;
     }
     return walk->queue;

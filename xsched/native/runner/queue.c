@@ -91,17 +91,16 @@ void xs_queue_drop(XsQueue *queue) {
     uint64_t last = XS_MAX(queue->allowed, queue->launched + queue->launching);
     bool awaited = false;
     for (XsCall *call = queue->held.first; call; call = call->next) awaited |= !call->run;
-    if (!queue->unscheduled && !awaited && !queue->events) {
-        for (uint64_t kept = xs_engine_drop(queue->engine); kept < last; kept++)
-            xs_engine_submit(queue->engine, (XsCommand){0});
-        XsCallList all = queue->held;
-        queue->held = (XsCallList){0};
-        while (all.first && all.first->number <= last)
-            xs_calls_append(&queue->held, xs_calls_pop(&all));
-        while (all.first) free_first(queue, &all);
-        queue->submitted = last;
-        xs_runner_announce(queue);
-    }
+    if (queue->unscheduled || awaited || queue->events) return;
+    for (uint64_t kept = xs_engine_drop(queue->engine); kept < last; kept++)
+        xs_engine_submit(queue->engine, (XsCommand){0});
+    XsCallList all = queue->held;
+    queue->held = (XsCallList){0};
+    while (all.first && all.first->number <= last)
+        xs_calls_append(&queue->held, xs_calls_pop(&all));
+    while (all.first) free_first(queue, &all);
+    queue->submitted = last;
+    xs_runner_announce(queue);
 }
 
 uint64_t xs_queue_review(XsQueue *queue) {

@@ -33,12 +33,11 @@ static void hold(XsQueue *queue, void *release) {
     XS_LOCKED(&queue->lock);
     uint64_t serial = queue->setup.manners.releases_early ? queue->passes_serial : queue->serial;
     Deferred *item = xs_oldest_gated(queue) <= serial ? malloc(sizeof *item) : NULL;
-    if (item) {
-        *item = (Deferred){NULL, serial, release};
-        __atomic_add_fetch(&item->release->holders, 1, __ATOMIC_RELAXED);
-        *(queue->deferred ? queue->last_deferred : &queue->deferred) = item;
-        queue->last_deferred = &item->next;
-    }
+    if (!item) return;
+    *item = (Deferred){NULL, serial, release};
+    __atomic_add_fetch(&item->release->holders, 1, __ATOMIC_RELAXED);
+    *(queue->deferred ? queue->last_deferred : &queue->deferred) = item;
+    queue->last_deferred = &item->next;
 }
 
 bool xs_gates_defer(XsGatePort *port, uint64_t context, void (*call)(void *), void *object) {

@@ -4,8 +4,6 @@
 #include "calls.h"
 #include "gates.h"
 
-#include <stdlib.h>
-
 typedef struct {
     XsPasses *of;
     void *running[XS_MAX_PASSES_AT_ONCE], *last;
@@ -77,7 +75,7 @@ struct XsQueue {
     void *last_event; /* the program's, of the last command; not retained */
     uint64_t serial, awaited_serial, passes_serial, extra_gated;
     uint64_t allowance_ns; /* what may be launched without asking the engine */
-    uint64_t window_ns, whole_launches, doze_ns, head_seen;
+    uint64_t window_ns, whole_launches, doze_ns, left_to_us_ns, head_seen;
     int dependency_news; /* atomic: how many dependent batches to look at */
     struct XsQueue *next_dependent;
     struct XsDeferred *deferred, **last_deferred;

@@ -1,8 +1,5 @@
 #include "calls.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 enum { FIRST_RUNS = 8, MAX_RUNS = 1 << 16 };
 
 bool xs_tickets_init(XsTickets *tickets) {

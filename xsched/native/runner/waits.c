@@ -82,7 +82,7 @@ void xs_gates_events_ended(XsGatePort *port, uint32_t count, void *const *events
     visit_owners(port, count, events, note_ended);
 }
 
-static void drain(XsQueue *queue, void *unused __attribute__((unused))) {
+static void drain(XsQueue *queue, void *unused) {
     XS_LOCKED(&queue->lock);
     xs_block_until_opened(queue, queue->serial);
 }

@@ -19,7 +19,7 @@ __attribute__((constructor)) static void read_setting(void) {
     always = choose("XSCHED_OPENCL_SLICE", "always", "auto", false);
 }
 
-static void CL_CALLBACK free_word(cl_mem unused, void *word) { (void)unused, free(word); }
+static void CL_CALLBACK free_word(cl_mem unused, void *word) { free(word); }
 
 /* Makes the queue's buffers on first use. `owed` is all zeros again after each launch. */
 static bool equip(Queue *queue) {

@@ -32,6 +32,5 @@ EXPORT cl_int clInitLayer(cl_uint entries, const cl_icd_dispatch *target, cl_uin
 EXPORT cl_int clInitLayerWithProperties(cl_uint entries, const cl_icd_dispatch *target,
                                         cl_uint *entries_out, const cl_icd_dispatch **table_out,
                                         const void *properties) {
-    (void)properties;
     return clInitLayer(entries, target, entries_out, table_out);
 }

@@ -98,6 +98,5 @@ static inline cl_event mark(cl_command_queue queue) {
 }
 
 static inline void CL_CALLBACK relay(cl_event event, cl_int status, void *notify) {
-    (void)event, (void)status;
     ((void (*)(void))notify)();
 }

@@ -1,0 +1,65 @@
+/* What a queue learns from measured times, on a clock of the test's own. */
+#include "check.h"
+#include "engine/backlog.h"
+#include "ranks/member.h"
+
+#include <string.h>
+
+static XsMember member;
+static uint64_t now = 1000 * XS_MS;
+
+/* Whether the queue kept the device through the pause. */
+static bool pause_for(uint64_t ns) {
+    xs_member_set_ready(&member, false, now += 50 * XS_US);
+    return xs_member_set_ready(&member, true, now += ns);
+}
+
+/* How many of the pauses within the last of twenty requests left no opening for others. */
+static int serve(int pauses, uint64_t pause_ns) {
+    int kept = 0;
+    for (int request = 0; request < 20; request++) {
+        kept = 0;
+        for (int i = 0; i < pauses; i++) kept += pause_for(pause_ns + i % 3 * pause_ns / 10);
+        CHECK(!pause_for(20 * XS_MS));
+    }
+    return kept;
+}
+
+static void pauses_within_a_request_keep_the_device(void) {
+    CHECK(serve(1, 200 * XS_US) == 1 && member.linger_ns < 500 * XS_US);
+    CHECK(serve(8, 200 * XS_US) == 8 && member.linger_ns < 500 * XS_US);
+    CHECK(serve(8, 600 * XS_US) == 8);
+}
+
+static void long_pauses_leave_it_to_others(void) {
+    serve(8, 600 * XS_US);
+    CHECK(serve(8, 3 * XS_MS) == 0 && member.linger_ns < 100 * XS_US);
+}
+
+static void a_queue_that_takes_turns_keeps_it_for_less(void) {
+    member.own.flags = XS_RANK_VARIES;
+    CHECK(serve(8, 90 * XS_US) == 8);
+    CHECK(serve(8, 600 * XS_US) == 0);
+}
+
+static void a_shallow_backlog_has_one_window_in_flight(void) {
+    static XsBacklog backlog = {.contested = true, .depth = 2};
+    for (int i = 0; i < 30; i++) xs_backlog_add(&backlog, (XsCommand){1, 1, false}, 0);
+    for (int round = 0; round < 10; round++) {
+        backlog.shallow = round % 2;
+        xs_backlog_launch(&backlog);
+        uint64_t in_flight = backlog.launched - backlog.completed;
+        CHECK(round < 2 || in_flight == (backlog.shallow ? 1 : 2));
+        xs_backlog_complete(&backlog, backlog.launched, in_flight * XS_SHORT_WINDOW_NS);
+    }
+}
+
+int main(int argc, char **argv) {
+    xs_member_init(&member, &(XsEngineConfig){.platform = "test", .device = "test"});
+    xs_member_set_ready(&member, true, now);
+    SCENARIO(pauses_within_a_request_keep_the_device);
+    SCENARIO(long_pauses_leave_it_to_others);
+    SCENARIO(a_queue_that_takes_turns_keeps_it_for_less);
+    SCENARIO(a_shallow_backlog_has_one_window_in_flight);
+    return 2;
+}
