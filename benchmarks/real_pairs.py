@@ -22,7 +22,8 @@ PERIOD_S, TURN_S = 0.02, 0.6
 def work(*processes):
     for process in processes:
         print(TURN_S, file=process.stdin, flush=True)
-    return [json.loads(process.stdout.readline()) for process in processes]
+    # OpenMM prints a warning of its own there.
+    return [json.loads(next(line for line in p.stdout if line[0] == "[")) for p in processes]
 
 
 def start(stack, task, period_s, *prefix):
@@ -49,7 +50,7 @@ def take_turns(urgent_task, batch_task, requests):
         if batch_task == "CLBlast":
             guarded = start(stack, batch_task, 0, XSCHED, "run", "--level=2", "--")
             pairs["xsched --level 2"] = [ours, guarded]
-        while len(latencies["**xsched**"]) < requests:
+        while min(map(len, latencies.values()), default=0) < requests:
             step_s = mean(work(batch)[0])
             for name, pair in pairs.items():
                 durations, *steps = work(*pair)

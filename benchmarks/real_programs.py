@@ -92,7 +92,7 @@ TASKS = {
     "tinygrad-batch": lambda: tinygrad(rows=256),
     "CLBlast": clblast,
     "OpenCV": opencv,
-    "OpenMM": lambda: openmm(side=6),
+    "OpenMM": lambda: openmm(side=6, steps=12),
     "OpenMM-batch": openmm,
 }
 

@@ -58,7 +58,7 @@ static void park(int signal, siginfo_t *info, void *context) {
     const char *file = file_at(context);
     if (file && workers[me].is_kernel(file)) {
         while ((seen = XS_LOAD(parking)) & 1) xs_futex_wait(&parking, seen, XS_FOREVER);
-        return;
+        return (void)sched_yield(); /* the urgent program may still be running on this core */
     }
     uint64_t retry_ns = XS_LOAD(workers[me].retry_ns);
     XS_STORE(workers[me].retry_ns, retry_ns * 5 / 2);
