@@ -48,6 +48,8 @@ class Decision(NamedTuple):
     width: int = 1
     from_ready: Collection[int] = ()
     """The queues whose rank is in microseconds, counted from whenever they become ready."""
+    steady: Collection[int] = ()
+    """The queues whose place among the others the coming decisions will leave as it is."""
 
 
 class Policy(ABC):

@@ -37,7 +37,7 @@ static void long_pauses_leave_it_to_others(void) {
 }
 
 static void a_queue_that_takes_turns_keeps_it_for_less(void) {
-    member.own.flags = XS_RANK_VARIES;
+    member.own.flags = XS_IN_TURNS;
     CHECK(serve(8, 90 * XS_US) == 8);
     CHECK(serve(8, 600 * XS_US) == 0);
 }

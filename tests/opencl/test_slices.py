@@ -100,6 +100,10 @@ def test_a_first_launch_is_sliced_only_if_a_more_urgent_queue_exists(server, bar
     bare.build(PLAIN)
     with Puppet(server, **LEVEL_2) as puppet:
         assert counts_after_one_launch() == (0, 1)
+        sharers = [start("opencl", "--priority=-1", "--utilization=50") for _ in range(2)]
+        for sharer in sharers:
+            server.queue_of(sharer.do("batch"))
+        assert counts_after_one_launch() == (0, 1)
         server.queue_of(start("opencl", "--priority=1"))
         assert counts_after_one_launch() == (1, 0)
 

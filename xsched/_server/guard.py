@@ -62,8 +62,8 @@ def _checked(decision: object, queues: Sequence[QueueView], now_us: int) -> Deci
     if wake_at_us is not None:
         _check_number("wake_at_us", wake_at_us, 0, 2**62)
         wake_at_us = min(max(wake_at_us, now_us), now_us + _HOUR_US)
-    awaited = frozenset(decision.wake_on_ready)
-    return Decision(ranks, wake_at_us, awaited, decision.width, from_ready)
+    awaited, steady = frozenset(decision.wake_on_ready), frozenset(decision.steady)
+    return Decision(ranks, wake_at_us, awaited, decision.width, from_ready, steady)
 
 
 def _check_number(what: str, value: object, lowest: int, highest: int) -> None:

@@ -230,10 +230,11 @@ class Scheduler:
     def _publish(self, domain: Domain) -> None:
         decision, due_ns = domain.decision, domain.due_ns
         expires_ns = domain.expires_ns = 0 if due_ns is None else due_ns + _GRACE_NS
-        varies = lib.XS_RANK_VARIES if expires_ns or decision.wake_on_ready else 0
+        in_turns = lib.XS_IN_TURNS if expires_ns or decision.wake_on_ready else 0
         domain.awaited, domain.published_at_ns = [], lib.xs_now_ns()
         for queue in domain.queues.values():
-            rank, slot, flags = decision.ranks[queue.id], queue.slot, varies
+            rank, slot = decision.ranks[queue.id], queue.slot
+            flags = 0 if queue.id in decision.steady else in_turns
             never = queue.hints.priority == NEVER_PRIORITY
             if never or rank is None:
                 rank, flags = 0, flags | lib.XS_RANK_NEVER

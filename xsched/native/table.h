@@ -20,7 +20,8 @@ enum {
     XS_RANK_FROM_READY = 2, /* add ready_since_ns to the rank */
     XS_RANK_VARIES = 4,     /* it may soon outrank others, even if it does not now */
     XS_SUSPENDED = 8,       /* by an operator */
-    XS_RING_WHEN_READY = 16
+    XS_RING_WHEN_READY = 16,
+    XS_IN_TURNS = 32 /* it may soon outrank others that have this flag */
 };
 
 enum { XS_AWAITS_NOTHING, XS_AWAITS_TURN, XS_AWAITS_RIVAL };

@@ -72,13 +72,14 @@ class SharePolicy(Policy):
             tiers[tier].append(tenant)
 
         ranks: dict[int, int | None] = {}
-        turns_us, awaited = [], set()
+        turns_us, awaited, steady = [], set(), set()
         for tier, tenants in tiers.items():
             first_rank = tier * _RANKS_IN_TIER
             if not self.takes_turns(tenants):
                 for tenant in tenants:
                     tenant.took_turns, tenant.debt_us = False, 0
                     ranks |= {queue.id: first_rank for queue in tenant.queues}
+                    steady |= {queue.id for queue in tenant.queues}
                 continue
             round_us = round_of(tenants)
             order = self._settle(tenants, round_us)
@@ -94,7 +95,8 @@ class SharePolicy(Policy):
                 turns_us.append(_turn_us(order, round_us))
             else:
                 awaited |= {q.id for tenant in tenants if not tenant.ready for q in tenant.queues}
-        return Decision(ranks, now_us + min(turns_us) if turns_us else None, awaited)
+        wake_at_us = now_us + min(turns_us) if turns_us else None
+        return Decision(ranks, wake_at_us, awaited, steady=steady)
 
     def _group(self, queues: Sequence[QueueView]) -> None:
         known, self.tenants = self.tenants, {}

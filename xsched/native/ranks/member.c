@@ -69,7 +69,7 @@ void xs_member_renew(XsMember *member, uint64_t now) {
 /* The linger that would have cost least over the recent pauses: its length, if the pause outlasted
  * it, and the loss of the device too. */
 static uint64_t best_linger_ns(XsMember *member, uint64_t pause) {
-    bool in_turns = XS_LOAD(member->slot->flags) & XS_RANK_VARIES;
+    bool in_turns = XS_LOAD(member->slot->flags) & XS_IN_TURNS;
     uint32_t loss = in_turns ? STAYING_IN_TURNS_NS : STAYING_NS, *costs = member->linger_costs;
     int best = 0;
     for (int i = 0; i < XS_LINGERS; i++) {

@@ -65,7 +65,6 @@ static void recheck_by(XsVerdict *verdict, uint64_t time_ns) {
 }
 
 XsVerdict xs_table_judge(XsTable *table, XsSlot *me, uint64_t now) {
-    const uint8_t unsteady = XS_RANK_FROM_READY | XS_RANK_VARIES;
     XsVerdict verdict = {.may_launch = !is_barred(me, now), .recheck_ns = XS_FOREVER};
     if (!has_expired(me, now)) recheck_by(&verdict, XS_LOAD(me->expires_ns));
     if (!competes(me, now)) {
@@ -81,8 +80,9 @@ XsVerdict xs_table_judge(XsTable *table, XsSlot *me, uint64_t now) {
         if (other == me) continue;
         bool is_better = rank_of(other) < rank && competes(other, now);
         if (XS_LOAD(other->domain) == domain) {
-            bool take_turns = (my_flags | XS_LOAD(other->flags)) & unsteady;
-            verdict.contested |= is_better || take_turns;
+            uint8_t flags = XS_LOAD(other->flags), either = my_flags | flags;
+            bool take_turns = my_flags & flags & XS_IN_TURNS || either & XS_RANK_FROM_READY;
+            verdict.contested |= is_better || take_turns || either & XS_RANK_VARIES;
             verdict.expects_rival |=
                 is_better && !take_turns && now < XS_LOAD(other->ready_until_ns) + OF_LATE_NS;
         }
