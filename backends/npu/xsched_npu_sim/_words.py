@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import array
-import contextlib
 import functools
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import safer
 from numpy.typing import ArrayLike, NDArray
 
 from xsched_npu_sim._errors import NpuError
@@ -32,23 +31,13 @@ def read_at_most(path: Path, limit: int) -> bytes:
     return content
 
 
-@contextlib.contextmanager
-def replacing(path: Path, mode: str) -> Iterator[IO[Any]]:
-    """Write beside a file and then rename, so that a failure leaves what was there."""
-    if path.exists() and not path.is_file():  # a pipe or a terminal
-        with path.open(mode) as file:
-            yield file
-        return
-    path = path.resolve()
-    if not path.parent.is_dir():
-        raise NpuError(f"there is no folder {path.parent}")
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with draft.open(mode) as file:
-            yield file
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+def replacing(path: Path, mode: str) -> IO[Any]:
+    """A file that takes the path's place once it is whole, unless that is a pipe or a terminal."""
+    target = path.resolve()
+    is_plain = path.is_file() or not path.exists()
+    if is_plain and not target.parent.is_dir():
+        raise NpuError(f"there is no folder {target.parent}")
+    return safer.open(path, mode, temp_file=f"{target}.{os.getpid()}", enabled=is_plain)
 
 
 def read_words(file_name: FileName, max_words: int) -> Words:
