@@ -132,6 +132,10 @@ def test_a_deadlock_reaches_the_host_script(tmp_path):
             "from aie.dialects.aie import *\nshim_dma(None)",
             "design.py:2: the simulator has no shim DMA outside the runtime sequence",
         ),
+        (
+            "import aie.iron.device as d\nd.NPU1().tile_iterator()",
+            "design.py:2: the simulator's NPU1 has no tile_iterator",
+        ),
         ("def f(:", "invalid syntax (design.py, line 1)"),
     ],
 )

@@ -139,6 +139,13 @@ def test_stream_dimensions_gather_and_scatter(dtype):
     assert stream(fifo_in, [fifo_out], [], values, [64])[0].tolist() == expected.tolist()
 
 
+def test_dimensions_of_size_1_leave_narrow_elements_in_order():
+    fifo_in = ObjectFifo(array(8, dtype=np.int16))
+    fifo_out = fifo_in.cons().forward(dims_to_stream=[(1, 2), (1, 1)])
+    values = np.arange(8, dtype=np.int16)
+    assert stream(fifo_in, [fifo_out], [], values, [8])[0].tolist() == values.tolist()
+
+
 def test_a_repeat_count_sends_each_object_again():
     fifo_in = ObjectFifo(array(2))
     fifo_out = fifo_in.cons().forward()

@@ -43,6 +43,8 @@ def stream_order(
         )
     if any(max(pair) > tile.kind.memory_bytes for pair in dims):
         raise DesignError(where, f"the dimensions of {user} leave its object")
+    if all(size == 1 for size, _ in dims):  # no loop steps, whatever an element's width
+        return np.arange(length)
     in_words = word_dims(dims, type, where)
     if any(size > MAX_DIMENSION_SIZE for size, _ in in_words[1:]):
         raise DesignError(where, f"a dimension's size is at most {MAX_DIMENSION_SIZE} words")

@@ -11,6 +11,7 @@ from pathlib import Path
 from xsched_npu_sim import _disassemble, _insts
 from xsched_npu_sim._aliases import install_aliases
 from xsched_npu_sim._compiler import search
+from xsched_npu_sim._compiler.absent import absent_name
 from xsched_npu_sim._compiler.builder import Built, Module
 from xsched_npu_sim._errors import NpuError
 from xsched_npu_sim._flow.tools import make
@@ -55,6 +56,10 @@ def run_script(
             search.Search([Path(script).parent, Path()], [*map(Path, sources)], cflags)
         ):
             runpy.run_path(os.fspath(script), run_name="__main__")
+    except AttributeError as error:
+        if refusal := absent_name(error):
+            raise refusal from None
+        raise
     finally:
         sys.argv, sys.path[:] = before
 

@@ -1,6 +1,7 @@
 """Finds the designs in a checkout of mlir-aie, and how each one's own Makefile runs it."""
 
 import itertools
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -52,13 +53,20 @@ def _settings(folder):
 def _as_upstream_tests_it(folder, settings):
     """A variant may need more variables than those that select it. Takes the plainest test's."""
     runs = re.findall(r"(?m)^.*\bmake\b.* run(?:_py)?\b.*", "\n".join(_lit_tests(folder)))
-    tried = [[s for s in re.findall(r"\w+=\w+", run) if "devicename" not in s] for run in runs]
+    tried = [
+        [s for s in re.findall(r"(?<!\S)\w+=\w+", run) if "devicename" not in s] for run in runs
+    ]
     fitting = [
         given
         for given in tried
         if set(settings) <= set(given) and "chess" not in str(given).lower()
     ]
     return min(fitting, key=len) if settings and fitting else settings
+
+
+def _dry_run(folder, arguments):
+    command, in_english = ["make", "-nk", *arguments], os.environ | {"LC_ALL": "C"}
+    return subprocess.run(command, cwd=folder, env=in_english, capture_output=True, text=True)
 
 
 def recipe(design: Path, generation: str):
@@ -70,10 +78,9 @@ def recipe(design: Path, generation: str):
     for targets in (RUN_TARGETS, BUILD_TARGETS) if (folder / "Makefile").exists() else ():
         for settings, target in itertools.product(_settings(folder), targets):
             arguments = [*target.split(), *settings, *device]
-            plan = subprocess.run(
-                ["make", "-nk", *arguments], cwd=folder, capture_output=True, text=True
-            )
-            if runs_it.search(plan.stdout):
+            plan = _dry_run(folder, arguments)
+            absent = any(f"No rule to make target '{t}'" in plan.stderr for t in target.split())
+            if runs_it.search(plan.stdout) and not absent:
                 arguments = [*target.split(), *_as_upstream_tests_it(folder, settings), *device]
                 return Recipe(["make", *arguments], targets is RUN_TARGETS)
     if (folder / "Makefile").exists() and "aie_py_src" in (folder / "Makefile").read_text():

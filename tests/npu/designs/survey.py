@@ -24,9 +24,7 @@ from tests.npu.designs import recipes
 
 TIMEOUT_S = 600
 RIGHT, WRONG, REFUSED, NO_HOST, VERSAL = "right", "WRONG", "refused", "no host", "Versal"
-_SIMULATOR_ERROR = re.compile(
-    r"(?m)^(?:.*what\(\): +)?(?:npu|xsched): (?!warning)(.*(?:\n +.*|\n.*error.*)?)"
-)
+_SIMULATOR_ERROR = re.compile(r"(?m)^(?:.*what\(\): +)?(?:npu|xsched): (?!warning)(.*(?:\n +.*)?)")
 _OTHER_ERROR = re.compile(r"(?m)^(\w+Error: .*|.*\berror: .*|CMake Error.*|make.*\*\*\* .*)")
 
 
@@ -53,7 +51,8 @@ def judge(recipe, status, log, has_xclbin):
     crashed = "Traceback (most recent call last)" in log and "AssertionError" not in log
     if started and not error and not crashed:
         return Result(WRONG, True, True, "its host's check fails")
-    cause = error or _OTHER_ERROR.search(log)
+    other = _OTHER_ERROR.search(log)
+    cause = other if not error or (other and error[1].startswith("cannot compile")) else error
     return Result(
         REFUSED, has_xclbin, False, " ".join(cause[1].split()) if cause else f"status {status}"
     )

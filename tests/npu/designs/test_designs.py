@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.npu.designs import survey
+from tests.npu.designs import recipes, survey
 from tests.npu.designs.recipes import Recipe
 
 RUN_FAILED = "make: *** [Makefile:9: run] Error 1"
@@ -36,3 +36,15 @@ def test_most_designs_are_right_and_none_is_wrong():
 )
 def test_verdicts(status, log, verdict):
     assert survey.judge(Recipe(["make", "run"], True), status, log, False).verdict == verdict
+
+
+def test_a_design_with_no_run_target_is_only_built(tmp_path):
+    (tmp_path / "design.py").touch()
+    (tmp_path / "Makefile").write_text("all:\n\tpython3 design.py\n")
+    assert recipes.recipe(tmp_path / "design.py", "npu1") == Recipe(["make", "all"], False)
+
+
+def test_a_kernel_that_does_not_compile_is_refused_with_the_compilers_error():
+    log = "npu: cannot compile for the simulator:\na.cc: In function f:\na.cc:2:1: error: no sups"
+    cause = survey.judge(Recipe(["make", "run"], True), 2, log, False).cause
+    assert cause == "a.cc:2:1: error: no sups"

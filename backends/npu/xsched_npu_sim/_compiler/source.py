@@ -26,6 +26,10 @@ _NOT_THE_DESIGN = (
 )
 
 
+def is_of_the_design(file_name: str) -> bool:
+    return not file_name.startswith(_NOT_THE_DESIGN)
+
+
 def location(file_name: str, line: int | None) -> str:
     path = Path(file_name)
     shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
@@ -50,7 +54,7 @@ def where() -> str:
     if place := _assumed.get():
         return place
     frame: FrameType = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_NOT_THE_DESIGN):
+    while frame.f_back and not is_of_the_design(frame.f_code.co_filename):
         frame = frame.f_back
     return location(frame.f_code.co_filename, frame.f_lineno)
 

@@ -7,6 +7,7 @@ import sys
 from types import TracebackType
 
 from xsched_npu_sim._aliases import install_aliases
+from xsched_npu_sim._compiler.absent import absent_name
 from xsched_npu_sim._compiler.builder import Module
 from xsched_npu_sim._errors import NpuError
 
@@ -21,6 +22,7 @@ def take_over(name: str) -> None:
 
 def _report(kind: type[BaseException], error: BaseException, frames: TracebackType | None) -> None:
     """A fault in the script's own code keeps its traceback."""
+    error = absent_name(error) or error
     if isinstance(error, NpuError) or (
         isinstance(error, ImportError) and str(error.name).startswith(("aie", "xsched_npu_sim"))
     ):
