@@ -6,7 +6,7 @@ import array
 import functools
 import os
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import numpy as np
 import safer
@@ -37,7 +37,8 @@ def replacing(path: Path, mode: str) -> IO[Any]:
     is_plain = path.is_file() or not path.exists()
     if is_plain and not target.parent.is_dir():
         raise NpuError(f"there is no folder {target.parent}")
-    return safer.open(path, mode, temp_file=f"{target}.{os.getpid()}", enabled=is_plain)
+    draft = f"{target}.{os.getpid()}"
+    return cast("IO[Any]", safer.open(path, mode, temp_file=draft, enabled=is_plain))
 
 
 def read_words(file_name: FileName, max_words: int) -> Words:

@@ -128,6 +128,7 @@ def device(
     kind: AIEDevice, sym_name: str | None = None
 ) -> Callable[[Callable[[], Any]], builder.Module]:
     """Runs the function at once, and checks the design that it describes."""
+    kind = getattr(kind, "kind", kind)  # the high level's device, as iron.get_current_device gives
     if not isinstance(kind, AIEDevice):
         raise mistake(f"@device takes an AIEDevice, such as AIEDevice.npu1_1col, not {kind!r}")
     if kind.value[0] not in GENERATIONS:
