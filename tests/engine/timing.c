@@ -47,6 +47,7 @@ static void a_shallow_backlog_has_one_window_in_flight(void) {
     for (int i = 0; i < 30; i++) xs_backlog_add(&backlog, (XsCommand){1, 1, false}, 0);
     for (int round = 0; round < 10; round++) {
         backlog.shallow = round % 2;
+        CHECK(xs_backlog_can_launch(&backlog));
         xs_backlog_launch(&backlog);
         uint64_t in_flight = backlog.launched - backlog.completed;
         CHECK(round < 2 || in_flight == (backlog.shallow ? 1 : 2));
