@@ -140,7 +140,8 @@ void xs_mark_in_callback(bool inside);
 
 bool xs_can_park(void);
 /* Call on each worker. Returns how many are known. `is_kernel` says whether a file holds nothing
- * but kernels, since elsewhere a worker may hold a lock. It runs in a signal handler. */
+ * but kernels, since elsewhere a worker may hold a lock. It runs in a signal handler, and gets NULL
+ * for code that was compiled into memory. */
 uint32_t xs_enlist_worker(bool (*is_kernel)(const char *path));
 uint32_t xs_enlisted_workers(void);
 

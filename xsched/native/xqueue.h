@@ -30,7 +30,7 @@ typedef struct {
     int64_t ok;
     /* Waits for everything launched, or with `waits_by_ticket` for that command. */
     int64_t (*wait)(XsNative native, uint64_t ticket);
-    void (*control)(XsNative native, XsActionKind action);
+    void (*control)(XsNative native, XsActionKind action); /* NULL: Level 3 parks its workers */
     const char *(*last_error)(void); /* the calling thread's, or NULL; it must not block */
     bool has_tickets, waits_by_ticket;
     bool wait_clears_error; /* then what our own waits learn is kept for the program's next one */

@@ -78,13 +78,13 @@ static void control(XsQueue *queue, XsActionKind kind) {
     if (kind == XS_DEACTIVATE || kind == XS_REACTIVATE) queue->deactivated = kind == XS_DEACTIVATE;
     if (kind == XS_INTERRUPT || kind == XS_RESTORE) queue->interrupted = kind == XS_INTERRUPT;
     queue->allowance_ns = 0;
-    IN_DRIVER(queue, queue->driver.control(queue->setup.native, kind));
+    if (queue->driver.control) IN_DRIVER(queue, queue->driver.control(queue->setup.native, kind));
 }
 
 static void note_activity(XsQueue *queue) {
-    XsActivity now = !queue->in_flight.first ? XS_NOTHING_IN_FLIGHT
-                     : queue->interrupted    ? XS_TO_BE_PARKED
-                                             : XS_ON_WORKERS;
+    bool is_idle = queue->events ? !queue->in_flight.first : queue->completed >= queue->allowed;
+    XsActivity now = queue->interrupted ? XS_TO_BE_PARKED : XS_ON_WORKERS;
+    if (is_idle) now = XS_NOTHING_IN_FLIGHT;
     if (now != queue->activity) xs_note_activity(queue->activity, now);
     queue->activity = now;
 }

@@ -55,8 +55,7 @@ static void park(int signal, siginfo_t *info, void *context) {
     XS_KEEP_ERRNO;
     uint32_t me = place_of_caller(), seen = XS_LOAD(parking);
     if (me == MAX_WORKERS || !(seen & 1)) return;
-    const char *file = file_at(context);
-    if (file && workers[me].is_kernel(file)) {
+    if (workers[me].is_kernel(file_at(context))) {
         while ((seen = XS_LOAD(parking)) & 1) xs_futex_wait(&parking, seen, XS_FOREVER);
         return (void)sched_yield(); /* the urgent program may still be running on this core */
     }

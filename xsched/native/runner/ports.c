@@ -171,6 +171,7 @@ void xs_port_add_queue(const XsPort *port, XsNative native, const XsDeviceKey *d
         .max_level = port->max_level,
         .default_level = port->default_level,
         .depth = port->driver.waits_by_ticket ? 2 : 1,
+        .stops_anywhere = port->max_level == 3 && !port->driver.control,
     };
     queue = xs_queue_create(&config, &port->driver, native);
     if (!queue || !xs_port_register(port, queue)) {

@@ -179,7 +179,7 @@ XsQueue *xs_queue_create(const XsEngineConfig *config, const XsDriver *driver, X
     XsQueue *queue = calloc(1, sizeof *queue);
     if (queue && xs_tickets_init(&queue->tickets) && (queue->engine = xs_engine_create(config))) {
         queue->driver = *driver;
-        queue->setup.native = native;
+        queue->setup = (XsQueueSetup){native, .parks = config->stops_anywhere};
         queue->references = 1;
         queue->forks = xs_forks();
         queue->refusal.status = queue->failure.status = driver->ok;

@@ -14,7 +14,7 @@ typedef struct {
 
 /* PoCL loads each kernel from a file .../NAME/VARIANT/NAME.so. */
 static bool is_kernel(const char *path) {
-    const char *file = strrchr(path, '/');
+    const char *file = path ? strrchr(path, '/') : NULL;
     const char *variant = file ? memrchr(path, '/', file - path) : NULL;
     const char *folder = variant ? memrchr(path, '/', variant - path) : NULL;
     return folder && strncmp(folder, file, variant - folder) == 0 &&
