@@ -12,6 +12,9 @@ from xsched._errors import XschedError
 from xsched._platform import Shim
 from xsched._terminal import warn
 
+# What a program assumes for a variable that is not set, and must still find once we have set it.
+_DEFAULTS = {"XDG_CONFIG_DIRS": "/etc/xdg"}
+
 
 def find_shims(
     platform_names: Sequence[str],
@@ -52,7 +55,8 @@ def shim_variables(shims: Sequence[Shim], environment: Mapping[str, str]) -> dic
     for variable in dict.fromkeys(shim.variable for shim in shims):
         ours = dict.fromkeys(str(path) for name, path in reversed(shims) if name == variable)
         replaced = set(map(without_version, ours))
-        present = text.split(":") if (text := environment.get(variable)) else []
+        text = environment.get(variable) or _DEFAULTS.get(variable)
+        present = text.split(":") if text else []
         others = [item for item in present if without_version(item) not in replaced]
         variables[variable] = ":".join([*ours, *others])
     return variables

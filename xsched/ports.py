@@ -10,7 +10,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,12 +37,14 @@ def build_shim(
     include_dirs: Iterable[Path] = (),
     flags: Iterable[str] = (),
     exclude: Iterable[str] = (),
+    files: Mapping[str, str] | None = None,
 ) -> Shim:
     """Generate a shim on first use, and compile it with the hand-written `sources`.
 
     They include "driver.h". It is built again when any of these files changes, or a header
     beside one of them. If `header` is a folder, its headers are merged, less the globs in
     `exclude`. With no `library` the result is a layer, libxsched_NAME.so in the shim's folder.
+    `files` are more texts to put there, by their relative paths.
     """
     sources, flags, exclude = list(sources), list(flags), list(exclude)
     recipe = autogen.Recipe(
@@ -57,6 +59,9 @@ def build_shim(
         generated = autogen.generate(recipe._replace(header=source), driver, intercept)
         driver.write_bytes(os.fsencode(generated.driver))
         intercept.write_bytes(os.fsencode(generated.intercept))
+        for path, text in (files or {}).items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_text(text)
         includes = [f"-I{item}" for item in (folder, *recipe.include_dirs)]
         if library:
             _link(folder, library, [intercept, *sources], [*includes, *flags], driver)
@@ -69,7 +74,7 @@ def build_shim(
     # The vendor's files can be large, and are not edited in place.
     related = header.rglob("*.h") if header.is_dir() else header.parent.glob(f"{header.stem}*.h")
     vendors = map(_identity, [*([library] if library else []), header, *sorted(related)])
-    inputs: list[Path | str] = [repr(recipe), *flags, *exclude, *vendors, *own, *beside]
+    inputs: list[Path | str] = [repr((recipe, files)), *flags, *exclude, *vendors, *own, *beside]
     with _as_xsched_errors():
         folder = cached(name, [*inputs, Path(__file__), *autogen.generator_files()], make)
     return Shim("LD_LIBRARY_PATH", folder)

@@ -58,17 +58,19 @@ def _bundle(shims: list[Shim], bundle: Path) -> list[Shim]:
         raise XschedError("there is no shim to bundle: see `xsched platforms`")
     bundle.mkdir(parents=True, exist_ok=True)
     check_loadable(bundle)
-    files = [LIBRARY]
+    copies = {LIBRARY: bundle / LIBRARY.name}
     for _, path in shims:
-        files += path.glob("*.so*") if path.is_dir() else [path]
-    for file in files:
-        copy = bundle / file.name
+        # A loader may find its layers by manifests, in folders that it chooses.
+        files = [*path.glob("*.so*"), *path.rglob("*.json")] if path.is_dir() else [path]
+        top = path if path.is_dir() else path.parent
+        copies |= {file: bundle / file.relative_to(top) for file in files}
+    for file, copy in copies.items():
         if copy.is_symlink() or file.is_symlink():
             copy.unlink(missing_ok=True)
         if file.is_symlink():
             copy.symlink_to(file.readlink())
         else:  # running programs may have the old file mapped, so it is replaced, not rewritten
-            with safer.open(copy, "wb", temp_file=True) as draft:
+            with safer.open(copy, "wb", temp_file=True, make_parents=True) as draft:
                 draft.write(file.read_bytes())
             copy.chmod(0o755)
     return [Shim(name, bundle if path.is_dir() else bundle / path.name) for name, path in shims]

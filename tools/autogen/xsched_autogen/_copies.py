@@ -24,12 +24,17 @@ class Copy(NamedTuple):
     size: str | None
     counter: str | None
     inner: list[Copy]
+    must_be_null: bool = False
 
 
 def plan_copies(
-    table: Table, function: Function, names: Names, handles: Collection[str]
+    table: Table,
+    function: Function,
+    names: Names,
+    handles: Collection[str],
+    null_members: Collection[str] = (),
 ) -> list[Copy]:
-    planner = _Planner(table, function, names)
+    planner = _Planner(table, function, names, null_members)
     copies = [
         copy
         for parameter in function.parameters
@@ -51,7 +56,10 @@ def _is_handle(pointer: Type, names: Names) -> bool:
 
 
 class _Planner:
-    def __init__(self, table: Table, function: Function, names: Names) -> None:
+    def __init__(
+        self, table: Table, function: Function, names: Names, null_members: Collection[str]
+    ) -> None:
+        self._null_ends = tuple(dot + name for name in null_members for dot in (".", "->"))
         self._table = table
         self._function = function
         self._names = names
@@ -74,6 +82,8 @@ class _Planner:
         self._seen.append(path)
         if path in self._lengths and path not in self._kept:
             return [self._copy(path, type_.target, depth)]
+        if path.endswith(self._null_ends):
+            return [Copy(path, "0", None, None, [], must_be_null=True)]
         if path not in self._kept and not _is_handle(type_, self._names):
             self._undescribed.append(path)
         return []

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
+from xsched_autogen import _layers
 from xsched_autogen._gates import GateReader
 from xsched_autogen._model import Function, Header
 from xsched_autogen._names import Names, variables_of
@@ -23,6 +24,8 @@ def load(path: Path) -> Table:
     top = Table.load(path)
     if top.text("version", "0") != VERSION:
         raise top.error("version", f"this xsched reads descriptions that say version = {VERSION}")
+    if "dispatch" in top:
+        return top.allow("version", "include", "around", *_layers.KEYS)
     return top.allow(*_GENERAL, *(_GATING if "gate" in top or "enqueue" in top else _REPLAYING))
 
 
@@ -46,8 +49,10 @@ def read_port(top: Table, folder: Path, header: Header, wrapped: Collection[str]
     ok = names.expression(top, "ok", top.text("ok", "0"), {})
 
     roles: dict[str, Role] = {}
-    queues = gates = None
-    if "gate" in top or "enqueue" in top:
+    queues = gates = dispatch = None
+    if "dispatch" in top:
+        dispatch, roles = _layers.read_layer(top, names)
+    elif "gate" in top or "enqueue" in top:
         reader = GateReader(top, names, ok)
         queues, roles = reader.read(wrapped)
         gates = reader.gates()
@@ -58,7 +63,8 @@ def read_port(top: Table, folder: Path, header: Header, wrapped: Collection[str]
             if function.name not in roles:
                 roles[function.name] = _around(table, function, names)
     struct = top.text("table") if "table" in top else None
-    return Port(ok, includes, queues, roles, gates, struct, top.flag("keep_errno", default=False))
+    keep_errno = top.flag("keep_errno", default=False)
+    return Port(ok, includes, queues, roles, gates, struct, keep_errno, dispatch)
 
 
 def _around(table: Table, function: Function, names: Names) -> Around:

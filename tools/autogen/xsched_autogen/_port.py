@@ -98,7 +98,39 @@ class OnGates(NamedTuple):
     subject: str
 
 
-Role = LastError | Create | Destroy | Launch | Wait | Drain | Around | Enqueue | OnGates
+class Record(NamedTuple):
+    """A call that is also copied onto a tape, to be made again on another target."""
+
+    tape: str
+    copies: list[Copy]
+    before: str | None
+    after: str
+    template: str = "record"
+
+
+class Handled(NamedTuple):
+    template: str = "handled"
+
+
+Role = (
+    LastError
+    | Create
+    | Destroy
+    | Launch
+    | Wait
+    | Drain
+    | Around
+    | Enqueue
+    | OnGates
+    | Record
+    | Handled
+)
+
+
+class Dispatch(NamedTuple):
+    table: str
+    """C over `object`, for its table of functions."""
+    allocate: str | None
 
 
 class Queues(NamedTuple):
@@ -138,6 +170,7 @@ class Port(NamedTuple):
     gates: Gates | None = None
     table: str | None = None
     keep_errno: bool = False
+    dispatch: Dispatch | None = None
 
 
 def gives_status(function: Function) -> bool:

@@ -45,6 +45,10 @@ def generate(recipe: Recipe, driver: Path, intercept: Path, root: Path) -> Gener
     header = parse_header([recipe.header], flags + [f"-D{item}" for item in recipe.defines])
     description = load(recipe.port) if recipe.port else None
     members = table_members(description, header) if description else []
+    if description and "dispatch" in description:
+        if recipe.library:
+            raise description.error("dispatch", "this describes a layer, which takes no library")
+        members = list(header.functions)
     if recipe.library:
         library = read_library(recipe.library)
     elif members:
@@ -78,8 +82,8 @@ def generate(recipe: Recipe, driver: Path, intercept: Path, root: Path) -> Gener
         },
     }
     return Generated(
-        driver=render(TEMPLATES / "driver.h.j2", values),
-        intercept=render(TEMPLATES / "intercept.j2", values),
+        driver=render(TEMPLATES / ("layer.h.j2" if port.dispatch else "driver.h.j2"), values),
+        intercept=render(TEMPLATES / ("layer.j2" if port.dispatch else "intercept.j2"), values),
         soname=library.soname,
         wrapped=[wrapper.function.name for wrapper in wrappers if wrapper.exported],
         left_out=left_out,

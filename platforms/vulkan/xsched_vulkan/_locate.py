@@ -1,0 +1,56 @@
+"""Finds the drivers and the headers, without loading anything."""
+
+import os
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from xsched import XschedError
+
+LAYER = "VK_LAYER_XSCHED_scheduler"
+# Where the loader looks for manifests: each variable, and what it stands for when it is not set.
+_SEARCHED = {
+    "XDG_CONFIG_HOME": "~/.config",
+    "XDG_CONFIG_DIRS": "/etc/xdg",
+    "XDG_DATA_HOME": "~/.local/share",
+    "XDG_DATA_DIRS": "/usr/local/share:/usr/share",
+}
+
+
+def _paths(variable: str, default: str = "") -> list[Path]:
+    text = os.environ.get(variable) or default
+    return [Path(os.path.expanduser(item)) for item in text.split(":") if item]
+
+
+def check_drivers() -> None:
+    if named := _paths("VK_DRIVER_FILES") or _paths("VK_ICD_FILENAMES"):
+        # The loader looks for a bare name in its own folders.
+        if any(path.exists() or not path.is_absolute() for path in named):
+            return
+        raise XschedError(f"the Vulkan driver {named[0]} is missing: mend VK_DRIVER_FILES")
+    folders = [Path("/etc"), *(path for item in _SEARCHED.items() for path in _paths(*item))]
+    has_driver = any(any(folder.glob("vulkan/icd.d/*.json")) for folder in folders)
+    if not has_driver and not _paths("VK_ADD_DRIVER_FILES"):
+        raise XschedError("there is no Vulkan driver: install your GPU's, or mesa-vulkan-drivers")
+
+
+def check_layers_are_allowed() -> None:
+    def names_us(variable: str) -> bool:
+        patterns = os.environ.get(variable, "").lower().split(",")
+        groups = ("~all~", "~implicit~")
+        return any(item in groups or fnmatchcase(LAYER.lower(), item) for item in patterns)
+
+    if "XSCHED_NO_VULKAN" in os.environ:
+        raise XschedError("XSCHED_NO_VULKAN turns our layer off: unset it")
+    if names_us("VK_LOADER_LAYERS_DISABLE") and not names_us("VK_LOADER_LAYERS_ENABLE"):
+        cure = f"add {LAYER} to VK_LOADER_LAYERS_ENABLE"
+        raise XschedError(f"VK_LOADER_LAYERS_DISABLE turns our layer off: {cure}")
+
+
+def find_header() -> Path:
+    folders = [*_paths("CPATH"), *_paths("C_INCLUDE_PATH")]
+    folders += [sdk / "include" for sdk in _paths("VULKAN_SDK")]
+    for folder in (*folders, Path("/usr/local/include"), Path("/usr/include")):
+        header = folder / "vulkan" / "vulkan_core.h"
+        if header.is_file() and b"#define VK_VERSION_1_3 " in header.read_bytes():
+            return header.absolute()
+    raise XschedError("the headers of Vulkan 1.3 are missing: install libvulkan-dev, or set CPATH")

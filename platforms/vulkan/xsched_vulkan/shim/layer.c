@@ -1,0 +1,146 @@
+/* The interface through which the loader puts us between a program and what lies below. */
+#include "shim.h"
+
+#include <vulkan/vk_layer.h>
+
+typedef struct {
+    VkInstance handle;
+    uint32_t version;
+    PFN_vkGetInstanceProcAddr find;
+    PFN_vkDestroyInstance destroy;
+    PFN_vkGetPhysicalDeviceProperties properties;
+    PFN_vkGetPhysicalDeviceProperties2 properties_2; /* NULL if the program may not call it */
+} Instance;
+
+static XsMap instances;
+
+/* The loader starts each object with a pointer that it shares with its instance or its device. */
+static Instance *instance_of(const void *object) {
+    return xs_map_get(&instances, *(void *const *)object);
+}
+
+static int compare_names(const void *name, const void *function) {
+    return strcmp(name, ((const XsFunction *)function)->name);
+}
+
+static const XsFunction *function_named(const char *name) {
+    return bsearch(name, xs_functions, XS_FUNCTIONS, sizeof *xs_functions, compare_names);
+}
+
+PFN_vkVoidFunction XGetInstanceProcAddr(VkInstance instance, const char *name) {
+    const XsFunction *function = function_named(name);
+    void *ours = function ? function->wrapper : NULL;
+    if (!instance || ours == XCreateInstance || ours == XCreateDevice) return ours;
+    void *real = instance_of(instance)->find(instance, name);
+    return real && ours ? ours : real;
+}
+
+PFN_vkVoidFunction XGetDeviceProcAddr(VkDevice handle, const char *name) {
+    const XsFunction *function = function_named(name);
+    Device *device = device_of(handle);
+    void *real = VK(device, GetDeviceProcAddr)(handle, name);
+    return !real ? NULL : function ? function->wrapper ?: real : wrap_unknown(device, name, real);
+}
+
+/* The instance's and the device's structures start alike. */
+static void *link_in(const void *chain, VkStructureType type) {
+    const VkLayerDeviceCreateInfo *info = find_in_chain(chain, type);
+    while (info && info->function != VK_LAYER_LINK_INFO) info = find_in_chain(info->pNext, type);
+    return (void *)info;
+}
+
+static bool enables(const VkInstanceCreateInfo *info, const char *extension) {
+    for (uint32_t i = 0; i < info->enabledExtensionCount; i++)
+        if (strcmp(info->ppEnabledExtensionNames[i], extension) == 0) return true;
+    return false;
+}
+
+VkResult XCreateInstance(const VkInstanceCreateInfo *info, const VkAllocationCallbacks *allocator,
+                         VkInstance *made) {
+    VkLayerInstanceCreateInfo *link =
+        link_in(info->pNext, VK_STRUCTURE_TYPE_LOADER_INSTANCE_CREATE_INFO);
+    Instance *instance = calloc(1, sizeof *instance);
+    if (!instance) return VK_ERROR_OUT_OF_HOST_MEMORY;
+    PFN_vkGetInstanceProcAddr find = instance->find =
+        link->u.pLayerInfo->pfnNextGetInstanceProcAddr;
+    link->u.pLayerInfo = link->u.pLayerInfo->pNext;
+    VkResult result = ((PFN_vkCreateInstance)find(NULL, "vkCreateInstance"))(info, allocator, made);
+    if (result != VK_SUCCESS) return free(instance), result;
+
+    instance->handle = *made;
+    instance->version = info->pApplicationInfo ? info->pApplicationInfo->apiVersion : 0;
+    instance->destroy = (void *)find(*made, "vkDestroyInstance");
+    instance->properties = (void *)find(*made, "vkGetPhysicalDeviceProperties");
+    if (instance->version >= VK_API_VERSION_1_1)
+        instance->properties_2 = (void *)find(*made, "vkGetPhysicalDeviceProperties2");
+    else if (enables(info, "VK_KHR_get_physical_device_properties2"))
+        instance->properties_2 = (void *)find(*made, "vkGetPhysicalDeviceProperties2KHR");
+    if (xs_map_put(&instances, *(void **)*made, instance)) return VK_SUCCESS;
+    instance->destroy(*made, allocator);
+    free(instance);
+    return VK_ERROR_OUT_OF_HOST_MEMORY;
+}
+
+void XDestroyInstance(VkInstance handle, const VkAllocationCallbacks *allocator) {
+    if (!handle) return;
+    Instance *instance = instance_of(handle);
+    xs_map_remove(&instances, *(void **)handle);
+    instance->destroy(handle, allocator);
+    free(instance);
+}
+
+static void load_functions(Device *device, PFN_vkGetDeviceProcAddr find, Instance *instance) {
+    for (int i = 0; i < XS_FUNCTIONS; i++) {
+        const char *name = xs_functions[i].name, *object = xs_functions[i].object;
+        if (strcmp(object, "VkDevice") && strcmp(object, "VkQueue") &&
+            strcmp(object, "VkCommandBuffer"))
+            continue;
+        char older[VK_MAX_EXTENSION_NAME_SIZE];
+        snprintf(older, sizeof older, "%sKHR", name);
+        device->next[i] = find(device->handle, name);
+        if (!device->next[i] && function_named(older))
+            device->next[i] = find(device->handle, older);
+        /* These belong to an extension of the instance, and old loaders serve them only there. */
+        if (!device->next[i] && strstr(name, "DebugUtils"))
+            device->next[i] = instance->find(instance->handle, name);
+    }
+    device->next[xs_index_vkGetDeviceProcAddr] = find;
+}
+
+VkResult XCreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *info,
+                       const VkAllocationCallbacks *allocator, VkDevice *made) {
+    VkLayerDeviceCreateInfo *link =
+        link_in(info->pNext, VK_STRUCTURE_TYPE_LOADER_DEVICE_CREATE_INFO);
+    VkLayerDeviceLink below = *link->u.pLayerInfo;
+    Instance *instance = instance_of(physical);
+    Device *device = calloc(1, sizeof *device);
+    if (!device) return VK_ERROR_OUT_OF_HOST_MEMORY;
+    link->u.pLayerInfo = below.pNext;
+    PFN_vkCreateDevice create =
+        (void *)below.pfnNextGetInstanceProcAddr(instance->handle, "vkCreateDevice");
+    VkResult result = create(physical, info, allocator, made);
+    if (result != VK_SUCCESS) return free(device), result;
+
+    device->handle = *made;
+    load_functions(device, below.pfnNextGetDeviceProcAddr, instance);
+    VkPhysicalDeviceIDProperties identity = {TYPE(PHYSICAL_DEVICE_ID_PROPERTIES)};
+    VkPhysicalDeviceProperties2 about = {TYPE(PHYSICAL_DEVICE_PROPERTIES_2), &identity};
+    instance->properties(physical, &about.properties);
+    if (instance->properties_2 && about.properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU)
+        instance->properties_2(physical, &about);
+    if (XS_MIN(instance->version, about.properties.apiVersion) < VK_API_VERSION_1_1)
+        device->next[xs_index_vkCmdDispatchBase] = device->next[xs_index_vkCmdDispatchBaseKHR];
+    if (follow_device(device, &about.properties, identity.deviceUUID)) return VK_SUCCESS;
+    VK(device, DestroyDevice)(*made, allocator);
+    free(device);
+    return VK_ERROR_OUT_OF_HOST_MEMORY;
+}
+
+__attribute__((visibility("default"))) VkResult
+vkNegotiateLoaderLayerInterfaceVersion(VkNegotiateLayerInterface *interface) {
+    interface->loaderLayerInterfaceVersion = XS_MIN(interface->loaderLayerInterfaceVersion, 2);
+    interface->pfnGetInstanceProcAddr = XGetInstanceProcAddr;
+    interface->pfnGetDeviceProcAddr = XGetDeviceProcAddr;
+    interface->pfnGetPhysicalDeviceProcAddr = NULL;
+    return VK_SUCCESS;
+}
