@@ -59,7 +59,8 @@ needs-run:
 
 needs-test: needs-run
 	@tools/require_packages.sh g++ binutils clinfo iverilog sqlite3 libsqlite3-dev \
-		libvulkan-dev libze-dev xvfb x11-utils
+		libvulkan-dev libze-dev xvfb xauth x11-utils \
+		mesa-vulkan-drivers glslc vulkan-validationlayers vulkan-tools
 
 .venv/installed: pyproject.toml tools/launcher/xsched.c | needs-run
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

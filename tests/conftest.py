@@ -48,6 +48,8 @@ def isolation():
         patch.setenv("PATH", f"{Path(XSCHED).parent}:{os.environ['PATH']}")
         patch.setenv("XSCHED_CACHE_DIR", str(ROOT / "build" / "test-cache"))
         patch.setenv("XDG_DATA_HOME", str(ROOT / "build" / "test-data"))
+        # Vulkan's own tests choose a driver. The rest would build its layer in each fresh cache.
+        patch.setenv("VK_DRIVER_FILES", "/nonexistent")
         with private_socket(patch) as socket:
             devices = socket.with_name("devices")
             devices.mkdir(mode=0o700)

@@ -31,7 +31,6 @@ class Vulkan(Platform):
     def why_unavailable(self) -> str | None:
         try:
             _locate.check_drivers()
-            _locate.check_layers_are_allowed()
             _locate.find_header()
         except XschedError as error:
             return str(error)
@@ -40,6 +39,7 @@ class Vulkan(Platform):
     def shims(self) -> Sequence[Shim]:
         from xsched import ports
 
+        _locate.check_layers_are_allowed()
         header = _locate.find_header()
         folder = ports.build_shim(
             name=self.name,

@@ -31,7 +31,7 @@ Buffer *find_buffer(VkCommandBuffer handle) { return xs_map_get(&buffers, handle
 static void erase_tape(Buffer *buffer) {
     for (; buffer->held; buffer->held = buffer->held->next) release_object(buffer->held->object);
     for (Chunk *chunk; (chunk = buffer->chunks); free(chunk)) buffer->chunks = chunk->next;
-    buffer->step_count = buffer->work_count = buffer->open_queries = 0;
+    buffer->step_count = buffer->work_end = buffer->open_queries = 0;
 }
 
 static void forget_buffer(Buffer *buffer) {
@@ -143,7 +143,7 @@ static Step *append(Buffer *buffer, Step step) {
     }
     if (buffer->why_whole) return NULL;
     step.in_query |= buffer->open_queries > 0;
-    buffer->work_count += step.work.units > 0;
+    if (step.work.units) buffer->work_end = buffer->step_count + 1;
     buffer->steps[buffer->step_count] = step;
     return &buffer->steps[buffer->step_count++];
 }

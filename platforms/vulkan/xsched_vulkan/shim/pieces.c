@@ -92,6 +92,12 @@ static void add_command(Piece *piece, XsCommand command) {
         piece->commands[piece->command_count++] = command;
 }
 
+/* No work follows a range in its piece: an old lavapipe gives its base to an indirect dispatch. */
+static void end_ranges(Cursor *at) {
+    at->group = 0;
+    if (++at->step == at->tape->work_end) at->step = at->tape->step_count;
+}
+
 /* A piece has a window of work, and at most half as much again. What is untimed fills one. */
 static void choose_steps(Queue *queue, Piece *piece, Cursor *at) {
     uint64_t window_ns = xs_engine_window_ns(engine_of(queue)), total_ns = 0;
@@ -101,9 +107,7 @@ static void choose_steps(Queue *queue, Piece *piece, Cursor *at) {
         uint64_t ns = xs_engine_estimate_ns(engine_of(queue), step->work);
         bool is_full = !ns || total_ns >= window_ns || total_ns + ns > window_ns * 3 / 2 ||
                        piece->command_count == MAX_PIECE_COMMANDS || queue->device->cuts_always;
-        if (piece->command_count && !step->in_query &&
-            (piece->ranged || (is_full && !queue->is_unscheduled)))
-            break;
+        if (piece->command_count && is_full && !step->in_query && !queue->is_unscheduled) break;
         total_ns += ns ?: window_ns;
         if (!at->group && !starts_ranges(queue, step, ns, window_ns)) {
             add_command(piece, step->work);
@@ -113,7 +117,8 @@ static void choose_steps(Queue *queue, Piece *piece, Cursor *at) {
         piece->first_group = at->group;
         piece->group_count = range_size(queue, step, ns, window_ns);
         add_command(piece, (XsCommand){step->work.key, piece->group_count});
-        if ((at->group = (at->group + piece->group_count) % step->work.units)) break;
+        if ((at->group += piece->group_count) == step->work.units) end_ranges(at);
+        break;
     }
     piece->to = at->step;
 }
@@ -126,7 +131,7 @@ static void choose_whole_buffers(Queue *queue, Piece *piece, Cursor *at) {
     XsCommand whole = {0};
     for (; at->buffer < batch->buffer_count; at->buffer++) {
         const Buffer *buffer = find_buffer(batch->buffers[at->buffer]);
-        if (cuts && buffer && !buffer->why_whole && buffer->work_count) {
+        if (cuts && buffer && !buffer->why_whole && buffer->work_end) {
             if (!has_work) at->tape = buffer;
             break;
         }
@@ -209,7 +214,7 @@ static VkPipeline build_or_give_up(Queue *queue, Piece *piece) {
     xs_engine_set_blocked(engine_of(queue), false);
     if (twin) return twin;
     piece->ranged = NULL;
-    if (queue->at.group) queue->at.group = 0, piece->to = ++queue->at.step, finish_plan(queue);
+    if (queue->at.group) end_ranges(&queue->at), piece->to = queue->at.step, finish_plan(queue);
     return NULL;
 }
 
@@ -234,11 +239,8 @@ VkResult record_piece(Queue *queue, bool may_compile) {
             step->record.replay(step->record.arguments, buffer);
             continue;
         }
-        VkPipeline own = ((Object *)step->pipeline)->handle;
         VK(device, CmdBindPipeline)(buffer, VK_PIPELINE_BIND_POINT_COMPUTE, twin);
         dispatch_range(device, buffer, step, piece->first_group, piece->group_count);
-        if (step + 1 < end)
-            VK(device, CmdBindPipeline)(buffer, VK_PIPELINE_BIND_POINT_COMPUTE, own);
     }
     queue->first->buffers[piece->first_buffer + piece->buffer_count - 1] = buffer;
     piece->is_recorded = true;

@@ -119,7 +119,8 @@ typedef struct Buffer {
     XsCommand whole;
     const char *why_whole; /* a reason, or a function's name; NULL while it is taped */
     Step *steps;
-    size_t step_count, step_room, work_count;
+    size_t step_count, step_room;
+    size_t work_end; /* the steps up to the last that is work */
 
     struct Chunk *chunks;
     struct Held *held;

@@ -1,0 +1,110 @@
+/* A driver that is lavapipe in the guise of a GPU: discrete, with a UUID, a second queue, and a
+ * command that no header has. Its two queues are really one. Submits fail once GPULIKE_FAILS is
+ * set. */
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <vulkan/vk_icd.h>
+
+static PFN_vkGetInstanceProcAddr find;
+static VkInstance instance;
+static VkQueue real_queue;
+static VK_LOADER_DATA second_queue;
+static pthread_mutex_t queue_lock = PTHREAD_MUTEX_INITIALIZER;
+
+#define REAL(name) ((PFN_vk##name)find(instance, "vk" #name))
+#define ON_QUEUE(name, ...)                                                                        \
+    pthread_mutex_lock(&queue_lock);                                                               \
+    VkResult result = getenv("GPULIKE_FAILS") ? VK_ERROR_OUT_OF_DEVICE_MEMORY                      \
+                                              : REAL(name)(real_queue, ##__VA_ARGS__);             \
+    pthread_mutex_unlock(&queue_lock);                                                             \
+    return result
+
+static VkResult QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo *infos,
+                            VkFence fence) {
+    ON_QUEUE(QueueSubmit, count, infos, fence);
+}
+static VkResult QueueSubmit2(VkQueue queue, uint32_t count, const VkSubmitInfo2 *infos,
+                             VkFence fence) {
+    ON_QUEUE(QueueSubmit2, count, infos, fence);
+}
+static VkResult QueueWaitIdle(VkQueue queue) { ON_QUEUE(QueueWaitIdle); }
+static VkResult DeviceWaitIdle(VkDevice device) { ON_QUEUE(QueueWaitIdle); }
+
+static void GetPhysicalDeviceProperties(VkPhysicalDevice physical,
+                                        VkPhysicalDeviceProperties *out) {
+    REAL(GetPhysicalDeviceProperties)(physical, out);
+    out->deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+}
+
+static void GetPhysicalDeviceProperties2(VkPhysicalDevice physical,
+                                         VkPhysicalDeviceProperties2 *out) {
+    REAL(GetPhysicalDeviceProperties2)(physical, out);
+    out->properties.deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+    for (VkPhysicalDeviceIDProperties *item = out->pNext; item; item = item->pNext)
+        if (item->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ID_PROPERTIES)
+            memset(item->deviceUUID, 0xab, VK_UUID_SIZE);
+}
+
+static void GetPhysicalDeviceQueueFamilyProperties(VkPhysicalDevice physical, uint32_t *count,
+                                                   VkQueueFamilyProperties *out) {
+    REAL(GetPhysicalDeviceQueueFamilyProperties)(physical, count, out);
+    if (out) out->queueCount = 2;
+}
+
+static VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *info,
+                             const VkAllocationCallbacks *allocator, VkDevice *made) {
+    VkDeviceQueueCreateInfo one = *info->pQueueCreateInfos;
+    VkDeviceCreateInfo fewer = *info;
+    one.queueCount = 1;
+    fewer.pQueueCreateInfos = &one;
+    return REAL(CreateDevice)(physical, &fewer, allocator, made);
+}
+
+static void GetDeviceQueue(VkDevice device, uint32_t family, uint32_t index, VkQueue *out) {
+    REAL(GetDeviceQueue)(device, 0, 0, &real_queue);
+    if (!second_queue.loaderMagic) second_queue.loaderMagic = ICD_LOADER_MAGIC;
+    *out = index ? (VkQueue)&second_queue : real_queue;
+}
+
+static void CmdFillTEST(VkCommandBuffer buffer, float f, VkBuffer data, long a, long b, long c,
+                        long d, long e, long g, double h) {
+    long digits = ((((a * 10 + b) * 10 + c) * 10 + d) * 10 + e) * 10 + g;
+    REAL(CmdFillBuffer)(buffer, data, 0, 64, digits * f * h);
+}
+
+static PFN_vkVoidFunction GetDeviceProcAddr(VkDevice device, const char *name);
+
+static void *ours(const char *name) {
+#define OURS(function)                                                                             \
+    if (strcmp(name, "vk" #function) == 0) return function
+    OURS(QueueSubmit);
+    OURS(QueueSubmit2);
+    OURS(QueueWaitIdle);
+    OURS(DeviceWaitIdle);
+    OURS(GetPhysicalDeviceProperties);
+    OURS(GetPhysicalDeviceProperties2);
+    OURS(GetPhysicalDeviceQueueFamilyProperties);
+    OURS(CreateDevice);
+    OURS(GetDeviceQueue);
+    OURS(CmdFillTEST);
+    OURS(GetDeviceProcAddr);
+    return NULL;
+}
+
+static PFN_vkVoidFunction GetDeviceProcAddr(VkDevice device, const char *name) {
+    return ours(name) ?: (void *)REAL(GetDeviceProcAddr)(device, name);
+}
+
+PFN_vkVoidFunction vk_icdGetInstanceProcAddr(VkInstance of, const char *name) {
+    if (of) instance = of;
+    return ours(name) ?: (void *)find(of, name);
+}
+
+VkResult vk_icdNegotiateLoaderICDInterfaceVersion(uint32_t *version) {
+    void *lavapipe = dlopen(LAVAPIPE, RTLD_NOW);
+    find = dlsym(lavapipe, "vk_icdGetInstanceProcAddr");
+    PFN_vkNegotiateLoaderICDInterfaceVersion negotiate = dlsym(lavapipe, __func__);
+    return negotiate(version);
+}

@@ -1,0 +1,41 @@
+import json
+import os
+from pathlib import Path
+
+from tests.support import ROOT, run
+
+HERE = Path(__file__).parent
+YARDSTICK = ROOT / "benchmarks" / "yardstick"
+VALIDATION = {
+    "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
+    "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT:"
+    "VALIDATION_CHECK_ENABLE_SYNCHRONIZATION_VALIDATION_QUEUE_SUBMIT",
+}
+
+
+def lavapipe():
+    return Path(f"/usr/share/vulkan/icd.d/lvp_icd.{os.uname().machine}.json")
+
+
+def driver(manifest):
+    """The variables that choose one driver, under old loaders and new."""
+    return dict.fromkeys(("VK_DRIVER_FILES", "VK_ICD_FILENAMES"), str(manifest))
+
+
+def build(source, folder, *flags):
+    """A program, with the shaders that lie beside it."""
+    for shader in source.parent.glob("*.comp"):
+        if not (words := folder / f"{shader.stem}.inc").exists():
+            run("glslc", "-mfmt=c", "-o", words, shader)
+    options = ["-O1", "-D_GNU_SOURCE", "-pthread", f"-I{folder}", *flags]
+    run("cc", *options, "-o", folder / source.stem, source, "-l:libvulkan.so.1")
+    return folder / source.stem
+
+
+def build_gpulike(folder):
+    library, manifest = folder / "libgpulike.so", json.loads(lavapipe().read_text())
+    real = f"-DLAVAPIPE={json.dumps(manifest['ICD']['library_path'])}"
+    run("cc", "-shared", "-fPIC", "-pthread", real, "-o", library, HERE / "gpulike.c")
+    manifest["ICD"]["library_path"] = str(library)
+    (folder / "gpulike.json").write_text(json.dumps(manifest))
+    return folder / "gpulike.json"

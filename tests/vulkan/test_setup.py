@@ -1,0 +1,88 @@
+"""How the layer gets into a program, and what it says of the device."""
+
+import os
+import shlex
+import sys
+
+import pytest
+
+from tests.faults.tenants import hog
+from tests.support import XSCHED, run, xsched
+
+TINY = (1, 2, 10, 0)
+VERBOSE = {"XSCHED_VERBOSE": "1"}
+PYTHON_KEY = """
+from xsched_vulkan import _driver
+from xsched_vulkan.hal import VulkanQueue
+real = _driver.call
+def note(name, *arguments):
+    if name == "vkCreateDevice":
+        print(VulkanQueue(arguments[0], 0).device)
+    real(name, *arguments)
+_driver.call = note
+_driver.open_first_queue()
+"""
+
+
+@pytest.mark.parametrize(
+    ("driver", "key", "level"), [("lavapipe", "cpu", 3), ("gpulike", f"uuid:{'ab' * 16}", 2)]
+)
+def test_python_and_the_layer_give_a_device_one_key(server, drivers, driver, key, level):
+    environment = os.environ | drivers[driver] | VERBOSE
+    result = xsched("run", "--", sys.executable, "-c", PYTHON_KEY, env=environment)
+    assert result.stdout.strip() == key
+    assert f"on {key} at Level {level}" in result.stderr
+
+
+def test_an_opencl_program_holds_a_vulkan_one_back(server, start, spawn, vktask):
+    urgent = hog(server, start("opencl", "--priority=1"))
+    batch = spawn(XSCHED, "run", "--", vktask, *TINY)
+    assert server.queue_of(batch, state="waiting")["commands_completed"] == 0
+    urgent.process.kill()
+    assert '"correct": true' in batch.communicate()[0]
+
+
+def test_doctor_and_platforms(socket_path):
+    assert "vulkan     a tiny program was scheduled on cpu" in xsched("doctor").stdout
+    assert "vulkan" in xsched("platforms").stdout
+
+
+@pytest.mark.parametrize(("before", "after"), [("", "/etc/xdg"), ("/a:/b", "/a:/b")])
+def test_programs_still_find_their_own_settings(server, before, after):
+    environment = os.environ | {"XDG_CONFIG_DIRS": before}
+    shown = xsched("run", "--", "printenv", "XDG_CONFIG_DIRS", env=environment).stdout
+    assert shown.strip().partition(":")[2] == after
+
+
+def test_a_bundle_has_the_layer_and_its_manifest(server, vktask, tmp_path):
+    lines = xsched("env", "--platform=vulkan", "--bundle", tmp_path / "bundle").stdout
+    variables = dict(item.split("=", 1) for item in shlex.split(lines))
+    result = run(vktask, *TINY, env=os.environ | variables | {"LD_DEBUG": "libs"})
+    assert (
+        f"calling init: {tmp_path}/bundle/vulkan/implicit_layer.d/../../libxsched.so"
+        in result.stderr
+    )
+    assert server.request("names")["queues"][0]["commands_completed"]
+
+
+@pytest.mark.parametrize("name", ["~implicit~", "*XSCHED*"])
+def test_a_setting_that_turns_the_layer_off_is_named(server, name):
+    environment = os.environ | {"VK_LOADER_LAYERS_DISABLE": name}
+    result = xsched("run", "--", "true", env=environment)
+    assert "VK_LOADER_LAYERS_DISABLE turns our layer off" in result.stderr
+
+
+def test_a_program_with_a_use_for_sigsys_gets_level_2(server, vktask):
+    result = xsched(
+        "run", "--", "env", "--ignore-signal=SYS", vktask, *TINY, env=os.environ | VERBOSE
+    )
+    assert "at Level 2" in result.stderr
+
+
+@pytest.mark.parametrize("cut", ["auto", "always"])
+def test_vkcube_renders_and_counts_as_busy(server, cut):
+    command = [XSCHED, "run", "--", "vkcube", "--c", "20", "--width", "64", "--height", "64"]
+    result = run("xvfb-run", "-a", *command, env=os.environ | {"XSCHED_VULKAN_CUT": cut})
+    assert "xsched: " not in result.stdout + result.stderr
+    (queue,) = server.request("names")["queues"]
+    assert queue["commands_completed"] > 20
