@@ -22,6 +22,7 @@ lint: .venv/installed-dev native
 
 test-clients: .venv/installed-dev native
 	tools/fetch_clients.sh
+	tools/fetch_vulkan_clients.sh
 	$(BIN)/pytest -m clients
 
 test-models: .venv/installed-dev native
@@ -47,6 +48,7 @@ soak: .venv/installed-dev native
 bench: .venv/installed-dev native
 	@tools/require_packages.sh libclblast1 clpeak
 	$(PIP) transformers opencv-python-headless openmm
+	tools/fetch_vulkan_clients.sh
 	$(BIN)/python -m benchmarks
 
 # The byte code is for where PYTHONDONTWRITEBYTECODE would make every start compile it again.

@@ -5,14 +5,19 @@ The programs take turns, alone and together, so that the machine's drift cancels
 """
 
 import contextlib
+import itertools
 import json
 import os
+import re
+import signal
 import subprocess
 import sys
 from collections import defaultdict
+from pathlib import Path
 from statistics import mean, median, quantiles
 
 from benchmarks.support import describe, own_server, verdict
+from benchmarks.vulkan_programs import llama_command
 from tests.support import XSCHED
 
 PAIRS = [("tinygrad", "CLBlast"), ("OpenCV", "OpenMM-batch"), ("OpenMM", "tinygrad-batch")]
@@ -26,11 +31,24 @@ def work(*processes):
     return [json.loads(next(line for line in p.stdout if line[0] == "[")) for p in processes]
 
 
+def spread_lavapipe(pid):
+    """A core for each worker, as in the yardstick. Mesa's threads block SIGILL, and take SIGSYS."""
+    cores = itertools.cycle(sorted(os.sched_getaffinity(0)))
+    for thread in sorted(map(int, os.listdir(f"/proc/{pid}/task"))):
+        status = Path(f"/proc/{pid}/task/{thread}/status").read_text()
+        blocked = int(re.search(r"SigBlk:\s(\w+)", status)[1], 16) << 1
+        if blocked >> signal.SIGILL & 1 and not blocked >> signal.SIGSYS & 1:
+            os.sched_setaffinity(thread, {next(cores)})
+
+
 def start(stack, task, period_s, *prefix):
-    command = [*prefix, sys.executable, "-m", "benchmarks.real_programs", task, str(period_s)]
+    command = [sys.executable, "-m", "benchmarks.real_programs", task, str(period_s)]
+    command = [*prefix, *(llama_command() if task == "llama.cpp" else command)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     process = stack.enter_context(subprocess.Popen(command, **pipes))
     work(process)  # which compiles
+    if task in ("ncnn", "llama.cpp"):  # lavapipe has no POCL_AFFINITY
+        spread_lavapipe(process.pid)
     return process
 
 
@@ -47,7 +65,7 @@ def take_turns(urgent_task, batch_task, requests):
             "chrt -i 0": [urgent, start(stack, batch_task, 0, "chrt", "-i", "0")],
             "**xsched**": [ours, start(stack, batch_task, 0, XSCHED, "run", "--")],
         }
-        if batch_task == "CLBlast":
+        if batch_task in ("CLBlast", "llama.cpp"):
             guarded = start(stack, batch_task, 0, XSCHED, "run", "--level=2", "--")
             pairs["xsched --level 2"] = [ours, guarded]
         while min(map(len, latencies.values()), default=0) < requests:
@@ -59,7 +77,13 @@ def take_turns(urgent_task, batch_task, requests):
     return latencies, speeds, step_s
 
 
-def compare(urgent_task, batch_task, requests):
+def beats_chrt(ours, chrt):
+    over = {key: ours[key] / chrt[key] for key in ours}
+    is_met = over["p50"] <= 1.05 and over["p95"] <= 1 and over["leftover_used"] >= 0.92
+    return "1.05, 1 and 0.92 times chrt's", is_met
+
+
+def compare(urgent_task, batch_task, requests, judge=beats_chrt):
     latencies, speeds, step_s = take_turns(urgent_task, batch_task, requests)
     pair, alone = f"{urgent_task} beside {batch_task}", latencies.pop("alone")
     left, tails = 1 - mean(alone) / PERIOD_S, quantiles(alone, n=100)
@@ -74,11 +98,8 @@ def compare(urgent_task, batch_task, requests):
         if name != "**xsched**":
             print(figure, flush=True)
             continue
-        ours, chrt = found[name], found["chrt -i 0"]
-        over = {key: ours[key] / chrt[key] for key in ours}
-        is_met = over["p50"] <= 1.05 and over["p95"] <= 1 and over["leftover_used"] >= 0.92
         is_steady = abs(found["control"]["p50"] - 1) <= 0.05
-        is_met = verdict(figure, "1.05, 1 and 0.92 times chrt's", is_met, is_steady)
+        is_met = verdict(figure, *judge(found[name], found["chrt -i 0"]), is_steady)
     return is_met
 
 

@@ -14,6 +14,8 @@ import time
 
 import numpy as np
 
+from benchmarks.vulkan_programs import ncnn
+
 
 def tinygrad(rows=32):
     os.environ["DEV"] = "CL"
@@ -94,6 +96,7 @@ TASKS = {
     "OpenCV": opencv,
     "OpenMM": lambda: openmm(side=6, steps=12),
     "OpenMM-batch": openmm,
+    "ncnn": ncnn,
 }
 
 

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from pathlib import Path
 
 from tests.support import ROOT, run
@@ -11,6 +12,10 @@ VALIDATION = {
     "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT:"
     "VALIDATION_CHECK_ENABLE_SYNCHRONIZATION_VALIDATION_QUEUE_SUBMIT",
 }
+
+
+def complaints(output):
+    return set(re.findall(r"Validation \w+: \[ (\S+) \]", output))
 
 
 def lavapipe():

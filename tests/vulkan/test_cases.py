@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from tests.support import XSCHED, run, xsched
-from tests.vulkan.support import VALIDATION
+from tests.vulkan.support import VALIDATION, complaints
 
 ALWAYS = {"XSCHED_VULKAN_CUT": "always"}
 SCHEDULED = (XSCHED, "run", "--platform=vulkan")
@@ -21,10 +21,6 @@ def bare(cases, *variables):
 
 def checksums(output):
     return re.findall(r"(?m)^\w+ [0-9a-f]{8}$", output)
-
-
-def complaints(output):
-    return set(re.findall(r"Validation \w+: \[ (\S+) \]", output))
 
 
 def queues_of(server, process):

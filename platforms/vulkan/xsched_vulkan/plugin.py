@@ -6,11 +6,12 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from xsched import HwCommand, HwQueue, Platform, Shim, XschedError, hookimpl
+from xsched import HwCommand, HwQueue, Platform, Shim, XschedError, hookimpl, warn
 from xsched_vulkan import _locate
 
 _HERE = Path(__file__).parent
 _FLAGS = ("-D_GNU_SOURCE", "-Wno-missing-field-initializers", "-Wno-unused-parameter")
+_LOADER = "libvulkan.so"
 _MANIFEST = "vulkan/implicit_layer.d/xsched.json"
 _LAYER = {
     "name": _locate.LAYER,
@@ -55,6 +56,11 @@ class Vulkan(Platform):
         shims = [Shim("XDG_CONFIG_DIRS", folder)]
         if os.environ.get("VK_IMPLICIT_LAYER_PATH"):  # with which a new loader looks nowhere else
             shims.append(Shim("VK_IMPLICIT_LAYER_PATH", folder / _MANIFEST))
+        # ncnn goes round the loader if one of these is a single file. Our folder makes it a list.
+        named = filter(os.environ.get, ("VK_DRIVER_FILES", "VK_ICD_FILENAMES"))
+        shims += [Shim(variable, folder) for variable in named]
+        if not Path(os.environ.get("NCNN_VULKAN_DRIVER", _LOADER)).name.startswith(_LOADER):
+            warn("with NCNN_VULKAN_DRIVER, ncnn is not scheduled: use VK_DRIVER_FILES instead")
         return shims
 
     def probe(self) -> Sequence[str]:

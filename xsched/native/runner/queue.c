@@ -11,6 +11,7 @@ static uint64_t submit(XsQueue *queue, XsCommand command) {
         xs_engine_suspend(queue->engine, true); /* so that it holds nobody back */
         xs_fall_back(XS_FALLBACK_NO_RESOURCES, "out of memory, so a queue runs unscheduled");
     }
+    queue->allowed += command.follows && queue->allowed == queue->submitted;
     return ++queue->submitted;
 }
 
