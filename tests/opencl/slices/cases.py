@@ -160,10 +160,12 @@ def tricky(seed):
 
 
 def with_barriers(seed):
-    """Barriers in loops and conditions, early returns, and local memory."""
+    """Barriers in loops and conditions, early returns, and mostly local memory."""
     rng = random.Random(seed)
 
     def share():
+        if seed % 3 == 2:
+            return f"barrier(CLK_GLOBAL_MEM_FENCE); h = MIX(h, me + {rng.randint(1, 9)});"
         return (
             "tile[me] = h; barrier(CLK_LOCAL_MEM_FENCE);"
             f"h = MIX(h, tile[(me + {rng.randint(1, 9)}) % items]); barrier(CLK_LOCAL_MEM_FENCE);"
@@ -189,6 +191,15 @@ def with_barriers(seed):
     return Case(f"barriers {seed}", kernel(body), ranges(rng, (rng.choice([4, 16, 64]),), 1))
 
 
+SOME_LOOP = kernel("""
+    int side = 2 + (rounds == ~0u), x = get_global_id(0), y = get_global_id(1);
+    if (y % 5 < side && x % 7 < 4 && y / 5 < 900)
+        for (int row = 0; row < side; row++)
+            for (int column = 0; column < side; column++)
+                out[place] = h = MIX(h, row >= x % 3 && column < y ? out[place] : x);
+""")
+
+
 def chosen():
     rng = random.Random(0)
     lines, planes, boxes = (ranges(rng, local) for local in [(8,), (4, 2), (2, 3, 2)])
@@ -202,5 +213,6 @@ def chosen():
         Case("a reduction too large to be inlined", REDUCTION, (((2304,), (256,), None),)),
         Case("one built-in in both arms", BOTH_ARMS, boxes[:1]),
         Case("atomics", HISTOGRAM, planes[:1]),
+        Case("loops that only some work-items enter", SOME_LOOP, planes[:1]),
         Case("includes and macros", INCLUDES, boxes[:1], options),
     ]

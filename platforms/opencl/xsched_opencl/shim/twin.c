@@ -66,8 +66,11 @@ static void write_kernel(FILE *out, const Queue *queue, cl_kernel kernel, const 
     if (before && local_bytes && queue->driver->finds_locals_by_name && may_redeclare(text, name))
         fprintf(out, REDECLARE, name);
     if (before) return;
-    for (cl_uint i = 0; i < count; i++)
+    for (cl_uint i = 0, space = 0; i < count; i++) {
         if (!write_parameter(out, kernel, i, false)) return;
+        (void)ASK_ARGUMENT(CL_KERNEL_ARG_ADDRESS_QUALIFIER, space);
+        local_bytes += space == CL_KERNEL_ARG_ADDRESS_LOCAL;
+    }
     undefine(out, name);
     (void)ASK(GetKernelInfo, kernel, CL_KERNEL_ATTRIBUTES, attributes);
     const char *sub_groups = strstr(attributes, "intel_reqd_sub_group_size");
@@ -78,7 +81,7 @@ static void write_kernel(FILE *out, const Queue *queue, cl_kernel kernel, const 
                 local[2]);
     fprintf(out, " __kernel void xsched_twin_%s(", name);
     for (cl_uint i = 0; i < count; i++) write_parameter(out, kernel, i, true);
-    fprintf(out, "XSCHED_TWIN(%s(", name);
+    fprintf(out, "XSCHED_TWIN(%d, %s(", local_bytes > 0, name);
     for (cl_uint i = 0; i < count; i++) fprintf(out, "%sxsched_%u", i ? ", " : "", i);
     fputs("))\n", out);
 }
