@@ -6,7 +6,7 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: demo test lint test-clients test-designs test-models test-pythons soak bench native clean
-.PHONY: needs-run needs-test
+.PHONY: test-gpu gpu-kit needs-run needs-test
 
 demo: .venv/installed native
 	$(BIN)/xsched demo
@@ -24,6 +24,12 @@ test-clients: .venv/installed-dev native
 	tools/fetch_clients.sh
 	tools/fetch_vulkan_clients.sh
 	$(BIN)/pytest -m clients
+
+test-gpu:
+	@PYTHON=$(PYTHON) tools/test_gpu.sh
+
+gpu-kit: .venv/installed | needs-test
+	tools/make_gpu_kit.sh $(KIT_PYTHON)
 
 test-models: .venv/installed-dev native
 	@tools/require_packages.sh yosys

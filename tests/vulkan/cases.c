@@ -1,6 +1,7 @@
 /* What Vulkan programs do, and a layer easily breaks. It knows nothing of xsched.
  *
  *   cases [NAME...]    prints each case's name and a checksum, which must be those of a bare run
+ *   cases --list
  *
  * With CASES_TALK set, it also prints "hold" and "release" where a test may suspend and resume it,
  * and waits for a line after each.
@@ -411,6 +412,10 @@ static void tear_down(void) {
 }
 
 int main(int argc, char **argv) {
+    if (argc == 2 && strcmp(argv[1], "--list") == 0) {
+        for (int i = 0; i < CASE_COUNT - ONLY_BY_NAME; i++) puts(CASES[i].name);
+        return 0;
+    }
     talks = getenv("CASES_TALK");
     set_up();
     for (int way = 0; way < 2; way++) layouts[way] = make_layout(way);

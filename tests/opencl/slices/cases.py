@@ -191,13 +191,16 @@ def with_barriers(seed):
     return Case(f"barriers {seed}", kernel(body), ranges(rng, (rng.choice([4, 16, 64]),), 1))
 
 
-SOME_LOOP = kernel("""
-    int side = 2 + (rounds == ~0u), x = get_global_id(0), y = get_global_id(1);
-    if (y % 5 < side && x % 7 < 4 && y / 5 < 900)
-        for (int row = 0; row < side; row++)
-            for (int column = 0; column < side; column++)
-                out[place] = h = MIX(h, row >= x % 3 && column < y ? out[place] : x);
-""")
+SOME_LOOP = f"""{COMMON}
+kernel void k(global uint *out, uint rounds) {{
+    int i = get_global_id(0);
+    out[i] += spin(rounds);
+    if (i >= 100) return;
+    for (int a = 0; a < (int)(rounds >> 31) + 3; a++)
+        if (i % 5 == 0)
+            for (int b = 0; b < i / 5; b++) out[i] = out[i] * 3 + a + b + 1;
+}}
+"""
 
 
 def chosen():
@@ -213,6 +216,6 @@ def chosen():
         Case("a reduction too large to be inlined", REDUCTION, (((2304,), (256,), None),)),
         Case("one built-in in both arms", BOTH_ARMS, boxes[:1]),
         Case("atomics", HISTOGRAM, planes[:1]),
-        Case("loops that only some work-items enter", SOME_LOOP, planes[:1]),
+        Case("loops that only some work-items enter", SOME_LOOP, (((128,), (8,), None),)),
         Case("includes and macros", INCLUDES, boxes[:1], options),
     ]
