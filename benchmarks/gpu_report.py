@@ -1,7 +1,7 @@
 """`make test-gpu`: correctness and the yardstick on this machine's devices, as one report.
 
-It uses the first device of each API, which OCL_ICD_VENDORS and VK_DRIVER_FILES can choose. It imports
-nothing of the tests, so that it runs where only xsched is installed.
+It uses the first device of each API, which OCL_ICD_VENDORS and VK_DRIVER_FILES can choose. It
+imports nothing of the tests, so that it runs where only xsched is installed.
 """
 
 import os

@@ -15,8 +15,9 @@ if ! command -v micromamba >/dev/null; then
     echo "fetch_vulkan_clients.sh: Mesa and Node come from conda-forge: install micromamba" >&2
     exit 1
 fi
-[ -d "$folder/mesa/share/vulkan/icd.d" ] ||
-    micromamba create -q -y -p "$folder/mesa" -c conda-forge mesa-lavapipe
+# Debian's ffmpeg is too old for this Mesa.
+[ -x "$folder/mesa/bin/ffmpeg" ] ||
+    micromamba create -q -y -p "$folder/mesa" -c conda-forge mesa-lavapipe ffmpeg
 [ -x "$folder/node/bin/node" ] || micromamba create -q -y -p "$folder/node" -c conda-forge nodejs=22
 
 # conda-forge's llama.cpp has no Vulkan build, and this binding's has.

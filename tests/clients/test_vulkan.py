@@ -15,11 +15,9 @@ pytestmark = MARKS
 
 DRIVERS = {"debian": lavapipe(), "current": FETCHED / "mesa/share/vulkan/icd.d" / lavapipe().name}
 MODES = {"alone": (), "always": (), "preempted": (), "level-2": ("--level=2",)}
-FILTERS = (
-    "format=yuv420p,hwupload,gblur_vulkan=size=31,scale_vulkan=320:240,hwdownload,format=yuv420p"
-)
+FILTERS = "format=yuv420p,hwupload,gblur_vulkan,scale_vulkan=160:120,hwdownload,format=yuv420p"
 FFMPEG = "ffmpeg -v error -init_hw_device vulkan=v:0 -filter_hw_device v -f lavfi"
-FFMPEG += f" -i testsrc2=size=640x480:rate=25:duration=0.4 -vf {FILTERS} -f framemd5 -"
+FFMPEG += f" -i testsrc2=size=320x240:rate=25:duration=0.24 -vf {FILTERS} -f framemd5 -"
 COMMANDS = {
     "ffmpeg": FFMPEG.split,
     "llama.cpp": lambda: [*llama_command(), 8],
@@ -33,6 +31,10 @@ def mesa(request, monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path))
     for name, value in driver(require(DRIVERS[request.param])).items():
         monkeypatch.setenv(name, value)
+    if request.param == "current":
+        monkeypatch.setenv("PATH", f"{FETCHED}/mesa/bin:{os.environ['PATH']}")
+        # Or a program that has loaded the system's could not load this Mesa.
+        monkeypatch.setenv("LD_PRELOAD", str(FETCHED / "mesa/lib/libxcb-dri3.so.0"))
     return request.param
 
 

@@ -72,10 +72,21 @@ def test_a_setting_that_turns_the_layer_off_is_named(server, name):
     assert "VK_LOADER_LAYERS_DISABLE turns our layer off" in result.stderr
 
 
-def test_a_program_with_a_use_for_sigsys_gets_level_2(server, vktask):
-    result = xsched(
-        "run", "--", "env", "--ignore-signal=SYS", vktask, *TINY, env=os.environ | VERBOSE
-    )
+def test_a_programs_handler_for_sigsys_is_kept_and_not_called(server):
+    code = """
+import signal
+from xsched_vulkan import _driver
+signal.signal(signal.SIGSYS, lambda *_: print("handled"))
+_driver.open_first_queue()
+print("opened")
+signal.raise_signal(signal.SIGSYS)
+"""
+    result = xsched("run", "--verbose", "--", sys.executable, "-c", code)
+    assert result.stdout == "opened\nhandled\n" and "at Level 3" in result.stderr
+
+
+def test_a_lavapipe_without_threads_gets_level_2(server, vktask):
+    result = xsched("run", "--verbose", "--", "env", "LP_NUM_THREADS=0", vktask, *TINY)
     assert "at Level 2" in result.stderr
 
 

@@ -12,11 +12,22 @@
 enum { SIGNAL_OF_LIBC = 33 };
 
 static uint32_t answers;
+static struct sigaction before;
 
 static bool is_shader(const char *path) { return !path; }
 
+/* A sandbox, or Node, may have its own use for the signal in the moment that we borrow it. */
+static void pass_on(int signal, siginfo_t *info, void *context) {
+    if (before.sa_handler == SIG_DFL)
+        sigaction(signal, &before, NULL), raise(signal);
+    else if (before.sa_handler != SIG_IGN)
+        before.sa_sigaction(signal, info, context);
+}
+
 static void answer(int signal, siginfo_t *info, void *context) {
     XS_KEEP_ERRNO;
+    if (info->si_code != SI_TKILL || info->si_pid != getpid())
+        return pass_on(signal, info, context);
     sigset_t blocked;
     xs_enlist_worker(is_shader);
     pthread_sigmask(SIG_SETMASK, NULL, &blocked);
@@ -46,7 +57,10 @@ static Thread look_at(pid_t id) {
 /* Each enlisted thread is woken at every preemption, so those that only draw wait until needed. */
 static bool is_worker(pid_t id, bool draws, uint64_t until_ns) {
     Thread thread;
-    while (blocks(thread = look_at(id), SIGNAL_OF_LIBC) && xs_now_ns() < until_ns) usleep(100);
+    /* The kernel's own threads for io_uring block it for ever. */
+    while (blocks(thread = look_at(id), SIGNAL_OF_LIBC) && strncmp(thread.name, "iou-", 4) &&
+           xs_now_ns() < until_ns)
+        usleep(100);
     return blocks(thread, SIGUSR1) && blocks(thread, SIGILL) && !blocks(thread, SIGSYS) &&
            !strstr(thread.name, "disk$") && (draws || strncmp(thread.name, "llvmpipe-", 9));
 }
@@ -55,10 +69,9 @@ bool enlist_workers(bool draws) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     XS_LOCKED(&lock);
     XS_KEEP_ERRNO;
-    struct sigaction ours = {.sa_sigaction = answer, .sa_flags = SA_SIGINFO | SA_RESTART}, before;
-    /* A sandbox may need the signal for itself. */
-    if (!xs_can_park() || sigaction(SIGSYS, NULL, &before) || before.sa_handler != SIG_DFL)
-        return false;
+    struct sigaction ours = {.sa_sigaction = answer, .sa_flags = SA_SIGINFO | SA_RESTART}, now;
+    if (!xs_can_park() || sigaction(SIGSYS, NULL, &now) || now.sa_sigaction == answer) return false;
+    before = now;
     DIR *threads = opendir("/proc/self/task");
     if (!threads) return false;
     sigaction(SIGSYS, &ours, NULL);
