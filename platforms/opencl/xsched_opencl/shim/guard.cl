@@ -38,18 +38,19 @@ __attribute__((always_inline)) int xsched_obscure(int xsched_runs) {
     return (unsigned long)xsched_runs << 32 > get_local_id(0);
 }
 
-/* The rest of a twin, after the kernel's own parameters. PoCL needs two forms of it. Without the
- * second barrier, PoCL 7 gets some kernels wrong that share local memory. Other kernels must not be
- * seen to run on all work-items, or PoCL puts barriers in their loops, some in the wrong place. */
-#define XSCHED_TWIN(xsched_shares, xsched_call)                                                    \
+/* The rest of a twin, after the kernel's own parameters. Without the second barrier, PoCL 7 gets
+ * some kernels with barriers of their own wrong. PoCL 3 adds barriers to the loops of any kernel that
+ * has one, some in the wrong place, unless it can't see that all work-items get there. So there we
+ * hide that, for a kernel that has no local memory and so most likely no barrier. */
+#define XSCHED_TWIN(xsched_hides, xsched_call)                                                     \
     __global const unsigned long *xsched_stop, __global int *xsched_owed,                          \
     unsigned long xsched_ticket, int xsched_thirds) {                                              \
         __local int xsched_runs;                                                                   \
         if (xsched_leads())                                                                        \
             xsched_runs = xsched_claim(xsched_stop, xsched_owed, xsched_ticket, xsched_thirds);    \
         xsched_meet();                                                                             \
-        if (xsched_shares ? xsched_runs : xsched_obscure(xsched_runs)) {                           \
-            if (xsched_shares) xsched_meet();                                                      \
+        if (xsched_hides ? xsched_obscure(xsched_runs) : xsched_runs) {                            \
+            if (!xsched_hides) xsched_meet();                                                      \
             xsched_call;                                                                           \
         }                                                                                          \
     }

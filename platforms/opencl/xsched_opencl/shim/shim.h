@@ -25,6 +25,7 @@ typedef struct {
     bool overlaps_queues;      /* a kernel can run while one of another queue does */
     bool sizes_by_range;       /* its choice of a local size ignores barriers and local memory */
     bool finds_locals_by_name; /* so it misses those of a kernel that another calls */
+    bool misplaces_barriers;   /* see guard.cl */
     bool loads_kernel_files; /* as .../NAME/VARIANT/NAME.so, which tells where a worker may park */
     bool finish_misses_flushed; /* clFinish does not wait for what another thread has flushed */
 } Driver;

@@ -81,7 +81,7 @@ static void write_kernel(FILE *out, const Queue *queue, cl_kernel kernel, const 
                 local[2]);
     fprintf(out, " __kernel void xsched_twin_%s(", name);
     for (cl_uint i = 0; i < count; i++) write_parameter(out, kernel, i, true);
-    fprintf(out, "XSCHED_TWIN(%d, %s(", local_bytes > 0, name);
+    fprintf(out, "XSCHED_TWIN(%d, %s(", !local_bytes && queue->driver->misplaces_barriers, name);
     for (cl_uint i = 0; i < count; i++) fprintf(out, "%sxsched_%u", i ? ", " : "", i);
     fputs("))\n", out);
 }
