@@ -122,3 +122,6 @@ if __name__ == "__main__":
     task = {"ncnn": ncnn, "wgpu": wgpu}[sys.argv[1]]()
     for _ in range(6):
         print(hashlib.sha256(task()).hexdigest())
+    if sys.argv[1] == "ncnn":  # at exit it would call a validation layer whose tables are gone
+        del task
+        sys.modules["ncnn"].destroy_gpu_instance()

@@ -17,7 +17,8 @@ if ! command -v micromamba >/dev/null; then
 fi
 # Debian's ffmpeg is too old for this Mesa.
 [ -x "$folder/mesa/bin/ffmpeg" ] ||
-    micromamba create -q -y -p "$folder/mesa" -c conda-forge mesa-lavapipe ffmpeg
+    micromamba create -q -y -p "$folder/mesa" -c conda-forge mesa-lavapipe 'ffmpeg>=8' \
+        libvulkan-headers
 [ -x "$folder/node/bin/node" ] || micromamba create -q -y -p "$folder/node" -c conda-forge nodejs=22
 
 # conda-forge's llama.cpp has no Vulkan build, and this binding's has.

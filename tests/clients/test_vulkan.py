@@ -33,6 +33,7 @@ def mesa(request, monkeypatch, tmp_path):
         monkeypatch.setenv(name, value)
     if request.param == "current":
         monkeypatch.setenv("PATH", f"{FETCHED}/mesa/bin:{os.environ['PATH']}")
+        monkeypatch.setenv("VULKAN_SDK", str(FETCHED / "mesa"))
         # Or a program that has loaded the system's could not load this Mesa.
         monkeypatch.setenv("LD_PRELOAD", str(FETCHED / "mesa/lib/libxcb-dri3.so.0"))
     return request.param

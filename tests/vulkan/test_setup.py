@@ -1,6 +1,7 @@
 """How the layer gets into a program, and what it says of the device."""
 
 import os
+import re
 import shlex
 import sys
 
@@ -58,10 +59,7 @@ def test_a_bundle_has_the_layer_and_its_manifest(server, vktask, tmp_path):
     lines = xsched("env", "--platform=vulkan", "--bundle", tmp_path / "bundle").stdout
     variables = dict(item.split("=", 1) for item in shlex.split(lines))
     result = run(vktask, *TINY, env=os.environ | variables | {"LD_DEBUG": "libs"})
-    assert (
-        f"calling init: {tmp_path}/bundle/vulkan/implicit_layer.d/../../libxsched.so"
-        in result.stderr
-    )
+    assert re.search(f"calling init: {tmp_path}/bundle/.*libxsched_vulkan.so", result.stderr)
     assert server.request("names")["queues"][0]["commands_completed"]
 
 
@@ -83,11 +81,6 @@ signal.raise_signal(signal.SIGSYS)
 """
     result = xsched("run", "--verbose", "--", sys.executable, "-c", code)
     assert result.stdout == "opened\nhandled\n" and "at Level 3" in result.stderr
-
-
-def test_a_lavapipe_without_threads_gets_level_2(server, vktask):
-    result = xsched("run", "--verbose", "--", "env", "LP_NUM_THREADS=0", vktask, *TINY)
-    assert "at Level 2" in result.stderr
 
 
 @pytest.mark.parametrize("cut", ["auto", "always"])

@@ -53,7 +53,13 @@ class Vulkan(Platform):
             flags=_FLAGS,
             files={_MANIFEST: json.dumps({"file_format_version": "1.1.2", "layer": _LAYER})},
         ).path
-        shims = [Shim("XDG_CONFIG_DIRS", folder)]
+        return [Shim("XDG_CONFIG_DIRS", folder)]
+
+    def shims_for(self, program: Path | None) -> Sequence[Shim]:
+        shims = [*self.shims()]
+        folder = shims[0].path
+        if not program:  # for `xsched env`, whose lines would replace these variables
+            return shims
         if os.environ.get("VK_IMPLICIT_LAYER_PATH"):  # with which a new loader looks nowhere else
             shims.append(Shim("VK_IMPLICIT_LAYER_PATH", folder / _MANIFEST))
         # ncnn goes round the loader if one of these is a single file. Our folder makes it a list.

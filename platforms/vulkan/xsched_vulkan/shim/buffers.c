@@ -95,12 +95,20 @@ void keep_whole(VkCommandBuffer handle, const char *why) {
     buffer->whole.units++;
 }
 
-void note_pipeline(VkCommandBuffer handle, VkPipelineBindPoint point, VkPipeline pipeline) {
+void note_shader(VkCommandBuffer handle, VkShaderStageFlags stage, const void *shader) {
     Buffer *buffer = find_buffer(handle);
     if (!buffer) return;
-    if (point != VK_PIPELINE_BIND_POINT_COMPUTE) return stop_taping(buffer, "its buffer draws");
-    buffer->whole.key = xs_key(buffer->whole.key, (uintptr_t)pipeline);
-    if (!buffer->why_whole) buffer->pipeline = find_object(buffer->device, PIPELINES, pipeline);
+    if (stage != VK_SHADER_STAGE_COMPUTE_BIT) return stop_taping(buffer, "its buffer draws");
+    buffer->whole.key = xs_key(buffer->whole.key, (uintptr_t)shader);
+    buffer->bound = shader;
+    buffer->pipeline = NULL;
+}
+
+void note_pipeline(VkCommandBuffer handle, VkPipelineBindPoint point, VkPipeline pipeline) {
+    bool computes = point == VK_PIPELINE_BIND_POINT_COMPUTE;
+    note_shader(handle, computes ? VK_SHADER_STAGE_COMPUTE_BIT : 0, pipeline);
+    Buffer *buffer = tape_of(handle);
+    if (buffer) buffer->pipeline = find_object(buffer->device, PIPELINES, pipeline);
 }
 
 void note_work(VkCommandBuffer handle, uint64_t units) {
@@ -197,7 +205,7 @@ void add_template(VkCommandBuffer handle, XsRecord record, VkDescriptorUpdateTem
 
 static uint64_t dispatch_key(const Buffer *buffer) {
     const Layout *layout = buffer->pipeline ? layout_of(buffer->pipeline) : NULL;
-    uint64_t key = (uintptr_t)buffer->pipeline;
+    uint64_t key = (uintptr_t)buffer->bound;
     for (uint32_t i = 0; layout && i < layout->constant_words; i++)
         key = key * 31 + buffer->magnitudes[i];
     return key;
@@ -209,14 +217,15 @@ void add_dispatch(VkCommandBuffer handle, XsRecord record, uint32_t base_x, uint
     append(buffer, (Step){record,
                           .work = xs_sized_command(dispatch_key(buffer), 1ull * x * y * z),
                           .is_dispatch = true,
-                          buffer->pipeline,
+                          .pipeline = buffer->pipeline,
                           {base_x, base_y, base_z},
                           {x, y, z}});
 }
 
 void add_indirect_dispatch(VkCommandBuffer handle, XsRecord record) {
     Buffer *buffer = find_buffer(handle);
-    append(buffer, (Step){record, .work = {~dispatch_key(buffer), 1}, .is_dispatch = true});
+    append(buffer, (Step){record, .work = {~dispatch_key(buffer), 1}, .is_dispatch = true,
+                          .is_indirect = true});
 }
 
 void add_transfer(VkCommandBuffer handle, XsRecord record, uint64_t units) {

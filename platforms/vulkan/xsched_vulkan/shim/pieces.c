@@ -43,8 +43,9 @@ static bool starts_ranges(Queue *queue, const Step *step, uint64_t ns, uint64_t 
     bool always = queue->device->cuts_always;
     if (!step->is_dispatch || queue->is_unscheduled || (!always && ns && ns <= window_ns * 3 / 2))
         return false;
-    const char *why = step->in_query    ? "it is inside a query"
-                      : !step->pipeline ? "it is an indirect dispatch"
+    const char *why = step->in_query      ? "it is inside a query"
+                      : step->is_indirect ? "it is an indirect dispatch"
+                      : !step->pipeline   ? "it uses a shader object"
                       : groups < (always ? 2 : 2 * fill)
                           ? "too few work-groups"
                           : why_no_twin(step->pipeline, step->groups);

@@ -107,8 +107,8 @@ typedef struct {
     XsRecord record;
     uint64_t slot, bits; /* of the state that it sets, if any */
     XsCommand work;      /* with no units if it is no work */
-    bool in_query, is_dispatch;
-    Pipeline *pipeline; /* only for a direct dispatch */
+    bool in_query, is_dispatch, is_indirect;
+    Pipeline *pipeline; /* only for a direct dispatch, and not for a shader object */
     uint32_t base[3], groups[3];
 } Step;
 
@@ -124,6 +124,7 @@ typedef struct Buffer {
 
     struct Chunk *chunks;
     struct Held *held;
+    const void *bound; /* a pipeline's handle, or a shader object's */
     Pipeline *pipeline;
     uint8_t magnitudes[MAX_CONSTANT_WORDS];
     int open_queries;
@@ -135,8 +136,9 @@ void follow_buffers(VkDevice device, const VkCommandBufferAllocateInfo *info,
 void forget_buffers(uint32_t count, const VkCommandBuffer *handles);
 void begin_buffer(VkCommandBuffer handle, const VkCommandBufferBeginInfo *info);
 void keep_whole(VkCommandBuffer handle, const char *why);
-/* These three are called at every level, so that a whole buffer's time can be told. */
+/* These are called at every level, so that a whole buffer's time can be told. */
 void note_pipeline(VkCommandBuffer handle, VkPipelineBindPoint point, VkPipeline pipeline);
+void note_shader(VkCommandBuffer handle, VkShaderStageFlags stage, const void *shader);
 void note_work(VkCommandBuffer handle, uint64_t units);
 void note_secondaries(VkCommandBuffer handle, uint32_t count, const VkCommandBuffer *secondaries);
 
