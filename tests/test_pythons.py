@@ -18,12 +18,12 @@ for module in (fcntl, os, signal):
 """
 
 
-def check_scheduling(python, environment, folder, platform_options=()):
+def check_scheduling(python, environment, folder):
     """The doctor starts a scheduler and each simulated device, all with this Python."""
     environment = environment | {"XSCHED_SIM_DIR": str(folder)}
     stop = "import xsched_sim_transport as t; t.stop_devices(); assert not t.running_devices()"
     try:
-        report = run(python, "-m", "xsched", "doctor", *platform_options, env=environment, cwd="/")
+        report = run(python, "-m", "xsched", "doctor", env=environment, cwd="/")
     finally:
         run(python, "-c", stop, env=environment, cwd="/")
     return report.stdout.count("a tiny program was scheduled")
@@ -33,8 +33,7 @@ def test_a_python_without_memfd_or_pidfd(socket_path, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(TAKE_AWAY)
     lacking = os.environ | {"PYTHONPATH": str(tmp_path)}
     assert run(sys.executable, "-c", "from os import pidfd_open", env=lacking, check=False).stderr
-    only_one = ["--platform", "systolic"]
-    assert check_scheduling(sys.executable, lacking, socket_path.parent, only_one) == 1
+    assert check_scheduling(sys.executable, lacking, socket_path.parent) == 3
 
 
 @pytest.mark.pythons

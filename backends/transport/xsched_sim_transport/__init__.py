@@ -5,6 +5,7 @@ process on demand, and keeps its contexts, buffers, queues, clock and preemption
 """
 
 from xsched_sim_transport._devices import running_devices, stop_devices, use_this_python
+from xsched_sim_transport._linux import memfd_create
 from xsched_sim_transport._model import (
     Command,
     Context,
@@ -25,6 +26,7 @@ __all__ = [
     "Outcome",
     "Progress",
     "Until",
+    "memfd_create",
     "running_devices",
     "stop_devices",
     "use_this_python",

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from xsched_sim_transport import memfd_create
 
 from xsched_npu_sim._hardware import COMPUTE, CORES_PER_COLUMN, FIRST_CORE_ROW, MEM_TILE, Tile
 from xsched_npu_sim._words import Words
@@ -18,7 +19,7 @@ _COLUMN_BYTES = CORES_PER_COLUMN * COMPUTE.memory_bytes + MEM_TILE.memory_bytes
 
 class TileMemory:
     def __init__(self, columns: int) -> None:
-        self.file = os.memfd_create("npu-tiles")
+        self.file = memfd_create(b"npu-tiles")
         weakref.finalize(self, os.close, self.file)
         os.ftruncate(self.file, columns * _COLUMN_BYTES)
         self._words = np.frombuffer(mmap.mmap(self.file, 0), np.uint32)

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from xsched_sim_transport import memfd_create
 
 from xsched_npu_sim._array.memory import TileMemory
 from xsched_npu_sim._design import DTYPES, DtypeName
@@ -95,9 +96,9 @@ class CoreProcess:
     def _start(self) -> None:
         self._connection, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._connection.settimeout(SILENCE_S)
-        self._errors = os.memfd_create("npu-errors")
+        self._errors = memfd_create(b"npu-errors")
         weakref.finalize(self, os.close, self._errors)
-        with theirs, open(os.memfd_create("npu-core"), "wb") as draft:
+        with theirs, open(memfd_create(b"npu-core"), "wb") as draft:
             draft.write(self._executable)
             draft.flush()
             # A file that is open for writing cannot be run.
