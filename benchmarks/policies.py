@@ -39,6 +39,7 @@ def cap():
         binary = f"{folder}/cltask"
         run("cc", "-O2", "-o", binary, CLTASK, "-lOpenCL")
         options = argparse.Namespace(seconds=48, events=False, ignore_exit=False, binary=binary)
+        options.spread = True
         shape = contend.WORKLOADS["short"]
         bare = contend.Tenant(options, shape, "b-", 1000, "")
         capped = contend.Tenant(options, shape, "-b", 1000, SHARE_WRAP, share=30)
