@@ -8,8 +8,9 @@
 #pragma GCC visibility push(default)
 
 enum {
-    XS_PROTOCOL = 4, /* changes with this layout, or with the messages of a shim */
+    XS_PROTOCOL = 5, /* changes with this layout, or with the messages of a shim */
     XS_MAX_QUEUES = 4096,
+    XS_MAX_ACCOUNTS = 4096,
     XS_TRACE_EVENTS = 65536,
     XS_LEASE_MS = 200,
     XS_NO_HINT = -2147483647
@@ -59,6 +60,13 @@ typedef struct {
     int64_t hints[XS_HINT_COUNT]; /* the server's, for the client to take to its successor */
 } XsSlot;
 
+/* What one process has allocated on one device. */
+typedef struct {
+    uint64_t id; /* the server's; 0 in a free account */
+    uint64_t bytes;
+    uint64_t peak_bytes; /* the client only raises it, so the server may clear it */
+} XsAccount;
+
 /* What a queue is doing, for a trace. */
 enum {
     XS_IDLE,
@@ -81,8 +89,10 @@ typedef struct {
     uint32_t slots_used; /* none past this is in use */
     uint32_t bell;       /* a futex that clients ring for the server */
     uint64_t traced_until_ns;
-    uint8_t padding[48];
+    uint32_t caps_changed; /* a client that sees it change asks for its memory cap again */
+    uint8_t padding[44];
     XsSlot slots[XS_MAX_QUEUES];
+    XsAccount accounts[XS_MAX_ACCOUNTS];
     uint64_t fallbacks[XS_MAX_FALLBACKS];
     uint32_t events_written;
     XsEvent events[XS_TRACE_EVENTS]; /* a ring, whose pages stay untouched until someone traces */
@@ -92,6 +102,7 @@ typedef struct {
 typedef struct {
     uint32_t protocol, slot;
     uint64_t id, now_ns;
+    uint64_t memory_cap; /* bytes on each device, or 0; not in the table, which anyone may write */
     uint8_t refused;
     char note[503]; /* the cause of a refusal, or else a warning, or empty */
 } XsReply;
