@@ -82,6 +82,7 @@ typedef struct {
     uint64_t time_ns;
     uint32_t queue, state;
     uint32_t behind; /* the queue that outranks it */
+    char kernel[40]; /* what it runs; may lack its NUL */
     uint32_t number; /* counts from 1, and is written last */
 } XsEvent;
 
