@@ -74,6 +74,21 @@ def parse_hint(name: str, text: str) -> int:
     return check_hint(name, value)
 
 
+def parse_flag(name: str, text: str) -> int:
+    """As on the command line or in a rule, where a bare 5 could mean any unit."""
+    needs_unit = name.endswith("_us") and text != "0"
+    return parse_duration(name, text) if needs_unit else parse_hint(name, text)
+
+
+def format_hint(name: str, value: int) -> str:
+    """Its flag's name and its value, as in "deadline 5ms"."""
+    text = f"{value}%" if name == "utilization" else str(value)
+    if name.endswith("_us"):
+        unit = next(unit for unit in ("s", "ms", "us") if value % _UNITS_US[unit] == 0)
+        text = f"{value // _UNITS_US[unit]}{unit}"
+    return f"{HINTS[name].flag.removeprefix('--')} {text}"
+
+
 def parse_duration(name: str, text: str) -> int:
     found = re.fullmatch(r"(\d{1,12}(?:\.\d*)?|\.\d+) *([a-zµ]+)", text.strip().lower())
     if not found or found[2] not in _UNITS_US:

@@ -54,8 +54,8 @@ static int count_options(int argc, char **argv) {
     int at = 2;
     for (; at < argc && *argv[at] == '-'; at++) {
         if (is(argv[at], "--")) return at + 1;
-        at +=
-            !strchr(argv[at], '=') && !is(argv[at], "--verbose") && !is(argv[at], "--trace-calls");
+        bool has_value = strchr(argv[at], '=') || (starts(argv[at], "-p") && argv[at][2]);
+        at += !has_value && !is(argv[at], "--verbose") && !is(argv[at], "--trace-calls");
     }
     return at < argc ? at : argc;
 }

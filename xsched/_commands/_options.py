@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from xsched._client import NoServerError, steer
 from xsched._errors import XschedError
-from xsched._hints import HINTS, VARIABLES, parse_duration, parse_hint
+from xsched._hints import HINTS, VARIABLES, parse_flag
 
 _HELP = {
     "priority": ("N", "-255 to 255, default 0; larger wins, and -256 never runs"),
@@ -23,9 +23,7 @@ _HELP = {
 def hint_type(name: str) -> Callable[[str], int]:
     def parse(text: str) -> int:
         try:
-            # A bare 5 could mean any unit.
-            needs_unit = name.endswith("_us") and text != "0"
-            return parse_duration(name, text) if needs_unit else parse_hint(name, text)
+            return parse_flag(name, text)
         except XschedError as error:
             raise argparse.ArgumentTypeError(str(error)) from None
 
@@ -46,7 +44,8 @@ def add_hint_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("hints")
     for name, hint in HINTS.items():
         metavar, text = _HELP[name]
-        group.add_argument(hint.flag, dest=name, type=hint_type(name), metavar=metavar, help=text)
+        flags = ["-p", hint.flag] if name == "priority" else [hint.flag]
+        group.add_argument(*flags, dest=name, type=hint_type(name), metavar=metavar, help=text)
 
 
 def hints_of(options: argparse.Namespace) -> dict[str, int]:

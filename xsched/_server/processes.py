@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+import grp
 import os
+import pwd
 from collections.abc import Iterator
 from typing import NamedTuple
+
+from xsched._server.names import name_of
 
 _MAX_COMMAND_BYTES = 256
 _REAL_TIME_BASE, _IDLE_PRIORITY = 20, -20
@@ -36,6 +41,43 @@ def command_line(pid: int) -> str:
     return words.replace(b"\0", b" ").strip().decode(errors="replace") or "?"
 
 
+def program_name(pid: int) -> str:
+    """A worker of Python's multiprocessing goes by the name of the program that it works for."""
+    for each in lineage(pid):
+        words = _read(each, "cmdline", 1 << 16).decode(errors="replace").split("\0")
+        if not any(word.startswith("from multiprocessing.") for word in words):
+            return name_of(words)
+    return "?"
+
+
+@functools.lru_cache(4096)
+def user_name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)
+
+
+@functools.lru_cache(4096)
+def group_name(gid: int) -> str:
+    try:
+        return grp.getgrgid(gid).gr_name
+    except KeyError:
+        return str(gid)
+
+
+def group_ids(pid: int) -> set[int]:
+    lines = _read(pid, "status", 1 << 20).split(b"\n")
+    ours = (line.split()[1:] for line in lines if line.startswith((b"Gid:", b"Groups:")))
+    return {int(number) for numbers in ours for number in numbers}
+
+
+def cgroups(pid: int) -> set[str]:
+    """Its path in each hierarchy. With cgroup v2 there is one."""
+    lines = _read(pid, "cgroup", 1 << 16).decode(errors="replace").splitlines()
+    return {line.split(":", 2)[-1] for line in lines}
+
+
 def identity(pid: int) -> Identity:
     return Identity(pid, _status_field(pid, 22))
 
@@ -47,9 +89,11 @@ def owner(pid: int) -> int | None:
         return None
 
 
-def is_under_xsched(pid: int) -> bool:
-    """Whether it started with the variables of `xsched run`, as far as we may look."""
-    return b"\0XSCHED_PYTHON=" in b"\0" + _read(pid, "environ", 1 << 20)
+def is_under_xsched(pid: int) -> bool | None:
+    """Whether it started with the variables of `xsched run`. None if we may not look."""
+    variables = _read(pid, "environ", 1 << 20)
+    is_hidden = not variables and not os.access(f"/proc/{pid}/environ", os.R_OK)
+    return None if is_hidden else b"\0XSCHED_PYTHON=" in b"\0" + variables
 
 
 def lineage(pid: int) -> Iterator[int]:
@@ -69,3 +113,9 @@ def cpu_priority(pid: int) -> int:
         return _REAL_TIME_BASE + real_time if real_time else -os.getpriority(os.PRIO_PROCESS, pid)
     except OSError:
         return 0
+
+
+def describe_cpu_priority(priority: int) -> str:
+    if priority > _REAL_TIME_BASE:
+        return f"real-time {priority - _REAL_TIME_BASE}"
+    return "SCHED_IDLE" if priority == _IDLE_PRIORITY else f"nice {-priority}"

@@ -27,6 +27,8 @@ class Process:
     is_operator: bool = True
     max_priority: int = 255
     command: str = ""
+    name: str = ""
+    user: str = ""
     hints: dict[str, int] = field(default_factory=dict)
     """For all of its queues, present and future."""
     queues: dict[int, Queue] = field(default_factory=dict)
@@ -129,6 +131,7 @@ class Queue:
             "id": self.id,
             "pid": self.process.pid,
             "command": self.process.command,
+            "name": self.process.name,
             "platform": self.platform,
             "device": self.device,
             "commands_completed": report.commands_completed,
@@ -142,6 +145,12 @@ class Queue:
         return {
             **self.identify(),
             "uid": self.process.uid,
+            "user": self.process.user,
+            "scheduled": True,
+            "max_priority": self.process.max_priority,
+            "rules": [],
+            "memory_bytes": None,
+            "memory_cap_bytes": None,
             "focused": self.process.focused,
             "scheduler": "LCL" if self.process.local_policy else "GLB",
             "level": report.level,

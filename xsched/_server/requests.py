@@ -14,6 +14,7 @@ from xsched._policy import Policy
 from xsched._server import messages, processes
 from xsched._server.messages import Reply, Request
 from xsched._server.queues import Process
+from xsched._server.reasons import ranked_by
 from xsched._server.scheduler import Scheduler
 from xsched._server.steering import Steering
 from xsched.policies.default import PriorityThenShares as DefaultPolicy
@@ -90,6 +91,8 @@ class Requests:
         hints, warnings = hints_from(request.environment)
         sender.hints = hints | self._steering.orders.hints(sender)
         sender.command = processes.command_line(sender.pid)
+        sender.name = processes.program_name(sender.pid)
+        sender.user = processes.user_name(sender.uid)
         sender.cpu_priority = processes.cpu_priority(sender.pid)
         sender.focused = self._has_focus(sender)
         self.members.add(sender)
@@ -186,11 +189,12 @@ class Requests:
 
     def _do_list(self, sender: Process, request: Request) -> Reply:
         now_ns, scheduler = lib.xs_now_ns(), self.scheduler
-        queues = [
-            queue.describe(now_ns) | {"policy": scheduler.policy_of(queue.process).name}
-            for queue in scheduler.queues.values()
-        ]
-        return {"queues": queues, "now_us": now_ns // 1000}
+        queues = []
+        for queue in scheduler.queues.values():
+            policy = scheduler.policy_of(queue.process)
+            ranking = {"policy": policy.name, "ranked_by": ranked_by(queue, policy)}
+            queues.append(queue.describe(now_ns) | ranking)
+        return {"queues": queues, "memory": [], "now_us": now_ns // 1000}
 
     def _do_names(self, sender: Process, request: Request) -> Reply:
         present = (queue.identify() for queue in self.scheduler.queues.values())
@@ -206,6 +210,7 @@ class Requests:
             "protocol": lib.XS_PROTOCOL,
             "policy": scheduler.policy.name,
             "failure": scheduler.failure,
+            "config_errors": [],
             "queues": len(scheduler.queues),
             "counts": scheduler.counts,
             "fallbacks": scheduler.table.fallbacks(),
