@@ -25,9 +25,8 @@ def find_shims(
     known = _plugins.platforms()
     chosen = [_plugins.choose("platform", name, known) for name in platform_names]
     shims: list[Shim] = []
-    reasons = {
-        platform: _plugins.why_unavailable(platform) for platform in chosen or known.values()
-    }
+    wanted = chosen or _plugins.default_platforms().values()
+    reasons = {platform: _plugins.why_unavailable(platform) for platform in wanted}
     # With no real device at all, the user is missing a driver and would want to know.
     has_device = any(not platform.simulated and not why for platform, why in reasons.items())
     missing = [f"{platform.name}: {why}" for platform, why in reasons.items() if why]

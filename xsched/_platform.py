@@ -45,6 +45,10 @@ class Platform(ABC):
     name: str
     max_level: int = 1
     simulated: bool = False
+    opt_in: str | None = None
+    """Why it is used only when the user names it with --platform, if that is so."""
+    include_folder: Path | None = None
+    """Headers that `xsched config --cflags` puts on the path, such as xsched/NAME/hal.h."""
 
     @abstractmethod
     def why_unavailable(self) -> str | None:

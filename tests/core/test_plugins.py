@@ -54,6 +54,15 @@ def test_an_entry_point_adds_a_platform_and_a_command(install):
     assert xsched("count", "3").stdout == "3\n"
 
 
+def test_a_platform_that_is_opted_into_is_used_only_when_named(install, server):
+    shim = "def shims(self): return [xsched.Shim('BEADS', __import__('pathlib').Path('/beads'))]"
+    source = GOOD.replace('"no beads: buy some"', f"None\n    opt_in = 'it is new'\n    {shim}")
+    install("good", source)
+    assert "abacus runs only under --platform: it is new" in xsched("platforms").stdout
+    assert "BEADS=" not in xsched("run", "--", "env").stdout
+    assert "BEADS=/beads" in xsched("run", "--platform=abacus", "--", "env").stdout
+
+
 @pytest.mark.parametrize(
     ("source", "cause"),
     [

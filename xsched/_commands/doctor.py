@@ -146,6 +146,8 @@ def _own_server() -> Iterator[Path]:
 def _check_platform(platform: Platform, is_required: bool) -> str:
     if why := _plugins.why_unavailable(platform):
         raise XschedError(why) if is_required else _SkippedError(why)
+    if platform.opt_in and not is_required:
+        raise _SkippedError(f"{platform.opt_in}: try it with --platform {platform.name}")
     shims = platform.shims()
     if not shims:
         return "it is used from Python, and has no shim"

@@ -10,7 +10,7 @@ import json
 from xsched import _plugins
 from xsched._errors import XschedError
 from xsched._platform import Platform
-from xsched._terminal import print_table
+from xsched._terminal import print_table, printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,6 +36,7 @@ def run(options: argparse.Namespace) -> int:
             "simulated": platform.simulated,
             "available": why is None,
             "reason": why,
+            "opt_in": platform.opt_in,
         }
         for platform, why in reasons.items()
     ]
@@ -54,4 +55,7 @@ def run(options: argparse.Namespace) -> int:
             for p, w in reasons.items()
         ),
     )
+    for platform in reasons:
+        if platform.opt_in:
+            print(printable(f"{platform.name} runs only under --platform: {platform.opt_in}"))
     return 0
