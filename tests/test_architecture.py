@@ -139,8 +139,9 @@ def test_plugins_import_only_what_is_public():
 
 
 def test_the_library_exports_only_what_its_public_headers_declare():
-    headers = [*INCLUDE_FOLDER.glob("*.h"), INCLUDE_FOLDER / "include" / "xsched.h"]
+    headers = [*INCLUDE_FOLDER.glob("*.h"), *INCLUDE_FOLDER.glob("include/**/*.h")]
     code = re.sub(r"(?s)/\*.*?\*/", "", "".join(path.read_text() for path in headers))
+    code = re.sub(r"XSCHED_COMPAT\((\w+)\)", r"xs_compat_\1()", code)
     listing = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", LIBRARY).stdout
     exported = set(listing.split())
     assert {"XQueueCreate", "xs_engine_create"} <= exported

@@ -23,7 +23,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     if not options.cflags and not options.libs:
         raise XschedError("say which flags to print: --cflags, --libs or both")
-    cflags, libs = [f"-I{INCLUDE_FOLDER / 'include'}"], link_flags(LIBRARY)
+    folders = [INCLUDE_FOLDER / "include"]
+    folders += filter(None, (platform.include_folder for platform in _plugins.platforms().values()))
+    cflags, libs = [f"-I{folder}" for folder in folders], link_flags(LIBRARY)
     if options.platform:
         platform = _plugins.choose("platform", options.platform, _plugins.platforms())
         if why := _plugins.why_unavailable(platform):

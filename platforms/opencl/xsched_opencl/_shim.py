@@ -9,6 +9,7 @@ from xsched import ports
 from xsched_opencl._locate import SONAME, find_headers
 
 SHIM = Path(__file__).with_name("shim")
+_KEY_HEADER = "xsched/opencl/device_key.h"
 _ONLY_IN_LAYER = ("layer.c", "witness.c", "hal.c")
 _FLAGS = ("-D_GNU_SOURCE", "-Wno-missing-field-initializers", "-Wno-unused-parameter", "-fno-plt")
 _DEPRECATED = ("1_0", "1_1", "1_2", "2_0", "2_1", "2_2")
@@ -45,5 +46,7 @@ def build_shim(loader: Path | None = None) -> Path:
             *(f"CL_USE_DEPRECATED_OPENCL_{version}_APIS" for version in _DEPRECATED),
         ],
         flags=[*_FLAGS, f"-DGUARD={json.dumps(guard)}", f"-DDRIVER_ROWS={_drivers()}"],
+        # As a copy, so that a change to it makes a new build.
+        files={_KEY_HEADER: (SHIM.with_name("include") / _KEY_HEADER).read_text()},
     )
     return shim.path / (SONAME if loader else "libxsched_opencl.so")

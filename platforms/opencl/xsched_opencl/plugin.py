@@ -11,6 +11,7 @@ from xsched_opencl import _locate
 class OpenCL(Platform):
     name = "opencl"
     max_level = 3
+    include_folder = Path(__file__).with_name("include")
 
     def why_unavailable(self) -> str | None:
         try:

@@ -1,54 +1,11 @@
 /* The public C API (include/xsched.h), over the queues of xqueue.h. */
-#include "xsched.h"
-
-#include "handles.h"
+#include "objects.h"
 #include "scope.h"
-
-enum { HW_QUEUE = 1, HW_COMMAND, X_QUEUE };
-
-typedef struct {
-    XsObject object;
-    HwQueueCallbacks callbacks;
-    int (*synchronize_native)(void *);
-    void *data;
-    XsDeviceKey platform, device;
-    XQueueHandle xqueue; /* atomic */
-} HwQueue;
-
-/* With no `queue`, a shim schedules the native queue: commands go to the shim at once, which holds
- * them, and control goes to its engine. */
-typedef struct {
-    XsObject object;
-    HwQueue *hw;
-    XsQueue *queue;
-    XResult error; /* atomic: the first that nobody was told of */
-} XQueue;
-
-typedef struct {
-    XsObject object;
-    LaunchCallback launch;
-    void *data;
-    /* All atomic. */
-    XQueueHandle xqueue;
-    uint64_t number;
-    XResult result;
-    bool launched, forgotten; /* its held call is gone: it has ended, or was dropped */
-} HwCommand;
 
 typedef struct {
     XQueue *xqueue;
     HwCommand *command;
 } Submission;
-
-static void end_use(XsObject **object) { xs_object_put(*object); }
-
-/* Declares a pointer to the handle's object, which stays valid until the end of the block. */
-#define USE(Type, name, kind, handle)                                                              \
-    __attribute__((cleanup(end_use))) XsObject *name##_use = xs_object_get(handle, kind);          \
-    Type *name = (Type *)name##_use;                                                               \
-    if (!name) return kXSchedErrorNotFound
-
-#define EXCHANGE(word, expected, wanted) __sync_bool_compare_and_swap(&(word), expected, wanted)
 
 const char *XResultString(XResult result) {
     switch (result) {
@@ -111,13 +68,13 @@ XResult HwQueueDestroy(HwQueueHandle hwq) {
     return xs_object_withdraw(&hw->object) ? kXSchedSuccess : kXSchedErrorNotFound;
 }
 
-static XResult synchronize(HwQueue *hw) {
+XResult xs_hw_synchronize(HwQueue *hw) {
     if (!hw->synchronize_native) return hw->callbacks.synchronize(hw->data);
     return hw->synchronize_native(hw->data) ? kXSchedErrorHardware : kXSchedSuccess;
 }
 
 static int64_t wait_for_hw(XsNative native, uint64_t ticket) {
-    return synchronize(((XQueue *)(uintptr_t)native.queue)->hw);
+    return xs_hw_synchronize(((XQueue *)(uintptr_t)native.queue)->hw);
 }
 
 static void note_error(XQueue *xqueue, XResult error) {
@@ -160,25 +117,18 @@ static XsOutcome launch_command(void *arguments) {
     XS_STORE(command->result, result);
     XS_STORE(command->launched, true);
     note_error(submission->xqueue, result);
+    if (XS_LOAD(command->is_given_up)) xs_object_withdraw(&command->object);
     return (XsOutcome){kXSchedSuccess, 0};
 }
 
 static void release_command(void *arguments) {
     HwCommand *command = ((Submission *)arguments)->command;
     XS_STORE(command->forgotten, true);
+    if (XS_LOAD(command->is_given_up)) xs_object_withdraw(&command->object);
     xs_object_put(&command->object);
 }
 
 /* ---- XQueue ---- */
-
-/* Pins the engine until the end of the block. A shim's queue may be destroyed at any time. */
-#define USE_ENGINE(xq)                                                                             \
-    USE(XQueue, xqueue, X_QUEUE, xq);                                                              \
-    __attribute__((cleanup(xs_announced_put))) XsAnnounced *announced =                            \
-        xqueue->queue ? NULL : xs_announced_get((uintptr_t)xqueue->hw->data);                      \
-    if (!xqueue->queue && !announced) return kXSchedErrorNotFound;                                 \
-    XsEngine *engine __attribute__((unused)) =                                                     \
-        announced ? announced->engine : xs_queue_engine(xqueue->queue)
 
 static void free_xqueue(XsObject *object) {
     XQueue *xqueue = (XQueue *)object;
@@ -190,7 +140,7 @@ static int max_level(HwQueue *hw) {
     return 1 + !!hw->callbacks.deactivate + !!hw->callbacks.interrupt;
 }
 
-static bool is_taken_by_shim(HwQueue *hw) {
+bool xs_is_taken_by_shim(HwQueue *hw) {
     __attribute__((cleanup(xs_announced_put))) XsAnnounced *announced =
         hw->synchronize_native ? xs_announced_get((uintptr_t)hw->data) : NULL;
     return announced;
@@ -201,7 +151,7 @@ static XQueueHandle create_xqueue(HwQueue *hw) {
     if (!xqueue) return 0;
     xs_object_retain(&hw->object);
     xqueue->hw = hw;
-    if (!is_taken_by_shim(hw)) {
+    if (!xs_is_taken_by_shim(hw)) {
         XsEngineConfig config = {hw->platform.text, hw->device.text, .max_level = max_level(hw)};
         XsDriver driver = {.wait = wait_for_hw, .control = control_hw, .wait_clears_error = true};
         xqueue->queue = xs_queue_create(&config, &driver, (XsNative){0, (uintptr_t)xqueue});
@@ -300,9 +250,13 @@ XResult XQueueSubmit(XQueueHandle xq, HwCommandHandle handle) {
 
 /* Returns what `synchronize` said. */
 static XResult wait_for(XQueue *xqueue, uint64_t number) {
-    if (!xqueue->queue) return synchronize(xqueue->hw);
+    if (!xqueue->queue) return xs_hw_synchronize(xqueue->hw);
     xs_queue_wait_completed(xqueue->queue, number, XS_NO_TIMEOUT);
     return xs_queue_take_failure(xqueue->queue);
+}
+
+void xs_xqueue_await(XQueue *xqueue, uint64_t number) {
+    note_error(xqueue, wait_for(xqueue, number));
 }
 
 XResult XQueueWait(XQueueHandle xq, HwCommandHandle handle) {
@@ -323,7 +277,7 @@ XResult XQueueWait(XQueueHandle xq, HwCommandHandle handle) {
 XResult XQueueWaitAll(XQueueHandle xq) {
     USE_ENGINE(xq);
     if (xs_inside_driver()) return kXSchedErrorNotAllowed;
-    note_error(xqueue, wait_for(xqueue, XS_ALL));
+    xs_xqueue_await(xqueue, XS_ALL);
     return __atomic_exchange_n(&xqueue->error, kXSchedSuccess, __ATOMIC_RELAXED);
 }
 
@@ -360,11 +314,13 @@ XResult XQueueResume(XQueueHandle xq, int64_t flags) {
 
 /* ---- Hints ---- */
 
-static bool fits(XsHint name, int64_t value) {
+int64_t xs_nearest_hint(XsHint name, int64_t value) {
 #define RANGE_OF(constant, name, flag, lowest, highest) {lowest, highest},
     static const int64_t RANGES[][2] = {XS_HINTS(RANGE_OF)};
-    return RANGES[name][0] <= value && value <= RANGES[name][1];
+    return XS_MAX(RANGES[name][0], XS_MIN(value, RANGES[name][1]));
 }
+
+static bool fits(XsHint name, int64_t value) { return xs_nearest_hint(name, value) == value; }
 
 static XResult hint(XQueueHandle xq, XsHint name, int64_t value) {
     USE_ENGINE(xq);

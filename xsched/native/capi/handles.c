@@ -41,6 +41,11 @@ XsObject *xs_object_get(uint64_t handle, int kind) {
     return object;
 }
 
+bool xs_was_withdrawn(uint64_t handle) {
+    XS_LOCKED(&xs_tables_lock);
+    return handle > UINT32_MAX && handle <= last_handle && !xs_map_get(&objects, XS_KEY(handle));
+}
+
 void xs_object_retain(XsObject *object) {
     __atomic_add_fetch(&object->references, 1, __ATOMIC_RELAXED);
 }

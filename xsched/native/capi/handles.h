@@ -18,6 +18,7 @@ uint64_t xs_object_publish(XsObject *object, int kind);
 /* False if another thread was first. */
 bool xs_object_withdraw(XsObject *object);
 XsObject *xs_object_get(uint64_t handle, int kind);
+bool xs_was_withdrawn(uint64_t handle);
 void xs_object_retain(XsObject *object);
 void xs_object_put(XsObject *object); /* which may be NULL */
 

@@ -43,6 +43,8 @@ typedef struct {
     char fields[512]; /* empty until it chooses */
 } Scope;
 static Scope scope;
+/* What every queue starts with. 0 is no hint: those that are given this way are positive. */
+static int64_t process_hints[XS_HINT_COUNT];
 
 static XsScheduler present_scheduler(void) {
     if (*scope.fields) return scope.scheduler;
@@ -249,6 +251,8 @@ static XsSession *open_session(const char *socket) {
 void xs_session_join(XsMember *member, const char *socket) {
     XS_LOCKED(&lock);
     member->born_ns = xs_now_ns();
+    for (int hint = 0; hint < XS_HINT_COUNT; hint++)
+        member->own.hints[hint] = process_hints[hint] ?: member->own.hints[hint];
     if (!(member->session = find_session(socket) ?: open_session(socket))) return;
     member->session->member_count++;
     member->link = &members;
@@ -268,9 +272,8 @@ void xs_session_leave(XsMember *member) {
             member->id);
 }
 
-bool xs_session_hint(XsMember *member, XsHint hint, int64_t value) {
+static bool give_hint(XsMember *member, XsHint hint, int64_t value) {
     XsReply reply;
-    XS_LOCKED(&lock);
     bool answered = member->id &&
                     ask(member->session, &reply,
                         "{\"op\":\"hint\",\"queue\":%" PRIu64 ",\"hints\":{\"%s\":%" PRId64 "}}\n",
@@ -280,6 +283,21 @@ bool xs_session_hint(XsMember *member, XsHint hint, int64_t value) {
     else
         XS_WITH_LOCK(&member->lock, member->own.hints[hint] = value);
     return answered && !reply.refused;
+}
+
+bool xs_session_hint(XsMember *member, XsHint hint, int64_t value) {
+    XS_LOCKED(&lock);
+    return give_hint(member, hint, value);
+}
+
+bool xs_session_hint_all(XsHint hint, int64_t value) {
+    XS_KEEP_ERRNO;
+    XS_LOCKED(&lock);
+    bool all_told = true;
+    process_hints[hint] = value;
+    for (XsMember *member = members; member; member = member->next)
+        all_told &= give_hint(member, hint, value);
+    return all_told;
 }
 
 bool xs_is_scheduling(void) {

@@ -6,3 +6,5 @@
 void xs_session_join(XsMember *member, const char *socket);
 void xs_session_leave(XsMember *member);
 bool xs_session_hint(XsMember *member, XsHint hint, int64_t value);
+/* For the process's present and future queues. `value` is positive. */
+bool xs_session_hint_all(XsHint hint, int64_t value);

@@ -2,10 +2,9 @@
 #include "shim.h"
 
 #include <dlfcn.h>
+#include <xsched/opencl/device_key.h>
 
-/* By number, since older headers lack these extensions. */
-enum { DEVICE_UUID = 0x106A, DEVICE_PCI_BUS_INFO = 0x410F, DEVICE_TOPOLOGY_AMD = 0x4037 };
-enum { MAX_DEVICES = 256, GROUPS_PER_GPU_UNIT = 4 };
+enum { GROUPS_PER_GPU_UNIT = 4 };
 
 static const Driver DRIVERS[] = {DRIVER_ROWS, {"", ""}}; /* from drivers.toml */
 
@@ -22,28 +21,12 @@ static bool begins(const char *text, const char *start) {
     return strncmp(text, start, strlen(start)) == 0;
 }
 
-static void write_key(cl_device_id device, cl_platform_id platform, const char *vendor,
-                      const char *name, char *key, size_t room) {
-    unsigned char uuid[16] = {0};
-    cl_uint pci[4];
-    struct {
-        cl_uint type; /* 1 is PCIe */
-        unsigned char unused[17], bus, device, function;
-    } topology;
-    if (ASK(GetDeviceInfo, device, DEVICE_UUID, uuid) && memcmp(uuid, (char[16]){0}, 16)) {
-        key += sprintf(key, "uuid:");
-        for (int i = 0; i < 16; i++) key += sprintf(key, "%02x", uuid[i]);
-    } else if (ASK(GetDeviceInfo, device, DEVICE_PCI_BUS_INFO, pci)) {
-        sprintf(key, "pci:%04x:%02x:%02x.%x", pci[0], pci[1], pci[2], pci[3]);
-    } else if (ASK(GetDeviceInfo, device, DEVICE_TOPOLOGY_AMD, topology) && topology.type == 1) {
-        sprintf(key, "pci:0000:%02x:%02x.%x", topology.bus, topology.device, topology.function);
-    } else {
-        cl_device_id all[MAX_DEVICES];
-        cl_uint count = 0, ordinal = 0;
-        CL(GetDeviceIDs)(platform, CL_DEVICE_TYPE_ALL, MAX_DEVICES, all, &count);
-        while (ordinal < XS_MIN(count, MAX_DEVICES) && all[ordinal] != device) ordinal++;
-        snprintf(key, room, "%.30s/%.55s/%u", vendor, name, ordinal);
-    }
+#define CALLS ((XschedOpenclCalls){CL(GetPlatformInfo), CL(GetDeviceIDs), CL(GetDeviceInfo)})
+
+XsDeviceKey key_of(cl_device_id device) {
+    XsDeviceKey key;
+    xsched_opencl_key(CALLS, device, key.text, sizeof key.text);
+    return key;
 }
 
 static void forget(void *data) {
@@ -77,8 +60,7 @@ bool describe_queue(cl_command_queue handle, XsQueueSetup *setup) {
         !ASK(GetCommandQueueInfo, handle, CL_QUEUE_DEVICE, found.device) ||
         !(queue = malloc(sizeof *queue)))
         return false;
-    cl_device_id root = found.device;
-    for (cl_device_id up; ASK(GetDeviceInfo, root, CL_DEVICE_PARENT_DEVICE, up) && up;) root = up;
+    cl_device_id root = xsched_opencl_root(CALLS, found.device);
     cl_platform_id platform = NULL;
     cl_bitfield type = 0, runs = 0;
     cl_uint units = 1;
@@ -98,9 +80,8 @@ bool describe_queue(cl_command_queue handle, XsQueueSetup *setup) {
     found.profiling = properties & CL_QUEUE_PROFILING_ENABLE;
     found.groups_at_once = XS_MAX(units, 1) * (is_cpu ? 1 : GROUPS_PER_GPU_UNIT);
     *queue = found;
-    *setup = (XsQueueSetup){.device = {"cpu"}, found.driver->manners, .data = queue, forget};
+    *setup = (XsQueueSetup){.device = key_of(root), found.driver->manners, .data = queue, forget};
     setup->native = (XsNative){(uintptr_t)found.context, (uintptr_t)handle};
-    if (!is_cpu) write_key(root, platform, vendor, name, setup->device.text, sizeof setup->device);
     setup->manners.takes_gates = found.takes_gates;
     setup->out_of_order =
         properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE && found.driver->overtakes_gates;

@@ -53,6 +53,7 @@ typedef struct {
 
 /* device.c. False for a queue that is not to be scheduled. */
 bool describe_queue(cl_command_queue handle, XsQueueSetup *setup);
+XsDeviceKey key_of(cl_device_id device);
 /* Reads a variable that is one of two words. */
 bool choose(const char *name, const char *yes, const char *no, bool usual);
 
