@@ -20,9 +20,10 @@ from xsched._errors import XschedError
 from xsched._platform import Platform, Shim
 from xsched.build import cached, compile_library
 
-__all__ = ["GeneratedPlatform", "build_shim", "link_flags"]
+__all__ = ["GeneratedPlatform", "build_shim", "link_flags", "witness"]
 
 _SOURCE_SUFFIXES = (".c", ".cpp")
+_WITNESS = Path(__file__).with_name("_witness.c")
 
 
 def build_shim(
@@ -84,7 +85,33 @@ def link_flags(library: Path) -> list[str]:
     """Flags that link a program to a driver in such a way that a shim can take its place."""
     # The older DT_RPATH would win over LD_LIBRARY_PATH.
     folder = library.parent
-    return [f"-L{folder}", f"-l:{library.name}", f"-Wl,--enable-new-dtags,-rpath,{folder}"]
+    run_path = ["-Xlinker", "--enable-new-dtags", "-Xlinker", f"-rpath={folder}"]
+    return [f"-L{folder}", f"-l:{library.name}", *run_path]
+
+
+def witness(name: str, libraries: Sequence[str]) -> list[Shim]:
+    """Makes a program say so if it loads one of these libraries, and ends with nothing scheduled.
+
+    They are globs for file names. The witness is a small library, preloaded into every program.
+    """
+    globs = ",".join(map(_c_string, libraries))
+    flags = [f"-DXS_PLATFORM={_c_string(name)}", f"-DXS_LIBRARIES={globs}", "-Wl,--as-needed"]
+
+    def make(folder: Path) -> None:
+        compile_library(folder / "witness.so", [_WITNESS], flags)
+
+    return _preload(cached(f"{name}_witness", [_WITNESS, *flags], make) / "witness.so")
+
+
+def _preload(library: Path) -> list[Shim]:
+    if " " in str(library):  # which separates LD_PRELOAD's entries
+        return []
+    # AddressSanitizer would otherwise abort a program in which it does not come first.
+    return [Shim("LD_PRELOAD", library), Shim("ASAN_OPTIONS", Path("verify_asan_link_order=0"))]
+
+
+def _c_string(text: str) -> str:
+    return '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(text)) + '"'
 
 
 class GeneratedPlatform(Platform):
@@ -128,16 +155,15 @@ class GeneratedPlatform(Platform):
 
         with _as_xsched_errors():
             folder = cached(self.name, [_identity(library), Path(__file__), *files], make)
-        return [Shim("LD_LIBRARY_PATH", folder)]
+        libraries = self._record.get("libraries")
+        return [
+            Shim("LD_LIBRARY_PATH", folder),
+            *(witness(self.name, libraries) if libraries else ()),
+        ]
 
     def preloads(self) -> Sequence[Shim]:
         """Reaches programs that find the driver by DT_RPATH, or are linked to it by its path."""
-        library = self.shims()[0].path / self._record["soname"]
-        if " " in str(library):  # which separates LD_PRELOAD's entries
-            return ()
-        # AddressSanitizer would otherwise abort a program in which it does not come first.
-        tolerance = Shim("ASAN_OPTIONS", Path("verify_asan_link_order=0"))
-        return [Shim("LD_PRELOAD", library), tolerance]
+        return _preload(self.shims()[0].path / self._record["soname"])
 
     def link_flags(self) -> Sequence[str]:
         return link_flags(Path(self._record["library"]))
@@ -182,8 +208,7 @@ def _link(folder: Path, real: Path, sources: list[Path], flags: list[str], drive
     # is linked to an empty library whose SONAME is the driver's full path.
     empty.write_text("")
     compile_library(stub, [empty], ["-Xlinker", f"-soname={target}"])
-    quoted = "".join(f"\\{byte:03o}" for byte in os.fsencode(target))
-    flags = [*flags, "-fvisibility=hidden", f'-DXS_LIBRARY="{quoted}"']
+    flags = [*flags, "-fvisibility=hidden", f"-DXS_LIBRARY={_c_string(target)}"]
     flags += ["-Xlinker", f"-soname={library.soname}", "-Xlinker", f"--version-script={script}"]
     flags += ["-Wl,--no-as-needed", str(stub), "-Wl,--as-needed", "-ldl"]
     shim = folder / library.soname

@@ -21,6 +21,14 @@ def pip_install(plugin, target):
     run(sys.executable, "-m", "pip", "install", *PIP_OPTIONS, "--target", target, plugin)
 
 
+def register_plugin(folder):
+    """What an editable install amounts to, with the folder in PYTHONPATH. pip takes a second."""
+    (record := folder / f"{folder.name}-0.dist-info").mkdir()
+    points = f"[xsched]\n{folder.name} = xsched_{folder.name}.plugin\n"
+    (record / "entry_points.txt").write_text(points)
+    return folder
+
+
 def build_library(output, source, *flags):
     soname = f"-Wl,-soname,{output.name}"
     run("cc", *STRICT, "-O2", "-shared", "-fPIC", "-pthread", soname, "-o", output, source, *flags)

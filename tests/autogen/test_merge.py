@@ -1,5 +1,5 @@
 import pytest
-from xsched_autogen import AutogenError, merge_headers
+from xsched_autogen import AutogenError, merge_headers, parse_header
 
 from tests.autogen.support import STRICT, tool
 from tests.support import run
@@ -109,3 +109,15 @@ def test_other_encodings_and_line_endings_survive(tmp_path):
 def test_bad_headers_are_refused(tmp_path, headers, message):
     with pytest.raises(AutogenError, match=message):
         merge_headers(write(tmp_path, **headers))
+
+
+@pytest.mark.parametrize("line", ["#include <vector>", "namespace sdk { class Model; }"])
+def test_a_cxx_header_is_named_and_not_the_merged_file(tmp_path, line):
+    (folder := tmp_path / "sdk").mkdir()
+    (folder / "plain.h").write_text("int plain(void);\n")
+    (folder / "classes.h").write_text(f'#include "plain.h"\n{line}\n')
+    (tmp_path / "merged.h").write_text(merge_headers(folder))
+    with pytest.raises(AutogenError, match=r"^classes.h is C\+\+.*`-e classes.h`"):
+        parse_header(tmp_path / "merged.h")
+    with pytest.raises(AutogenError, match=r"sdk/classes.h is C\+\+"):
+        parse_header(folder / "classes.h")

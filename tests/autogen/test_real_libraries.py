@@ -15,6 +15,7 @@ from tests.autogen.support import (
     build_library,
     build_program,
     pip_install,
+    register_plugin,
     tool,
     traced,
 )
@@ -48,11 +49,7 @@ def port(tmp_path, monkeypatch, socket_path):
         arguments = ["-s", hal / "api.h", "--platform", platform, "--prefix", prefix]
         arguments += ["--lib", library, "--driver", hal / "driver.h"]
         tool("gen", *arguments, "--intercept", plugin / "shim" / "src" / "intercept.cpp")
-        # What an editable install amounts to, without the second that pip takes.
-        (plugin / "example-0.dist-info").mkdir()
-        points = "[xsched]\nexample = xsched_example.plugin\n"
-        (plugin / "example-0.dist-info" / "entry_points.txt").write_text(points)
-        use(plugin, monkeypatch)
+        use(register_plugin(plugin), monkeypatch)
         return hal / "api.h"
 
     return port

@@ -113,7 +113,13 @@ def scenarios_in(source):
 def test_what_a_queue_learns_from_measured_times(checked_library, tmp_path):
     parts = [
         INCLUDE_FOLDER / name
-        for name in ("ranks/member.c", "engine/backlog.c", "engine/estimates.c")
+        for name in (
+            "ranks/member.c",
+            "ranks/pauses.c",
+            "ranks/table.c",
+            "engine/backlog.c",
+            "engine/estimates.c",
+        )
     ]
     source = HERE / "timing.c"
     command = build_program(source, [*ADDRESS, "-D_GNU_SOURCE", *parts], tmp_path, checked_library)
@@ -142,6 +148,20 @@ def test_a_generated_shim(server, checked_library, tmp_path, monkeypatch):
     environment = os.environ | {shim.variable: str(shim.path)}
     for scenario in scenarios_in(source):
         run(*command, scenario, input="", env=environment)
+
+
+@pytest.mark.parametrize("flags", [ADDRESS, THREAD], ids=["address", "thread"])
+def test_fences_and_implicit_queues(server, tmp_path, monkeypatch, request, flags):
+    library = request.getfixturevalue("racing_library" if flags is THREAD else "checked_library")
+    driver, source = tmp_path / "libflow.so", DRIVERS / "flow_scenarios.c"
+    run("cc", "-shared", "-fPIC", "-Wl,-soname,libflow.so", "-o", driver, DRIVERS / "flow.c")
+    monkeypatch.setenv("XSCHED_CACHE_DIR", str(tmp_path / "cache"))
+    header, port = DRIVERS / "flow.h", DRIVERS / "flow.toml"
+    shim = build_shim(name="flow", header=header, library=driver, prefix="flow_", port=port)
+    command = build_program(source, [*flags, "-Wl,--enable-new-dtags"], tmp_path, driver, library)
+    variables = {shim.variable: str(shim.path), "ASAN_OPTIONS": "detect_leaks=0"}  # the driver's
+    for scenario in ("many_threads_lose_nothing", "each_thread_has_a_queue_that_ends_after_it"):
+        run(*command, scenario, env=os.environ | variables)
 
 
 def test_shims_under_faults(server, start, platform, checked_environment):

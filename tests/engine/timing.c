@@ -42,6 +42,48 @@ static void a_queue_that_takes_turns_keeps_it_for_less(void) {
     CHECK(serve(8, 600 * XS_US) == 0);
 }
 
+static XsTable table = {.slots_used = 2};
+
+/* Works and pauses so many times, and is then idle. */
+static void repeat(int times, uint64_t work_ns, uint64_t pause_ns) {
+    table.slots[0].domain = table.slots[1].domain = 1;
+    table.slots[1].rank = 1;
+    member.slot = &table.slots[0];
+    xs_member_set_ready(&member, false, now += work_ns);
+    for (int i = 0; i < times; i++) {
+        xs_member_set_ready(&member, true, now += pause_ns);
+        xs_member_set_ready(&member, false, now += work_ns);
+    }
+}
+
+/* Whether a worse queue may launch a command of this length, so long into the pause. */
+static bool lets_in(uint64_t length_ns, uint64_t after_ns) {
+    XsVerdict verdict = xs_table_judge_length(&table, &table.slots[1], now + after_ns, length_ns);
+    CHECK(verdict.may_launch || verdict.recheck_ns < now + 30 * XS_MS);
+    return verdict.may_launch;
+}
+
+static void a_queue_that_soon_comes_back_keeps_long_commands_out(void) {
+    repeat(1, 20 * XS_MS, 1100 * XS_US);
+    CHECK(!lets_in(20 * XS_MS, 500 * XS_US) && !lets_in(20 * XS_MS, 2 * XS_MS));
+    CHECK(lets_in(20 * XS_MS, 4 * XS_MS));
+    CHECK(lets_in(400 * XS_US, 500 * XS_US) && lets_in(0, 500 * XS_US));
+    table.slots[0].flags = table.slots[1].flags = XS_IN_TURNS;
+    CHECK(lets_in(20 * XS_MS, 500 * XS_US));
+}
+
+static void the_device_is_not_kept_idle_for_long(void) {
+    repeat(8, 20 * XS_MS, 4 * XS_MS);
+    CHECK(!lets_in(80 * XS_MS, 500 * XS_US));
+    repeat(8, 4 * XS_MS, 4 * XS_MS);
+    CHECK(lets_in(80 * XS_MS, 500 * XS_US));
+    repeat(8, 20 * XS_MS, 1100 * XS_US);
+    repeat(1, 20 * XS_MS, 100 * XS_MS);
+    CHECK(!lets_in(80 * XS_MS, 500 * XS_US));
+    repeat(4, 20 * XS_MS, 100 * XS_MS);
+    CHECK(lets_in(80 * XS_MS, 500 * XS_US));
+}
+
 static void a_shallow_backlog_has_one_window_in_flight(void) {
     static XsBacklog backlog = {.contested = true, .depth = 2};
     for (int i = 0; i < 30; i++) xs_backlog_add(&backlog, (XsCommand){1, 1, false}, 0);
@@ -61,6 +103,8 @@ int main(int argc, char **argv) {
     SCENARIO(pauses_within_a_request_keep_the_device);
     SCENARIO(long_pauses_leave_it_to_others);
     SCENARIO(a_queue_that_takes_turns_keeps_it_for_less);
+    SCENARIO(a_queue_that_soon_comes_back_keeps_long_commands_out);
+    SCENARIO(the_device_is_not_kept_idle_for_long);
     SCENARIO(a_shallow_backlog_has_one_window_in_flight);
     return 2;
 }

@@ -30,6 +30,7 @@ typedef struct {
     const char *socket;  /* a private scheduler's socket; NULL for the process's server */
     bool alone;          /* it joins no server, and only xs_engine_suspend holds it */
     bool stops_anywhere; /* at Level 3 nothing in flight delays a rival, so windows stay long */
+    bool unbounded;      /* no command waits for room in flight, only for its turn */
 } XsEngineConfig;
 
 typedef struct {
@@ -92,6 +93,9 @@ bool xs_engine_contested(XsEngine *engine);
 void xs_engine_waits_for(XsEngine *engine, XsEngine *other);
 /* What was launched is stuck behind something outside the queue: it is neither ready nor busy. */
 void xs_engine_set_blocked(XsEngine *engine, bool blocked);
+/* For work that may be waiting for a later launch. Once it has run this long past twice its
+ * estimate, it holds no other queue back, and each call lets twice as many commands follow it. */
+void xs_engine_let_overdue_go(XsEngine *engine, uint64_t patience_ns);
 
 /* ---- Control ---- */
 

@@ -51,7 +51,15 @@ void xs_port_add_queue(const XsPort *port, XsNative native, const XsDeviceKey *d
 /* Retains the queue. NULL means that the call goes straight to the driver. */
 XsQueue *xs_port_find(const XsPort *port, XsNative native);
 
-/* Closes every queue that matches. Returns the refusal of a held launch, or `ok`. */
+/* Whether a queue that is added now, on this thread, will be scheduled. */
+bool xs_port_takes_queues(void);
+/* For XsNative.thread. The queues that have it end with the calling thread. */
+uint64_t xs_thread_number(void);
+/* Keeps calls on the default queue, and on the others, from overtaking each other's held ones. */
+void xs_port_keep_order(const XsPort *port, XsNative native, uint64_t default_queue);
+
+/* Closes every queue that matches. Returns the refusal of a held launch, or `ok`. One queue with
+ * fences is not waited for: it is closed when its work has ended. */
 int64_t xs_port_remove(const XsPort *port, XsNative native);
 /* Waits until the driver has what they hold. A refusal replaces an `ok` in `late`, if given. */
 void xs_port_drain(const XsPort *port, XsNative native, int64_t *late);
@@ -71,6 +79,13 @@ typedef enum { XS_ASK_DRIVER, XS_TIMED_OUT, XS_FAILED } XsWaitStep;
 XsWaitStep xs_wait_begin(XsWait *wait);
 int64_t xs_wait_end(XsWait *wait, int64_t status);
 
+/* Brackets a call that runs to completion and names no queue. `enter` blocks until its turn. */
+typedef struct XsLane XsLane;
+XsLane *xs_lane_enter(const XsPort *port, const XsDeviceKey *device, XsCommand command);
+void xs_lane_leave(XsLane *lane);
+/* The key that xs_port_add_context was given, or an empty one. */
+XsDeviceKey xs_port_device_of(const XsPort *port, uint64_t context);
+
 /* Tells the C API (HwQueueCreateNative) which engine schedules a driver's queue. A shim that has
  * its own queues calls these; withdraw a queue before destroying its engine. */
 void xs_announce_queue(uint64_t native, XsEngine *engine, bool (*is_busy)(uint64_t native));
@@ -82,7 +97,9 @@ static inline void XS_DEVICE_PART(XsDeviceKey *key, const char *text) { xs_devic
 static inline void XS_DEVICE_PART(XsDeviceKey *key, long long n) { xs_device_number(key, n); }
 #else
 #define XS_DEVICE_PART(key, value)                                                                 \
-    _Generic(value, char *: xs_device_text, const char *: xs_device_text,                          \
-             default: xs_device_number)(key, value)
+    _Generic(value,                                                                                \
+        char *: xs_device_text,                                                                    \
+        const char *: xs_device_text,                                                              \
+        default: xs_device_number)(key, value)
 #endif
 #pragma GCC visibility pop

@@ -52,7 +52,8 @@ typedef struct {
     uint64_t wakes_at_ns; /* when its sleeper wakes by itself; 0 if unknown */
     uint32_t wake;        /* the futex that it sleeps on */
     uint16_t waits_for;   /* 1 + the slot that borrows this one's rank */
-    uint8_t awaits, lingering;
+    uint8_t awaits;
+    uint8_t lingering; /* 0 while it has work; else 1 + the steps for which it keeps the device */
 
     uint64_t id; /* the server's */
 

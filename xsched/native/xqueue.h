@@ -12,6 +12,8 @@
 
 #include <stddef.h>
 #pragma GCC visibility push(default)
+/* These structs grow at their ends, and shims that were generated earlier fill them by position. */
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 
 typedef struct XsQueue XsQueue;
 typedef struct XsCall XsCall;
@@ -24,7 +26,19 @@ typedef struct {
 
 typedef struct {
     uint64_t context, queue;
+    uint64_t thread; /* where the handle stands for one queue on each thread; otherwise 0 */
 } XsNative;
+
+/* Events of our own, for a driver in which another thread may not wait for the queue. */
+typedef struct {
+    /* On the launching thread, right after the launch. False if the driver refuses. */
+    bool (*create)(XsNative native, uint64_t *fence);
+    bool (*record)(XsNative native, uint64_t fence);
+    /* On the worker. With no `wait`, it polls. */
+    void (*wait)(XsNative native, uint64_t fence);
+    bool (*is_passed)(XsNative native, uint64_t fence);
+    void (*destroy)(XsNative native, uint64_t fence);
+} XsFenceCalls;
 
 typedef struct {
     int64_t ok;
@@ -34,6 +48,11 @@ typedef struct {
     const char *(*last_error)(void); /* the calling thread's, or NULL; it must not block */
     bool has_tickets, waits_by_ticket;
     bool wait_clears_error; /* then what our own waits learn is kept for the program's next one */
+    bool never_holds;       /* every launch blocks until its turn, so no wait need be delayed */
+    bool one_at_a_time;     /* a busy queue refuses a launch, so none may wait for the one before */
+    uint32_t patience_ms;   /* see xs_engine_let_overdue_go; 0 for no limit */
+    const XsFenceCalls *fences;            /* in place of `wait`, or NULL */
+    void (*thread_start)(XsNative native); /* on each of our threads, or NULL */
 } XsDriver;
 
 /* NULL when memory runs out. The caller has one reference. */
@@ -56,6 +75,9 @@ uint64_t xs_queue_try_turn(XsQueue *queue, XsCommand command);
 uint64_t xs_queue_await_turn(XsQueue *queue, XsCommand command);
 /* Follows the launch that either of those allowed. */
 void xs_queue_end_turn(XsQueue *queue, XsOutcome outcome);
+/* The same, for a call that runs to completion. `begin` follows the turn, and `end` the call. */
+void xs_queue_begin_call(XsQueue *queue);
+void xs_queue_end_call(XsQueue *queue, XsOutcome outcome);
 
 /* ---- Holding ---- */
 

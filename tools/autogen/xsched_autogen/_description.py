@@ -8,15 +8,27 @@ from pathlib import Path
 
 from xsched_autogen import _layers
 from xsched_autogen._gates import GateReader
-from xsched_autogen._model import Function, Header
+from xsched_autogen._lookups import read_lookups
+from xsched_autogen._model import WORD, Function, Header
 from xsched_autogen._names import Names, variables_of
 from xsched_autogen._port import Around, Port, Role
-from xsched_autogen._queues import WORD, QueueReader
+from xsched_autogen._queues import QueueReader
 from xsched_autogen._table import Table, nearest
+from xsched_autogen._work import read_call
 
 VERSION = "1"
-_GENERAL = ("version", "ok", "include", "table", "keep_errno", "around")
-_REPLAYING = ("queue", "launch", "wait", "context", "drain", "ignore")
+_GENERAL = (
+    "version",
+    "ok",
+    "include",
+    "table",
+    "keep_errno",
+    "around",
+    "lookup",
+    "function_tables",
+    "bypassed_by",
+)
+_REPLAYING = ("queue", "launch", "wait", "context", "drain", "ignore", "implicit", "fence")
 _GATING = ("queue", "gate", "enqueue", "drain")
 
 
@@ -26,7 +38,9 @@ def load(path: Path) -> Table:
         raise top.error("version", f"this xsched reads descriptions that say version = {VERSION}")
     if "dispatch" in top:
         return top.allow("version", "include", "around", *_layers.KEYS)
-    return top.allow(*_GENERAL, *(_GATING if "gate" in top or "enqueue" in top else _REPLAYING))
+    return top.allow(
+        *_GENERAL, *(_GATING if "gate" in top or "enqueue" in top else (*_REPLAYING, "call"))
+    )
 
 
 def table_members(top: Table, header: Header) -> list[str]:
@@ -58,13 +72,20 @@ def read_port(top: Table, folder: Path, header: Header, wrapped: Collection[str]
         gates = reader.gates()
     elif any(key in top for key in _REPLAYING):
         queues, roles = QueueReader(top, names, ok).read(wrapped)
+    else:
+        for table, function in names.described(top.table("call")):
+            if "queue" in table:
+                raise table.error("queue", "the description has no [queue] table")
+            roles[function.name] = read_call(table, function, names)
+    lookups, versions = read_lookups(top, names)
+    roles |= lookups
     for table in top.tables("around"):
         for function in names.matching(table.allow("functions", "before", "after"), "functions"):
             if function.name not in roles:
                 roles[function.name] = _around(table, function, names)
     struct = top.text("table") if "table" in top else None
     keep_errno = top.flag("keep_errno", default=False)
-    return Port(ok, includes, queues, roles, gates, struct, keep_errno, dispatch)
+    return Port(ok, includes, queues, roles, gates, struct, keep_errno, dispatch, versions)
 
 
 def _around(table: Table, function: Function, names: Names) -> Around:

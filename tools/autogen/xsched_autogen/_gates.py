@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 import re
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 
 from xsched_autogen._handles import Handle
-from xsched_autogen._model import Function, Type
+from xsched_autogen._model import WORD, Function, Type
 from xsched_autogen._port import Create, Enqueue, Gates, OnGates, Queues, Role
-from xsched_autogen._queues import WORD, QueueReader
+from xsched_autogen._queues import QueueReader
 from xsched_autogen._table import Table, nearest
+from xsched_autogen._work import read_work
 
 # The shim's own calls, and the variables that each is written over.
 _REQUIRED = {
@@ -91,14 +91,10 @@ class GateReader(QueueReader):
         return Gates(self._event, calls, manners, int(most_gated), setup)
 
     def _event_type(self) -> Type:
-        name = self._gate.text("event")
-        functions = self._names.header.functions.values()
-        types = {str(item.type): item.type for f in functions for item in f.parameters}
-        if name not in types:
-            raise self._gate.error("event", f"no function takes a {name}{nearest(name, types)}")
-        if types[name].kind != "pointer":
-            raise self._gate.error("event", f"an event must be a pointer, and {name} is not")
-        return types[name]
+        type_ = self._names.argument_type(self._gate, "event")
+        if type_.kind != "pointer":
+            raise self._gate.error("event", f"an event must be a pointer, and {type_} is not")
+        return type_
 
     def _only_queue(self, function: Function) -> str:
         queues = self._queue.among(function)
@@ -165,17 +161,6 @@ class GateReader(QueueReader):
             raise table.error("nature", f"choose one of {', '.join(_NATURES)}")
         # A call that can be told to block works on the host's memory.
         nature = "XS_TRANSFER" if blocking and nature == "work" else f"XS_{nature.upper()}"
-        kind, units = self._kind(table, function), self._units(table, function)
+        kind, units = read_work(table, function, self._names)
         event = function.names[made[0]]
         return Enqueue(queue, *wait_list, event, blocking, status, kind, units, nature)
-
-    def _units(self, table: Table, function: Function) -> str:
-        """A list has alternatives, for functions that differ in their arguments."""
-        *others, last = table.texts("units") or ["1"]
-        lacking = self._all_arguments - set(function.names)
-        text = next((t for t in others if not lacking & set(re.findall(r"\w+", t))), last)
-        return self._number(table, "units", function, text)
-
-    @functools.cached_property
-    def _all_arguments(self) -> set[str]:
-        return {name for item in self._names.header.functions.values() for name in item.names}

@@ -34,6 +34,13 @@ class Handle(NamedTuple):
         return _identity(type_) == _identity(self.type)
 
 
+def named_handle(type_: Type, user: Function | None) -> Handle:
+    """A kind of handle that nothing creates. `user` is a function that takes it."""
+    parameters = user.parameters if user else ()
+    names = [item.name for item in parameters if _identity(item.type) == _identity(type_)]
+    return Handle(type_, names[0] if names else "")
+
+
 def created_handle(
     table: Table, create: Function, user: Function | None, names: Names
 ) -> tuple[str, Handle]:

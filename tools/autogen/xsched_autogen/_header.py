@@ -10,6 +10,7 @@ from typing import Any
 
 from pycparser import c_ast, c_generator, c_parser
 
+from xsched_autogen._blame import blame
 from xsched_autogen._errors import AutogenError
 from xsched_autogen._model import NAME, Function, Header, Kind, Parameter, Type
 from xsched_autogen._preprocess import Preprocessed, expand_macros, preprocess
@@ -26,11 +27,13 @@ _FLOAT_N = re.compile(r"(?:_Complex\s+)?\b_Float\d+x?\b")
 
 
 def parse_header(paths: Sequence[Path], flags: Sequence[str]) -> Header:
-    source = preprocess(paths, flags)
-    reader = _Reader(source)
     try:
+        source = preprocess(paths, flags)
+        reader = _Reader(source)
         for node in _parse(source, paths, flags).ext:
             reader.read(node)
+    except AutogenError as error:
+        raise blame(error) from None
     except RecursionError:
         raise AutogenError(f"{paths[0]}: its declarations are nested too deeply") from None
     renames = {
@@ -43,7 +46,9 @@ def parse_header(paths: Sequence[Path], flags: Sequence[str]) -> Header:
         if symbol in reader.functions and name != symbol
     }
     constants = frozenset({*reader.enumerators, *reader.typedefs, *source.macros})
-    return Header(reader.functions, renames, reader.structs, constants, source.files)
+    return Header(
+        reader.functions, renames, reader.structs, constants, source.files, reader.methods
+    )
 
 
 def _parse(source: Preprocessed, paths: Sequence[Path], flags: Sequence[str]) -> Any:
@@ -71,6 +76,7 @@ class _Reader:
         self.functions: dict[str, Function] = {}
         self.typedefs: dict[str, Any] = {}
         self.structs: dict[str, tuple[Parameter, ...]] = {}
+        self.methods: dict[str, dict[str, Function]] = {}
         self.enumerators: set[str] = set()
         self._keys: dict[int, str] = {}
 
@@ -97,6 +103,18 @@ class _Reader:
             self.enumerators.update(item.name for item in node.values.enumerators)
         elif isinstance(node, c_ast.Struct | c_ast.Union) and node.decls is not None:
             self.structs[self._key(node)] = tuple(self._members(node))
+            if methods := {function.name: function for function in self._methods(node)}:
+                self.methods[self._key(node)] = methods
+
+    def _methods(self, struct: Any) -> Iterable[Function]:
+        for member in struct.decls:
+            if not isinstance(member, c_ast.Decl) or not member.name:
+                continue
+            pointer = self._resolve(member.type)[0]
+            if isinstance(pointer, c_ast.PtrDecl):
+                signature = self._resolve(pointer.type)[0]
+                if isinstance(signature, c_ast.FuncDecl):
+                    yield self._function(member.name, signature)
 
     def _members(self, struct: Any) -> Iterable[Parameter]:
         for member in struct.decls:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from xsched_autogen._copies import plan_copies
-from xsched_autogen._model import Function, Type
+from xsched_autogen._model import WORD, Function, Type
 from xsched_autogen._names import Names, variables_of
 from xsched_autogen._port import Dispatch, Handled, Record, Role
-from xsched_autogen._queues import WORD
 from xsched_autogen._table import Table
 
 KEYS = ("dispatch", "handled", "tape", "record")

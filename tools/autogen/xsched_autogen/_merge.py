@@ -226,6 +226,7 @@ class _Merger:
             copied = directive.end
             self._follow(directive)
         self._pieces.append(file.text[copied:] + ("\n#endif\n" if needs_guard else "\n"))
+        self._pieces.append(f"/* ---- end of {name.replace('*', '_')} ---- */\n")
         self._nesting -= 1
 
     def _follow(self, directive: _Directive) -> None:

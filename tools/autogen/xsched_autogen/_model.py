@@ -40,6 +40,16 @@ class Type(NamedTuple):
         )
 
 
+WORD = Type("uint64_t @", "integer")
+
+
+class Piece(NamedTuple):
+    """Part of a device's key, or of a command's: a C expression for a string or a number."""
+
+    code: str
+    is_text: bool
+
+
 class Parameter(NamedTuple):
     """A function's parameter, or a struct's member. An unnamed parameter is `arg1`, `arg2`..."""
 
@@ -88,6 +98,8 @@ class Header(NamedTuple):
     """Enumerators, typedefs, and macros."""
     files: tuple[Path, ...]
     """Everything that the preprocessor read."""
+    methods: dict[str, dict[str, Function]]
+    """For each of `structs` that has pointers to functions, those members."""
 
 
 class Library(NamedTuple):
@@ -123,3 +135,5 @@ class Generated(NamedTuple):
     """Functions with the prefix that get no exported wrapper, and why."""
     schedules: bool
     max_level: int
+    bypassed_by: list[str]
+    """Globs for the libraries that reach the device without this API."""

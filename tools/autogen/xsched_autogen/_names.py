@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
 
-from xsched_autogen._model import Function, Header, Type
+from xsched_autogen._model import WORD, Function, Header, Piece, Type
 from xsched_autogen._table import Table, nearest
 
 _TOKEN = re.compile(r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])+'|\d[\w.]*|\w+|->|/[*/]|\s+|.""")
@@ -45,15 +46,62 @@ class Names:
 
     def matching(self, table: Table, key: str) -> list[Function]:
         """Globs may match nothing, since a header's versions differ. Plain names must exist."""
-        found: list[Function] = []
-        for pattern in table.texts(key):
-            if set(pattern) & set("*?["):
-                symbols = [name for name in self._wrapped if fnmatchcase(name, pattern)]
-                functions = (self.header.functions[name] for name in symbols)
-                found += [function for function in functions if not function.variadic]
-            else:
-                found.append(self.function(table, key, pattern))
-        return found
+        return [item for pattern in table.texts(key) for item in self._match(table, key, pattern)]
+
+    def _match(self, table: Table, key: str, pattern: str) -> list[Function]:
+        if not _is_glob(pattern):
+            return [self.function(table, key, pattern)]
+        symbols = [name for name in self._wrapped if fnmatchcase(name, pattern)]
+        functions = (self.header.functions[name] for name in symbols)
+        return [function for function in functions if not function.variadic]
+
+    def keyed(self, table: Table) -> Iterator[tuple[str, Function]]:
+        """For a table whose keys are functions. A name wins over globs, a glob over later ones."""
+        seen = set()
+        for key in sorted(table.names(), key=_is_glob):
+            for function in self._match(table, key, key):
+                if function.name not in seen or not _is_glob(key):
+                    yield key, function
+                seen.add(function.name)
+
+    def described(self, table: Table) -> Iterator[tuple[Table, Function]]:
+        return ((table.table(key), function) for key, function in self.keyed(table))
+
+    @functools.cached_property
+    def arguments(self) -> set[str]:
+        """The names of every function's arguments."""
+        return {name for item in self.header.functions.values() for name in item.names}
+
+    def argument_type(self, table: Table, key: str) -> Type:
+        name = table.text(key)
+        functions = self.header.functions.values()
+        types = {str(item.type): item.type for f in functions for item in f.parameters}
+        if name not in types:
+            raise table.error(key, f"no function takes a {name}{nearest(name, types)}")
+        return types[name]
+
+    def handle_type(self, table: Table, key: str) -> Type:
+        type_ = self.argument_type(table, key)
+        if type_.kind not in ("pointer", "integer") or type_.is_array:
+            raise table.error(key, f"a handle is a pointer or an integer, and {type_} is neither")
+        return type_
+
+    def device(self, table: Table, variables: dict[str, Type]) -> list[Piece]:
+        """The parts of a device's key."""
+        if "device" not in table:
+            return []
+        text = table.text("device")
+        parts = re.split(r"\{([^{}]+)\}", text)
+        if text in variables or any(set(part) & set("{}(") for part in parts[::2]):
+            raise table.error("device", 'put C expressions in braces, as in "card:{index}"')
+        pieces = []
+        for position, part in enumerate(parts):
+            if position % 2:
+                code = self.expression(table, "device", part, variables | {"xs_text": WORD})
+                pieces.append(Piece(code, is_text=False))
+            elif part:
+                pieces.append(Piece(part, is_text=True))
+        return pieces
 
     def parameter(self, table: Table, key: str, function: Function, name: str) -> Type:
         for parameter in function.parameters:
@@ -110,6 +158,10 @@ class Names:
             return name
         lookalikes = header.constants if name.isupper() else [*variables, *self._wrapped]
         raise table.error(key, f"there is no argument or name {name}{nearest(name, lookalikes)}")
+
+
+def _is_glob(pattern: str) -> bool:
+    return bool(set(pattern) & set("*?["))
 
 
 def variables_of(function: Function) -> dict[str, Type]:

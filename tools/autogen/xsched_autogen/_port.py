@@ -6,17 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from xsched_autogen._copies import Copy
-from xsched_autogen._model import Function, Type
+from xsched_autogen._model import Function, Piece, Type
 
 # C for an XsNative that matches every queue.
 EVERY_QUEUE = "xs_native(XS_ANY, XS_ANY)"
-
-
-class Piece(NamedTuple):
-    """Part of a device's key, or of a command's: a C expression for a string or a number."""
-
-    code: str
-    is_text: bool
 
 
 class Create(NamedTuple):
@@ -34,8 +27,30 @@ class Destroy(NamedTuple):
     template: str = "destroy"
 
 
-class Launch(NamedTuple):
+class Target(NamedTuple):
+    """The queue that a call is about."""
+
     native: str
+    default: str = "0"
+    """The word of the queue that NULL stands for."""
+
+
+class Call(NamedTuple):
+    """It runs to completion."""
+
+    kind: list[Piece]
+    units: str
+    passes: str | None
+    device: list[Piece]
+    target: Target | None = None
+    context: str | None = None
+    """With no queue and no device, the context whose device it is on."""
+    template: str = "call_to_completion"
+
+
+class Launch(NamedTuple):
+    target: Target
+    passes: str | None
     hold: str | None
     """The condition under which it may be held; None if it always blocks until its turn."""
     copies: list[Copy]
@@ -48,7 +63,7 @@ class Launch(NamedTuple):
 
 
 class Wait(NamedTuple):
-    native: str
+    target: Target
     others: list[str]
     """Further queues that it names, which are drained."""
     ticket: str | None
@@ -58,9 +73,30 @@ class Wait(NamedTuple):
 
 
 class Drain(NamedTuple):
-    natives: list[str]
+    targets: list[Target]
     reports: bool
     template: str = "drain"
+
+
+class EndContext(NamedTuple):
+    context: str
+    template: str = "end_context"
+
+
+class Lookup(NamedTuple):
+    """How a get-proc-address function is told the name, and where it leaves the address."""
+
+    name: str
+    out: str | None
+    choice: str | None = None
+    """C for the version asked for, the newest that is known, and a mask of suffixes."""
+    template: str = "lookup"
+
+
+class Versions(NamedTuple):
+    since: dict[str, int]
+    suffixes: list[str]
+    """In a mask of suffixes, bit 0 is for none, and the next bits are for these."""
 
 
 class Around(NamedTuple):
@@ -116,7 +152,10 @@ Role = (
     LastError
     | Create
     | Destroy
+    | Call
     | Launch
+    | EndContext
+    | Lookup
     | Wait
     | Drain
     | Around
@@ -133,12 +172,24 @@ class Dispatch(NamedTuple):
     allocate: str | None
 
 
+class Implicit(NamedTuple):
+    context: str | None
+    per_thread: str | None
+    device: list[Piece]
+    keeps_order: bool
+
+
+class Fence(NamedTuple):
+    type: Type
+    calls: dict[str, str]
+
+
 class Queues(NamedTuple):
     """The calls that the shim makes of its own accord, over `queue`, `context` and `ticket`."""
 
     handle: Type
     context: Type | None
-    wait: str
+    wait: str | None
     wait_gives_status: bool
     waits_by_ticket: bool
     wait_clears_error: bool
@@ -147,6 +198,13 @@ class Queues(NamedTuple):
     default_level: int
     destroy_drops: bool
     last_error: str | None
+    never_holds: bool
+    one_at_a_time: bool
+    patience_ms: int
+    passes: str | None
+    thread_start: str | None
+    implicit: Implicit | None
+    fence: Fence | None
 
     @property
     def max_level(self) -> int:
@@ -171,6 +229,11 @@ class Port(NamedTuple):
     table: str | None = None
     keep_errno: bool = False
     dispatch: Dispatch | None = None
+    versions: Versions = Versions({}, [])
+
+    @property
+    def schedules(self) -> bool:
+        return bool(self.queues) or any(isinstance(role, Call) for role in self.roles.values())
 
 
 def gives_status(function: Function) -> bool:

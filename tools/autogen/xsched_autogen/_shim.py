@@ -11,30 +11,21 @@ from typing import NamedTuple
 
 from xsched_autogen._description import load, read_port, table_members
 from xsched_autogen._errors import AutogenError
+from xsched_autogen._function_tables import handovers, read_tables
 from xsched_autogen._header import parse_header
 from xsched_autogen._library import read_library
+from xsched_autogen._lookups import guess_lookup, variant_of
 from xsched_autogen._model import Function, Generated, Header, Library, Recipe
-from xsched_autogen._port import Port
+from xsched_autogen._port import Lookup, Port, Versions
 from xsched_autogen._render import TEMPLATES, render
 from xsched_autogen._table import nearest
-
-_LOOKUP = re.compile(r"proc_?addr|function_?addr|get_?proc$|get_?function$|get_?symbol$", re.I)
-# cuMemAlloc_v2 and cuLaunchKernel_ptsz are variants of the names that programs ask for.
-_VARIANT = re.compile(r"(\w+?)(?:_v\d+|_pt[a-z]{2})+")
-
-
-class Lookup(NamedTuple):
-    """How a get-proc-address function is told the name, and where it leaves the address."""
-
-    name: str
-    out: str | None
 
 
 class Wrapper(NamedTuple):
     function: Function
     handler: str
     exported: bool
-    """If not, programs can reach it only through a get-proc-address function."""
+    """If not, programs can reach it only through a get-proc-address function or a table."""
     lookup: Lookup | None
     has_variants: bool
     """Asked for this name, the driver may return a function with another signature."""
@@ -56,6 +47,13 @@ def generate(recipe: Recipe, driver: Path, intercept: Path, root: Path) -> Gener
     else:
         raise AutogenError("a shim needs the driver's library, or a description with a table")
     wrappers, left_out = _choose(recipe, header, library)
+    tables = read_tables(description, header) if description else []
+    methods = {item.name: item for table in tables for item in table.functions.values()}
+    header = header._replace(functions=header.functions | methods)
+    for name, function in methods.items():
+        handler = _handler(name, recipe.prefix, header)
+        wrappers.append(Wrapper(function, handler, False, guess_lookup(function), False))
+    wrappers.sort(key=lambda wrapper: wrapper.function.name)
     symbols = dict.fromkeys(wrapper.function.name for wrapper in wrappers)
     port = Port("0", [], None, {})
     if recipe.port and description:
@@ -66,6 +64,9 @@ def generate(recipe: Recipe, driver: Path, intercept: Path, root: Path) -> Gener
         "members": members,
         "wrappers": wrappers,
         "port": port,
+        "tables": tables,
+        "handovers": {item.function.name: handovers(item.function, tables) for item in wrappers},
+        "variants": {symbol: _variant_row(symbol, port.versions) for symbol in symbols},
         "defines": [(*item.split("=", 1), "1")[:2] for item in recipe.defines],
         "header": _include(recipe.header, driver, root),
         "driver": _include(driver, intercept, Path("/")),
@@ -85,10 +86,11 @@ def generate(recipe: Recipe, driver: Path, intercept: Path, root: Path) -> Gener
         driver=render(TEMPLATES / ("layer.h.j2" if port.dispatch else "driver.h.j2"), values),
         intercept=render(TEMPLATES / ("layer.j2" if port.dispatch else "intercept.j2"), values),
         soname=library.soname,
-        wrapped=[wrapper.function.name for wrapper in wrappers if wrapper.exported],
+        wrapped=[wrapper.function.name for wrapper in wrappers if wrapper.exported] + [*methods],
         left_out=left_out,
-        schedules=port.queues is not None,
+        schedules=port.schedules,
         max_level=port.queues.max_level if port.queues else 1,
+        bypassed_by=description.texts("bypassed_by") if description else [],
     )
 
 
@@ -109,17 +111,11 @@ def _handler(name: str, prefix: str, header: Header) -> str:
     return f"X_{name}" if is_taken else handler
 
 
-def _lookup(function: Function) -> Lookup | None:
-    names = [p.name for p in function.parameters if str(p.type.target) == "const char"]
-    if not _LOOKUP.search(function.name) or len(names) != 1 or function.variadic:
-        return None
-    if function.returns.target and function.returns.target.kind in ("void", "function"):
-        return Lookup(names[0], None)
-    for parameter in function.parameters:
-        address = parameter.type.target
-        if address and address.target and address.target.kind in ("void", "function"):
-            return Lookup(names[0], parameter.name)
-    return None
+def _variant_row(symbol: str, versions: Versions) -> tuple[str, int, int, int]:
+    """Its stem, its number, its suffix's bit, and its first version or else -1."""
+    stem, number, suffix = variant_of(symbol, versions.suffixes)
+    bit = 2 << versions.suffixes.index(suffix) if suffix in versions.suffixes else int(not suffix)
+    return stem, number, bit, versions.since.get(symbol.removesuffix(suffix), -(number > 1))
 
 
 def _why_left_out(function: Function, *, exported: bool, has_lookup: bool) -> str | None:
@@ -142,8 +138,8 @@ def _choose(
     declared = [f if f.prototyped else f._replace(variadic=True) for f in declared]
     if not any(function.name in library.functions for function in declared):
         raise AutogenError(_nothing_to_wrap(recipe, declared, header, library))
-    has_lookup = any(_lookup(item) for item in declared if item.name in library.functions)
-    stems = {found[1] for found in map(_VARIANT.fullmatch, library.functions) if found}
+    has_lookup = any(guess_lookup(item) for item in declared if item.name in library.functions)
+    stems = {stem for name in library.functions if (stem := variant_of(name).stem) != name}
     wrappers, left_out = [], {}
     for function in declared:
         name = function.name
@@ -153,7 +149,9 @@ def _choose(
         if not why or (has_lookup and not function.inline and not function.variadic):
             has_variants = name in header.renames or name in stems
             handler = _handler(name, prefix, header)
-            wrappers.append(Wrapper(function, handler, exported, _lookup(function), has_variants))
+            wrappers.append(
+                Wrapper(function, handler, exported, guess_lookup(function), has_variants)
+            )
     for name in library.functions:
         if name.startswith(prefix) and name not in header.functions:
             left_out[name] = "the header does not declare it"

@@ -81,6 +81,13 @@ class Table:
             self._as_text(key, item) for item in (value if isinstance(value, list) else [value])
         ]
 
+    def number(self, key: str, lowest: int, highest: int) -> int:
+        """0 if the key is missing."""
+        value = self._values.get(key, 0)
+        if key in self and (type(value) is not int or not lowest <= value <= highest):
+            raise self.error(key, f"give a whole number from {lowest} to {highest}")
+        return int(value)
+
     def flag(self, key: str, *, default: bool) -> bool:
         value = self._values.get(key, default)
         if not isinstance(value, bool):

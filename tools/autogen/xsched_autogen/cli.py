@@ -141,6 +141,8 @@ def _gen(options: argparse.Namespace) -> None:
         "include": [recorded(folder) for folder in includes],
         "port": None if options.port or not port else hashlib.sha256(port.read_bytes()).hexdigest(),
         "max_level": generated.max_level,
+        "libraries": [f"{glob.escape(generated.soname)}*", *generated.bypassed_by]
+        * generated.schedules,
     }
     write_files(
         {

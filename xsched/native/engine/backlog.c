@@ -21,6 +21,15 @@ float xs_backlog_estimate_ns(XsBacklog *backlog, XsCommand command) {
     return xs_estimate(backlog->estimates, command.key) * XS_MAX(command.units, 1);
 }
 
+float xs_backlog_expected_ns(XsBacklog *backlog) {
+    float ns = 0;
+    for (uint64_t number = backlog->completed + 1; number <= backlog->launched; number++) {
+        Entry *entry = entry_of(backlog, number);
+        ns += xs_estimate(backlog->estimates, entry->key) * entry->units;
+    }
+    return ns;
+}
+
 /* What has no estimate fills any window. */
 static uint64_t cost_ns(float estimate) {
     return estimate == 0 || estimate > XS_LONG_WINDOW_NS ? XS_LONG_WINDOW_NS : (uint64_t)estimate;
@@ -35,7 +44,7 @@ static uint64_t depth_of(XsBacklog *backlog) { return backlog->shallow ? 1 : bac
 static bool has_room(XsBacklog *backlog, uint64_t commands, uint64_t ns, bool may_top_up) {
     uint64_t in_flight = backlog->launched - backlog->completed;
     uint64_t budget = depth_of(backlog) * xs_backlog_window_ns(backlog);
-    if (in_flight == 0) return true;
+    if (in_flight == 0 || backlog->unbounded || backlog->extra) return true;
     bool window_free = backlog->windows_in_flight < depth_of(backlog);
     if (backlog->threshold)
         return (may_top_up || window_free) && in_flight + commands <= backlog->threshold;
@@ -56,12 +65,19 @@ bool xs_backlog_can_launch(XsBacklog *backlog) {
     return next_window_has_room(backlog, !backlog->whole_windows);
 }
 
+float xs_backlog_next_ns(XsBacklog *backlog) {
+    if (backlog->launched == backlog->submitted) return 0;
+    Entry *head = entry_of(backlog, backlog->launched + 1);
+    return head->estimate_ns + head->followers_ns;
+}
+
 void xs_backlog_launch(XsBacklog *backlog) {
     do {
         Entry *head = entry_of(backlog, backlog->launched + 1);
         backlog->launched += 1 + head->followers;
         backlog->in_flight_ns += cost_ns(head->estimate_ns) + head->followers_ns;
         backlog->windows_in_flight++;
+        backlog->extra -= backlog->extra > 0;
     } while (next_window_has_room(backlog, true));
 }
 
@@ -146,6 +162,7 @@ static void learn(XsBacklog *backlog, uint64_t through, float elapsed_ns) {
 
 void xs_backlog_complete(XsBacklog *backlog, uint64_t through, float elapsed_ns) {
     learn(backlog, through, elapsed_ns);
+    backlog->extra = 0;
     while (backlog->completed < through) {
         Entry *entry = entry_of(backlog, ++backlog->completed);
         backlog->in_flight_ns -= XS_MIN(cost_ns(entry->estimate_ns), backlog->in_flight_ns);

@@ -19,9 +19,10 @@ void xs_estimate_learn(XsEstimate *estimates, uint64_t key, float ns_per_unit);
 
 typedef struct {
     uint64_t completed, launched, submitted; /* the number of the last command that is so */
-    bool contested, whole_windows;
+    bool contested, whole_windows, unbounded;
     bool shallow; /* one window at a time: a rival waits for less, but the device drains */
     uint32_t depth, threshold, batch_size;
+    uint64_t extra; /* windows that may go without room, until the next completion */
 
     struct XsEntry *ring; /* by number modulo capacity */
     uint64_t capacity;
@@ -31,6 +32,8 @@ typedef struct {
 } XsBacklog;
 
 float xs_backlog_estimate_ns(XsBacklog *backlog, XsCommand command);
+/* The sum of the estimates of what is in flight. */
+float xs_backlog_expected_ns(XsBacklog *backlog);
 uint64_t xs_backlog_window_ns(XsBacklog *backlog);
 /* Whether the command may follow the last one added. */
 bool xs_backlog_fits(XsBacklog *backlog, XsCommand command);
@@ -42,6 +45,8 @@ uint64_t xs_backlog_spare_ns(XsBacklog *backlog, XsCommand command);
 uint64_t xs_backlog_add(XsBacklog *backlog, XsCommand command, int priority);
 
 bool xs_backlog_can_launch(XsBacklog *backlog);
+/* The estimate of the next window, as of the last call to that. 0 if there is none. */
+float xs_backlog_next_ns(XsBacklog *backlog);
 /* Counts as launched the next window, and those after it that have room. */
 void xs_backlog_launch(XsBacklog *backlog);
 void xs_backlog_complete(XsBacklog *backlog, uint64_t through, float elapsed_ns);

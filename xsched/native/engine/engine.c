@@ -18,8 +18,12 @@ struct XsEngine {
     uint64_t recheck_ns, sleeps_until_ns;
     uint64_t timed_to_ns;      /* the busy time already put down to completed commands */
     uint64_t priority_through; /* the last command that carries the published thread priority */
+    uint64_t overdue_since_ns, last_extra;
     XsBacklog backlog;
 };
+
+/* Of _witness.c, where that is preloaded. */
+extern bool xs_witness_saw_work __attribute__((weak, visibility("default")));
 
 static _Thread_local int thread_priority = XS_NO_PRIORITY;
 
@@ -42,8 +46,9 @@ static bool has_in_flight(XsEngine *engine) {
 static void publish(XsEngine *engine, uint64_t now) {
     XsMember *member = &engine->member;
     XsReport *report = &member->own.report;
-    bool ready = has_unfinished(engine) && !report->self_suspended && !engine->blocked;
-    bool busy = has_in_flight(engine) && !engine->blocked && engine->stop == RUNNING;
+    bool is_stuck = engine->blocked || engine->overdue_since_ns;
+    bool ready = has_unfinished(engine) && !report->self_suspended && !is_stuck;
+    bool busy = has_in_flight(engine) && !is_stuck && engine->stop == RUNNING;
     /* Others were held during a short pause, so it is charged; but no command took that time. */
     uint64_t pause = xs_member_set_ready(member, ready, now);
     engine->timed_to_ns += pause;
@@ -83,16 +88,19 @@ static void review_level(XsEngine *engine) {
 
 /* ---- Decisions ---- */
 
-static XsVerdict judge(XsEngine *engine, uint64_t now) {
-    XsVerdict verdict = xs_member_judge(&engine->member, now);
+/* `length_ns` is that of the command that would be launched, or 0. */
+static XsVerdict judge(XsEngine *engine, uint64_t now, float length_ns) {
+    bool runs_whole = engine->level < engine->preempts_from;
+    XsVerdict verdict =
+        xs_member_judge(&engine->member, now, runs_whole ? XS_MIN(length_ns, 1e18f) : 0);
     engine->backlog.contested =
         verdict.contested && !(engine->stops_anywhere && engine->level == 3);
     engine->backlog.shallow = engine->backlog.contested && verdict.expects_rival;
     return verdict;
 }
 
-static bool may_launch(XsEngine *engine, uint64_t now) {
-    XsVerdict verdict = judge(engine, now);
+static bool may_launch(XsEngine *engine, uint64_t now, float length_ns) {
+    XsVerdict verdict = judge(engine, now, length_ns);
     engine->recheck_ns = verdict.recheck_ns;
     return verdict.may_launch;
 }
@@ -100,8 +108,8 @@ static bool may_launch(XsEngine *engine, uint64_t now) {
 static XsActionKind decide(XsEngine *engine, uint64_t now, uint8_t *awaits) {
     bool stoppable = has_in_flight(engine) && engine->level >= engine->preempts_from;
     engine->recheck_ns = XS_FOREVER;
-    bool allowed =
-        !(stoppable || xs_backlog_can_launch(&engine->backlog)) || may_launch(engine, now);
+    bool allowed = !(stoppable || xs_backlog_can_launch(&engine->backlog)) ||
+                   may_launch(engine, now, xs_backlog_next_ns(&engine->backlog));
     *awaits = !allowed ? XS_AWAITS_TURN : stoppable ? XS_AWAITS_RIVAL : XS_AWAITS_NOTHING;
 
     Stop wanted = stoppable && !allowed ? (Stop)engine->level : RUNNING;
@@ -158,6 +166,7 @@ uint64_t xs_engine_submit(XsEngine *engine, XsCommand command) {
     if (number && (first || priority >= engine->member.own.report.thread_priority))
         carry_priority(engine, priority, number);
     if (!first) return number;
+    if (number == 1 && &xs_witness_saw_work) XS_STORE(xs_witness_saw_work, true);
     uint64_t now = xs_now_ns();
     publish(engine, now);
     if (engine->member.table) xs_table_await_yield(engine->member.table, engine->member.slot, now);
@@ -169,7 +178,11 @@ void xs_engine_completed(XsEngine *engine, uint64_t through) {
     through = XS_MIN(through, engine->backlog.launched);
     if (through <= engine->backlog.completed) return;
     uint64_t now = xs_now_ns(), busy = xs_stopwatch_ns(engine->member.own.report.busy, now);
-    xs_backlog_complete(&engine->backlog, through, busy - engine->timed_to_ns);
+    /* Were our own patience learnt as a command's time, each wait would be longer than the last. */
+    uint64_t since = engine->overdue_since_ns,
+             elapsed = since ? now - since : busy - engine->timed_to_ns;
+    xs_backlog_complete(&engine->backlog, through, elapsed);
+    engine->overdue_since_ns = engine->last_extra = 0;
     engine->timed_to_ns = busy;
     XS_REPORT(&engine->member, commands_completed, through);
     review_priority(engine);
@@ -214,7 +227,7 @@ bool xs_engine_fits(XsEngine *engine, XsCommand command) {
 uint64_t xs_engine_allowance_ns(XsEngine *engine, XsCommand command) {
     XS_LOCKED(&engine->member.lock);
     bool would = engine->stop == RUNNING && xs_backlog_has_room(&engine->backlog, command) &&
-                 may_launch(engine, xs_now_ns());
+                 may_launch(engine, xs_now_ns(), xs_backlog_estimate_ns(&engine->backlog, command));
     return would ? 1 + xs_backlog_spare_ns(&engine->backlog, command) : 0;
 }
 
@@ -234,12 +247,12 @@ uint64_t xs_engine_in_flight_ns(XsEngine *engine) {
 
 bool xs_engine_contested(XsEngine *engine) {
     XS_LOCKED(&engine->member.lock);
-    return judge(engine, xs_now_ns()).contested;
+    return judge(engine, xs_now_ns(), 0).contested;
 }
 
 uint64_t xs_engine_window_ns(XsEngine *engine) {
     XS_LOCKED(&engine->member.lock);
-    judge(engine, xs_now_ns());
+    judge(engine, xs_now_ns(), 0);
     return xs_backlog_window_ns(&engine->backlog);
 }
 
@@ -272,6 +285,22 @@ void xs_engine_set_blocked(XsEngine *engine, bool blocked) {
     XS_LOCKED(&engine->member.lock);
     engine->blocked = blocked;
     publish(engine, xs_now_ns());
+}
+
+void xs_engine_let_overdue_go(XsEngine *engine, uint64_t patience_ns) {
+    XS_LOCKED(&engine->member.lock);
+    XsBacklog *backlog = &engine->backlog;
+    uint64_t now = xs_now_ns();
+    if (!has_in_flight(engine) || engine->stop != RUNNING) return;
+    if (!engine->overdue_since_ns) {
+        uint64_t elapsed =
+            xs_stopwatch_ns(engine->member.own.report.busy, now) - engine->timed_to_ns;
+        if (elapsed < patience_ns + 2 * xs_backlog_expected_ns(backlog)) return;
+        engine->overdue_since_ns = now;
+        publish(engine, now);
+    }
+    if (backlog->launched < backlog->submitted && !backlog->extra)
+        backlog->extra = engine->last_extra = XS_MAX(2 * engine->last_extra, 1);
 }
 
 void xs_engine_suspend(XsEngine *engine, bool suspended) {
@@ -350,6 +379,7 @@ XsEngine *xs_engine_create(const XsEngineConfig *config) {
     engine->fixed_level = config->fixed_level;
     engine->stops_anywhere = config->stops_anywhere;
     engine->backlog.whole_windows = config->whole_windows;
+    engine->backlog.unbounded = config->unbounded;
     engine->backlog.depth = XS_MAX(config->depth, 1);
     xs_engine_set_limits(engine, xs_setting("XSCHED_AUTO_XQUEUE_THRESHOLD", 1, 1 << 20, 0),
                          xs_setting("XSCHED_AUTO_XQUEUE_BATCH_SIZE", 1, 1 << 20, 0));

@@ -2,12 +2,6 @@
 
 #include <stdio.h>
 
-/* What it is worth to find the device still free after a pause. Between queues that take turns,
- * one's time is as good as another's, so it is worth little. */
-enum { STAYING_NS = 1000000, STAYING_IN_TURNS_NS = 150000 };
-/* Lets the program return from its wait before a CPU device's batch work can take its core. */
-enum { SHORTEST_LINGER_NS = 60000 };
-
 void xs_member_init(XsMember *member, const XsEngineConfig *config) {
     pthread_mutex_init(&member->lock, NULL);
     member->slot = &member->own;
@@ -48,6 +42,11 @@ void xs_member_attach(XsMember *member, XsTable *table, uint32_t slot, uint64_t 
 
 void xs_member_detach(XsMember *member) { move_to(member, NULL, &member->own, 0); }
 
+static void publish_lingering(XsMember *member) {
+    uint64_t steps = XS_MIN(member->keep_ns / XS_KEEP_STEP_NS, UINT8_MAX - 1);
+    XS_STORE(member->slot->lingering, member->ready ? 0 : 1 + steps);
+}
+
 void xs_member_renew(XsMember *member, uint64_t now) {
     XsSlot *slot = member->slot;
     if (!member->table || XS_LOAD(slot->id) != member->id) return;
@@ -57,7 +56,7 @@ void xs_member_renew(XsMember *member, uint64_t now) {
     XS_STORE(slot->awaits, member->own.awaits);
     XS_STORE(slot->waits_for, member->own.waits_for);
     XS_STORE(slot->ready_since_ns, member->own.ready_since_ns);
-    XS_STORE(slot->lingering, !member->ready);
+    publish_lingering(member);
     if (member->ready) {
         bool lapsed = XS_LOAD(slot->ready_until_ns) <= now; /* a new slot, or we were stopped */
         XS_STORE(slot->ready_until_ns, now + XS_LEASE_MS * XS_MS);
@@ -66,25 +65,11 @@ void xs_member_renew(XsMember *member, uint64_t now) {
     xs_member_trace(member, now);
 }
 
-/* The linger that would have cost least over the recent pauses: its length, if the pause outlasted
- * it, and the loss of the device too. */
-static uint64_t best_linger_ns(XsMember *member, uint64_t pause) {
-    bool in_turns = XS_LOAD(member->slot->flags) & XS_IN_TURNS;
-    uint32_t loss = in_turns ? STAYING_IN_TURNS_NS : STAYING_NS, *costs = member->linger_costs;
-    int best = 0;
-    for (int i = 0; i < XS_LINGERS; i++) {
-        uint32_t linger = SHORTEST_LINGER_NS << i;
-        costs[i] += (pause < linger ? pause : linger + loss) - costs[i] / 32;
-        if (costs[i] < costs[best]) best = i;
-    }
-    return SHORTEST_LINGER_NS << best;
-}
-
 uint64_t xs_member_set_ready(XsMember *member, bool ready, uint64_t now) {
     XsSlot *slot = member->slot;
     if (ready == member->ready) return 0;
     member->ready = ready;
-    XS_STORE(slot->lingering, !ready);
+    publish_lingering(member);
     if (!ready) {
         member->idle_since_ns = now;
         member->why_held = XS_ABOUT_TO_RUN;
@@ -94,7 +79,12 @@ uint64_t xs_member_set_ready(XsMember *member, bool ready, uint64_t now) {
     }
     uint64_t pause = now - member->idle_since_ns;
     bool lingered = pause < member->linger_ns;
-    member->linger_ns = member->fixed_linger_ns ?: best_linger_ns(member, pause);
+    bool in_turns = XS_LOAD(slot->flags) & XS_IN_TURNS;
+    member->linger_ns =
+        member->fixed_linger_ns ?: xs_pauses_linger_ns(&member->pauses, pause, in_turns);
+    if (!lingered && member->idle_since_ns && !member->fixed_linger_ns)
+        member->keep_ns = xs_pauses_keep_ns(&member->pauses, pause,
+                                            member->idle_since_ns - member->own.ready_since_ns);
     if (!lingered) member->own.ready_since_ns = now;
     XS_STORE(slot->ready_since_ns, member->own.ready_since_ns);
     XS_STORE(slot->ready_until_ns, now + XS_LEASE_MS * XS_MS);
@@ -122,11 +112,11 @@ void xs_member_set_waits_for(XsMember *member, uint16_t slot_plus_one) {
     xs_table_wake(member->table, XS_LOAD(member->table->slots[borrower - 1].domain), 0);
 }
 
-XsVerdict xs_member_judge(XsMember *member, uint64_t now) {
+XsVerdict xs_member_judge(XsMember *member, uint64_t now, uint64_t length_ns) {
     if (member->own.report.self_suspended)
         return (XsVerdict){.may_launch = false, .contested = true, .recheck_ns = XS_FOREVER};
     if (!member->table) return (XsVerdict){.may_launch = true, .recheck_ns = XS_FOREVER};
-    XsVerdict verdict = xs_table_judge(member->table, member->slot, now);
+    XsVerdict verdict = xs_table_judge_length(member->table, member->slot, now, length_ns);
     member->behind = verdict.behind && !verdict.may_launch ? XS_LOAD(verdict.behind->id) : 0;
     if (verdict.may_launch)
         member->why_held = XS_ABOUT_TO_RUN;

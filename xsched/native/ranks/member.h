@@ -9,6 +9,19 @@
 
 typedef struct XsSession XsSession;
 enum { XS_LINGERS = 5 }; /* that a queue chooses from, each twice the one before */
+enum { XS_PAUSES = 8 };
+#define XS_KEEP_STEP_NS (100 * XS_US) /* the unit of XsSlot.lingering */
+
+/* pauses.c. What a queue has learnt of the pauses between its commands. */
+typedef struct {
+    uint32_t linger_costs[XS_LINGERS];
+    /* The latest that outlasted the linger, and for how long the queue was ready before each. */
+    uint64_t long_ns[XS_PAUSES], stretch_ns[XS_PAUSES], count;
+} XsPauses;
+uint64_t xs_pauses_linger_ns(XsPauses *pauses, uint64_t pause_ns, bool in_turns);
+/* Takes a pause that outlasted the linger, and the time that the queue was ready before it.
+ * Returns for how long past the linger the queue should be expected back, or 0. */
+uint64_t xs_pauses_keep_ns(XsPauses *pauses, uint64_t pause_ns, uint64_t stretch_ns);
 
 typedef struct XsMember {
     pthread_mutex_t lock;
@@ -18,7 +31,8 @@ typedef struct XsMember {
     uint64_t id;
     bool ready;
     uint64_t idle_since_ns, linger_ns, fixed_linger_ns;
-    uint32_t linger_costs[XS_LINGERS];
+    uint64_t keep_ns;
+    XsPauses pauses;
     uint32_t why_held, behind; /* from the last verdict */
     XsEvent traced;
 
@@ -41,7 +55,9 @@ uint64_t xs_member_set_ready(XsMember *member, bool ready, uint64_t now);
 void xs_member_set_awaits(XsMember *member, uint8_t awaits);
 void xs_member_set_thread_priority(XsMember *member, int priority);
 void xs_member_set_waits_for(XsMember *member, uint16_t slot_plus_one);
-XsVerdict xs_member_judge(XsMember *member, uint64_t now);
+/* `length_ns` is for how long what the queue would launch could not be stopped; 0 if unknown. */
+XsVerdict xs_member_judge(XsMember *member, uint64_t now, uint64_t length_ns);
+XsVerdict xs_table_judge_length(XsTable *table, XsSlot *me, uint64_t now, uint64_t length_ns);
 /* Call when the stopwatches have been set. Records a change of state while someone is tracing. */
 void xs_member_trace(XsMember *member, uint64_t now);
 

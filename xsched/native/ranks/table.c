@@ -1,6 +1,6 @@
 #include "table.h"
 
-#include "host.h"
+#include "member.h"
 
 #include <stddef.h>
 
@@ -64,7 +64,19 @@ static void recheck_by(XsVerdict *verdict, uint64_t time_ns) {
     if (time_ns && time_ns < verdict->recheck_ns) verdict->recheck_ns = time_ns;
 }
 
+/* When an idle queue stops keeping the device from a command of this length; 0 if it does not. */
+static uint64_t kept_until(XsSlot *slot, uint64_t now, uint64_t length_ns) {
+    uint8_t lingering = XS_LOAD(slot->lingering);
+    uint64_t keep_ns = (lingering - !!lingering) * XS_KEEP_STEP_NS;
+    uint64_t until = XS_LOAD(slot->ready_until_ns) + keep_ns;
+    return keep_ns && length_ns > keep_ns && now < until && until - now < 2 * keep_ns ? until : 0;
+}
+
 XsVerdict xs_table_judge(XsTable *table, XsSlot *me, uint64_t now) {
+    return xs_table_judge_length(table, me, now, 0);
+}
+
+XsVerdict xs_table_judge_length(XsTable *table, XsSlot *me, uint64_t now, uint64_t length_ns) {
     XsVerdict verdict = {.may_launch = !is_barred(me, now), .recheck_ns = XS_FOREVER};
     if (!has_expired(me, now)) recheck_by(&verdict, XS_LOAD(me->expires_ns));
     if (!competes(me, now)) {
@@ -79,14 +91,17 @@ XsVerdict xs_table_judge(XsTable *table, XsSlot *me, uint64_t now) {
     for (XsSlot *other = table->slots, *end = end_of(table); other < end; other++) {
         if (other == me) continue;
         bool is_better = rank_of(other) < rank && competes(other, now);
+        uint64_t kept_ns = 0;
         if (XS_LOAD(other->domain) == domain) {
             uint8_t flags = XS_LOAD(other->flags), either = my_flags | flags;
             bool take_turns = my_flags & flags & XS_IN_TURNS || either & XS_RANK_FROM_READY;
             verdict.contested |= is_better || take_turns || either & XS_RANK_VARIES;
             verdict.expects_rival |=
                 is_better && !take_turns && now < XS_LOAD(other->ready_until_ns) + OF_LATE_NS;
+            if (is_better && !take_turns && !XS_LOAD(other->waits_for))
+                kept_ns = kept_until(other, now, length_ns);
         }
-        XsSlot *runner = is_better ? runner_for(table, other, now) : NULL;
+        XsSlot *runner = kept_ns ? other : is_better ? runner_for(table, other, now) : NULL;
         if (!runner || runner == me || XS_LOAD(runner->domain) != domain || is_barred(runner, now))
             continue;
         better++;
@@ -94,7 +109,7 @@ XsVerdict xs_table_judge(XsTable *table, XsSlot *me, uint64_t now) {
             best = rank_of(other);
             verdict.behind = runner;
         }
-        recheck_by(&verdict, XS_LOAD(runner->ready_until_ns));
+        recheck_by(&verdict, kept_ns ?: XS_LOAD(runner->ready_until_ns));
         recheck_by(&verdict, XS_LOAD(other->expires_ns));
     }
     uint16_t width = XS_LOAD(me->width);

@@ -167,6 +167,7 @@ void xs_runner_replay(XsQueue *queue) {
 
 void xs_runner_wait_in_driver(XsQueue *queue, uint64_t through) {
     XsDriver *driver = &queue->driver;
+    if (driver->fences) return xs_fences_await(queue, through);
     if (!driver->waits_by_ticket) through = queue->launched;
     XsTicketRun run = xs_tickets_find(&queue->tickets, through, driver->ok);
     if (run.accepted || !driver->waits_by_ticket) {
@@ -187,6 +188,12 @@ static void give_head_start(XsQueue *queue) {
 
 /* ---- The two threads ---- */
 
+static void enter_thread(XsQueue *queue) {
+    lock(queue);
+    if (queue->driver.thread_start)
+        IN_DRIVER(queue, queue->driver.thread_start(queue->setup.native));
+}
+
 static void *leave_thread(XsQueue *queue) {
     queue->threads--;
     pthread_cond_broadcast(&queue->progress);
@@ -198,7 +205,7 @@ static void *leave_thread(XsQueue *queue) {
 /* It makes the calls that may block. */
 static void *run_worker(void *argument) {
     XsQueue *queue = argument;
-    lock(queue);
+    enter_thread(queue);
     while (!queue->closing) {
         if (queue->events)
             xs_batches_watch(queue);
@@ -208,20 +215,26 @@ static void *run_worker(void *argument) {
             give_head_start(queue);
         else if (may_wait(queue)) /* for half, so that the device has the rest while we refill */
             xs_runner_wait_in_driver(queue, (queue->completed + queue->launched + 1) / 2);
+        else if (queue->retired)
+            xs_runner_stop_scheduling(queue);
         else
             pthread_cond_wait(&queue->work, &queue->lock);
     }
+    if (!queue->abandoned) xs_fences_free(queue, true);
+    if (queue->retired) IN_DRIVER(queue, xs_port_forget(queue));
     return leave_thread(queue);
 }
 
 /* It never launches: a launch may block until the queue is reactivated, which is its own job. */
 static void *run_pacer(void *argument) {
     XsQueue *queue = argument;
-    lock(queue);
+    uint64_t patience_ns = queue->driver.patience_ms * XS_MS;
+    enter_thread(queue);
     for (uint64_t tick_ns = 0; !queue->closing && !queue->unscheduled;) {
         uint64_t now = xs_now_ns();
         if (now >= tick_ns) {
-            tick_ns = now + (queue->events ? STUCK_NS : IDLE_NS);
+            tick_ns = now + (queue->events ? STUCK_NS : patience_ns ? patience_ns / 2 : IDLE_NS);
+            if (patience_ns) xs_engine_let_overdue_go(queue->engine, patience_ns);
             if (queue->events) xs_batches_drop_stuck(queue);
         }
         while (queue->deciding) xs_runner_await(queue, XS_NO_TIMEOUT);
@@ -248,6 +261,14 @@ static void start_thread(XsQueue *queue, const char *name, void *(*run)(void *))
     xs_queue_release(queue);
     queue->unscheduled = true;
     xs_fall_back(XS_FALLBACK_NO_RESOURCES, "cannot start a thread, so a queue runs unscheduled");
+}
+
+void xs_runner_stop_scheduling(XsQueue *queue) {
+    queue->unscheduled = queue->closing = true;
+    xs_runner_decide(queue);
+    xs_engine_rouse(queue->engine);
+    pthread_cond_signal(&queue->work);
+    pthread_cond_broadcast(&queue->progress);
 }
 
 void xs_runner_start(XsQueue *queue) {

@@ -14,6 +14,7 @@ typedef struct Entry {
     XsNative native;
     uint64_t serial; /* grows, so that a walk can go on after the lock was dropped */
     XsQueue *queue;
+    bool retired; /* the driver may give its handle to another queue */
 } Entry;
 
 static Entry *queues[BUCKETS];
@@ -41,8 +42,9 @@ uint64_t xs_key_text(uint64_t key, const char *text) {
 static size_t bucket_of(uint64_t queue) { return (queue * 0x9E3779B97F4A7C15u) >> 56; }
 
 static bool matches(const Entry *entry, const XsPort *port, XsNative native) {
+    bool is_named = native.queue == entry->native.queue && native.thread == entry->native.thread;
     return (!port || entry->port == port) &&
-           (native.queue == XS_ANY || native.queue == entry->native.queue) &&
+           (native.queue == XS_ANY || (is_named && !entry->retired)) &&
            (native.context == XS_ANY || native.context == entry->native.context);
 }
 
@@ -92,7 +94,10 @@ static XsQueue *step(Walk *walk) {
 XsQueue *xs_port_find(const XsPort *port, XsNative native) {
     if (native.queue == XS_ANY) return NULL;
     Walk walk = walk_over(port, native);
-    return step(&walk);
+    XsQueue *queue = step(&walk);
+    if (!queue || !port->driver.one_at_a_time || !XS_LOAD(queue->in_call)) return queue;
+    xs_queue_release(queue); /* the driver will refuse this launch, and must be let to */
+    return NULL;
 }
 
 void xs_port_visit(const XsPort *port, XsNative native, void (*visit)(XsQueue *, void *),
@@ -126,7 +131,7 @@ void xs_port_add_context(const XsPort *port, uint64_t context, const XsDeviceKey
     if (text && !xs_map_put(&contexts, key_of(port, context), text)) free(text);
 }
 
-static XsDeviceKey device_of_context(const XsPort *port, uint64_t context) {
+XsDeviceKey xs_port_device_of(const XsPort *port, uint64_t context) {
     XS_LOCKED(&xs_tables_lock);
     XsDeviceKey device = {""};
     xs_device_text(&device, xs_map_get(&contexts, key_of(port, context)));
@@ -140,20 +145,68 @@ static bool is_busy(uint64_t native) {
     return busy;
 }
 
-bool xs_port_register(const XsPort *port, XsQueue *queue) {
+static bool has_entry(const XsPort *port, XsNative native) {
+    for (Entry *entry = queues[bucket_of(native.queue)]; entry; entry = entry->next)
+        if (matches(entry, port, native) && entry->queue->forks == xs_forks()) return true;
+    return false;
+}
+
+/* Two threads may make their first launch on one implicit queue at once. */
+typedef enum { ADDED, NO_MEMORY, ALREADY_THERE } Added;
+
+static Added add_entry(const XsPort *port, XsQueue *queue, bool only_if_new) {
     XsNative native = queue->setup.native;
     Entry *entry = malloc(sizeof *entry), **bucket = &queues[bucket_of(native.queue)];
-    if (!entry) return false;
+    if (!entry) return NO_MEMORY;
     xs_announce_queue(native.queue, queue->engine, is_busy);
     XS_LOCKED(&xs_tables_lock);
+    if (only_if_new && has_entry(port, native)) return free(entry), ALREADY_THERE;
     *entry = (Entry){*bucket, port, native, ++last_serial, queue};
-    return (*bucket = entry);
+    *bucket = entry;
+    return ADDED;
+}
+
+bool xs_port_register(const XsPort *port, XsQueue *queue) {
+    return add_entry(port, queue, false) == ADDED;
+}
+
+static Entry **link_to(XsQueue *queue) {
+    Entry **link = &queues[bucket_of(queue->setup.native.queue)];
+    while (*link && (*link)->queue != queue) link = &(*link)->next;
+    return link;
+}
+
+void xs_port_forget(XsQueue *queue) {
+    pthread_mutex_lock(&xs_tables_lock);
+    Entry **link = link_to(queue), *entry = *link;
+    if (entry) *link = entry->next;
+    pthread_mutex_unlock(&xs_tables_lock);
+    if (entry) xs_queue_release(queue);
+    free(entry);
+}
+
+void xs_port_retire(XsQueue *queue) {
+    pthread_mutex_lock(&xs_tables_lock);
+    Entry *entry = *link_to(queue);
+    if (entry) entry->retired = true;
+    pthread_mutex_unlock(&xs_tables_lock);
+    xs_withdraw_queue(queue->engine);
+    lock(queue);
+    bool has_worker = queue->threads;
+    queue->retired = true;
+    pthread_cond_signal(&queue->work);
+    unlock(queue);
+    if (!has_worker) xs_port_forget(queue);
 }
 
 void xs_port_unregister(const XsPort *port, XsQueue *queue) {
     Walk walk = walk_always(port, queue->setup.native);
     walk.removes = true;
     if (step(&walk)) xs_withdraw_queue(queue->engine);
+}
+
+bool xs_port_takes_queues(void) {
+    return !xs_inside_driver() && !XS_LOAD(exiting) && xs_auto_queues();
 }
 
 void xs_port_add_queue(const XsPort *port, XsNative native, const XsDeviceKey *device) {
@@ -164,27 +217,32 @@ void xs_port_add_queue(const XsPort *port, XsNative native, const XsDeviceKey *d
     /* Registered after the driver has started, so that it runs before the driver's own. */
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_exit);
-    XsDeviceKey key = device ? *device : device_of_context(port, native.context);
+    XsDeviceKey key = device ? *device : xs_port_device_of(port, native.context);
     XsEngineConfig config = {
         .platform = port->platform,
         .device = *key.text ? key.text : port->platform,
         .max_level = port->max_level,
         .default_level = port->default_level,
-        .depth = port->driver.waits_by_ticket ? 2 : 1,
+        .depth = port->driver.waits_by_ticket || port->driver.fences ? 2 : 1,
+        .unbounded = port->driver.one_at_a_time,
         .stops_anywhere = port->max_level == 3 && !port->driver.control,
     };
     queue = xs_queue_create(&config, &port->driver, native);
-    if (!queue || !xs_port_register(port, queue)) {
-        if (queue) xs_queue_release(queue);
+    Added added = queue ? add_entry(port, queue, true) : NO_MEMORY;
+    if (queue && added != ADDED) xs_withdraw_queue(queue->engine), xs_queue_release(queue);
+    if (added == NO_MEMORY)
         xs_fall_back(XS_FALLBACK_NO_RESOURCES, "out of memory, so a queue runs unscheduled");
-    }
 }
 
 int64_t xs_port_remove(const XsPort *port, XsNative native) {
     int64_t status = port->driver.ok;
     Walk walk = walk_over(port, native);
-    walk.removes = true;
+    walk.removes = !port->driver.fences || native.queue == XS_ANY;
     while (step(&walk)) {
+        if (!walk.removes) {
+            xs_port_retire(walk.queue);
+            continue;
+        }
         if (port->destroy_drops) xs_queue_drop(walk.queue);
         xs_queue_close(walk.queue);
         xs_withdraw_queue(xs_queue_engine(walk.queue));
@@ -208,6 +266,11 @@ static uint64_t deadline_ns(uint64_t timeout_us) {
                                                   : xs_now_ns() + timeout_us * XS_US;
 }
 
+static uint64_t launched(XsQueue *queue) {
+    XS_LOCKED(&queue->lock);
+    return queue->launched;
+}
+
 XsWaitStep xs_wait_begin(XsWait *wait) {
     const XsDriver *driver = &wait->port->driver;
     uint64_t until_ns = deadline_ns(wait->timeout_us), number = wait->number;
@@ -216,7 +279,8 @@ XsWaitStep xs_wait_begin(XsWait *wait) {
     wait->late = driver->ok;
     wait->number = 0;
     for (Walk walk = walk_over(wait->port, wait->native); step(&walk);) {
-        uint64_t through = xs_queue_submitted(walk.queue);
+        uint64_t through =
+            driver->never_holds ? launched(walk.queue) : xs_queue_submitted(walk.queue);
         through = XS_MIN(number, through);
         /* If a wait clears the error, ours and the program's must not overlap. And once some of
          * its time has gone by here, the driver's wait must not start the clock anew. */

@@ -51,8 +51,23 @@ uint64_t xs_queue_await_turn(XsQueue *queue, XsCommand command) {
 void xs_queue_end_turn(XsQueue *queue, XsOutcome outcome) {
     xs_driver_depth--;
     XS_LOCKED(&queue->lock);
+    bool accepted = outcome.status == queue->driver.ok;
+    if (accepted && queue->driver.fences && !queue->unscheduled) xs_fences_record(queue);
     xs_runner_launched(queue, outcome);
+    if (accepted && queue->driver.one_at_a_time) xs_runner_complete(queue, queue->launched - 1);
     xs_runner_announce(queue);
+}
+
+void xs_queue_begin_call(XsQueue *queue) { XS_STORE(queue->in_call, true); }
+
+void xs_queue_end_call(XsQueue *queue, XsOutcome outcome) {
+    xs_driver_depth--;
+    XS_STORE(queue->in_call, false);
+    XS_LOCKED(&queue->lock);
+    /* A call that failed says nothing of the commands before it. */
+    bool is_idle = outcome.status == queue->driver.ok || queue->completed == queue->launched;
+    xs_runner_launched(queue, outcome);
+    xs_runner_complete(queue, is_idle ? queue->launched : 0);
 }
 
 static bool is_full(XsQueue *queue, XsCall *call) {
@@ -136,7 +151,9 @@ bool xs_queue_wait_completed(XsQueue *queue, uint64_t number, uint64_t until_ns)
     while (!queue->events && in_time &&
            queue->completed < (number = XS_MIN(number, queue->submitted))) {
         bool has_worker = !queue->unscheduled;
-        if (queue->launched >= number && !queue->waiting && until_ns == XS_NO_TIMEOUT)
+        if (queue->driver.fences && !has_worker) break; /* nobody else may ask after a fence */
+        if (queue->launched >= number && !queue->waiting && until_ns == XS_NO_TIMEOUT &&
+            !queue->driver.fences)
             xs_runner_wait_in_driver(queue, number);
         else if (queue->launched >= number && !has_worker && until_ns != XS_NO_TIMEOUT)
             break; /* the caller's own call to the driver will tell */
@@ -201,6 +218,7 @@ void xs_queue_release(XsQueue *queue) {
     if (__atomic_sub_fetch(&queue->references, 1, __ATOMIC_ACQ_REL)) return;
     xs_engine_destroy(queue->engine);
     while (queue->in_flight.first) free_first(queue, &queue->in_flight);
+    xs_fences_free(queue, false);
     pthread_mutex_destroy(&queue->lock);
     free(queue->by_event.entries);
     free(queue->tickets.runs);
@@ -209,11 +227,7 @@ void xs_queue_release(XsQueue *queue) {
 
 /* Afterwards calls go straight to the driver, and no thread of ours is inside it. */
 static void stop_scheduling(XsQueue *queue, uint64_t until_ns) {
-    queue->unscheduled = queue->closing = true;
-    xs_runner_decide(queue);
-    xs_engine_rouse(queue->engine);
-    pthread_cond_signal(&queue->work);
-    pthread_cond_broadcast(&queue->progress);
+    xs_runner_stop_scheduling(queue);
     while (queue->threads && xs_runner_await(queue, until_ns)) continue;
     while (queue->held.first) {
         if (xs_runner_may_launch(queue, queue->held.first) && queue->held.first->run)
@@ -232,5 +246,6 @@ void xs_queue_close(XsQueue *queue) {
 void xs_queue_abandon(XsQueue *queue, uint64_t until_ns) {
     if (queue->events) return; /* the driver has its commands, and an exit handler may want them */
     XS_LOCKED(&queue->lock);
+    queue->abandoned = true;
     stop_scheduling(queue, until_ns);
 }

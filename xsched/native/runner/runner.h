@@ -34,6 +34,12 @@ typedef struct XsBatch {
     int priority;
 } XsBatch;
 
+typedef struct XsFence XsFence;
+typedef struct {
+    XsFence *first, *last; /* recorded, in order */
+    XsFence *awaited, *spare;
+} XsFences;
+
 typedef enum { XS_NOTHING_IN_FLIGHT, XS_ON_WORKERS, XS_TO_BE_PARKED } XsActivity;
 
 struct XsQueue {
@@ -50,6 +56,7 @@ struct XsQueue {
     XsTickets tickets;
     XsLateError refusal, failure;
     uint64_t refused;
+    XsFences fences;
 
     /* Each of these is done by one thread at a time. */
     bool launching, waiting, deciding;
@@ -57,6 +64,9 @@ struct XsQueue {
     bool deactivated, interrupted;
     bool program_waited; /* for the last commands, and so it may well for the next */
     bool started, unscheduled, closing, dozing;
+    bool retired;   /* its handle is gone, and the worker closes it when its work has ended */
+    bool abandoned; /* the process is exiting, and the driver may be shutting down */
+    bool in_call;   /* atomic: a call that runs to completion is in the driver */
     int threads;
     uint64_t look_again_ns, pacer_wakes_ns;
     XsActivity activity;
@@ -110,6 +120,8 @@ static inline void look_again_by(XsQueue *queue, uint64_t time_ns) {
 
 /* loop.c */
 void xs_runner_start(XsQueue *queue);
+/* Lets everything go, and tells the two threads to end. */
+void xs_runner_stop_scheduling(XsQueue *queue);
 /* Retires, admits and acts, or leaves that to the thread that is at it. */
 void xs_runner_decide(XsQueue *queue);
 void xs_runner_complete(XsQueue *queue, uint64_t through);
@@ -121,6 +133,12 @@ void xs_runner_wait_in_driver(XsQueue *queue, uint64_t through);
 /* False once the time is up. */
 bool xs_runner_await(XsQueue *queue, uint64_t until_ns);
 bool xs_runner_is_empty(XsQueue *queue);
+
+/* fences.c */
+/* For the command that is being launched. */
+void xs_fences_record(XsQueue *queue);
+void xs_fences_await(XsQueue *queue, uint64_t through);
+void xs_fences_free(XsQueue *queue, bool in_driver);
 
 /* batches.c */
 /* Tells the engine of one more command of the batch. */
@@ -158,6 +176,10 @@ void xs_note_activity(XsActivity before, XsActivity now);
 /* ports.c, without the lock. */
 bool xs_port_register(const XsPort *port, XsQueue *queue);
 void xs_port_unregister(const XsPort *port, XsQueue *queue);
+/* Hides the queue's handle, and has it closed when its work has ended. */
+void xs_port_retire(XsQueue *queue);
+/* Gives up the registry's reference, if it still has one. */
+void xs_port_forget(XsQueue *queue);
 /* Unlike xs_port_find, this finds queues inside the driver too. */
 void xs_port_visit(const XsPort *port, XsNative native, void (*visit)(XsQueue *, void *),
                    void *with);

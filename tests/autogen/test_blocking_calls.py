@@ -1,0 +1,117 @@
+"""Calls that run to completion, function tables, and the word on a program that escaped."""
+
+import os
+import shutil
+import sys
+
+import pytest
+
+from tests.autogen.support import (
+    DRIVERS,
+    build_library,
+    build_program,
+    register_plugin,
+    tool,
+    traced,
+)
+from tests.support import ROOT, XSCHED, run
+
+DESCRIPTION = """
+version = 1
+function_tables = ["shelf_base", "shelf_api"]
+bypassed_by = ["libinner.so*"]
+
+[call.shelf_api_run]
+device = "shelf:{unit}"
+pass = "unit < 0"
+"""
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shelf")
+    (folder / "inner.c").write_text("int inner(void) { return 0; }")
+    inner = build_library(folder / "libinner.so.2", folder / "inner.c")
+    flags = ["-Wl,--no-as-needed", inner, f"-Wl,-rpath,{folder}"]
+    return build_library(folder / "libshelf.so", DRIVERS / "shelf.c", *flags)
+
+
+def generate(plugin, library, description, **options):
+    (plugin / "port.toml").write_text(description)
+    arguments = ["-s", DRIVERS / "shelf.h", "--platform", "shelf", "--prefix", "shelf_"]
+    arguments += ["--lib", library, "--driver", plugin / "hal/include/xsched/shelf/hal/driver.h"]
+    return tool("gen", *arguments, "--intercept", plugin / "shim/src/intercept.cpp", **options)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def plugin(library):
+    tool("setup_template", folder := library.with_name("shelf"))
+    generate(folder, library, DESCRIPTION)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(register_plugin(folder)))
+        yield
+
+
+@pytest.fixture(scope="module")
+def program(library):
+    return build_program(library.with_name("main"), DRIVERS / "shelf_scenarios.c", library)
+
+
+def command(*words, flags=()):
+    return [XSCHED, "run", "--platform", "shelf", *flags, "--", *words]
+
+
+def test_tables_are_caught_however_they_are_given(program, server):
+    words = command(program, "tables_are_caught_however_they_are_given", flags=["--trace-calls"])
+    result = run(*words)
+    assert result.stdout == "42"
+    calls = [name for name in traced(result) if name.startswith("shelf_api")]
+    assert calls == ["shelf_api_add", "shelf_api_add", "shelf_api_run"]
+
+
+def test_a_call_waits_for_a_more_urgent_one_on_its_device(program, server, spawn):
+    urgent = spawn(*command(program, "runs_until_a_line", flags=["--priority=1"]))
+    assert urgent.stdout.readline() == "running\n"
+    run(*command(program, "runs_on_another_device"), timeout=60)
+    batch = spawn(*command(program, "runs_until_a_line"))
+    server.queue_of(batch, platform="shelf", device="shelf:0", preemptions=1)
+    print(file=urgent.stdin, flush=True)
+    assert batch.stdout.readline() == "running\n"
+    server.queue_of(urgent, commands_completed=1)
+
+
+def test_calls_overlap_nest_and_go_on_after_a_fork(program, server, spawn):
+    process = spawn(*command(program, "calls_overlap_nest_and_go_on_after_a_fork"))
+    assert process.stdout.readline() == "ran\n"
+    counts = [queue["commands_completed"] for queue in server.queues(process.pid)]
+    assert (len(counts), sum(counts)) == (64, 80)
+
+
+def test_a_table_that_no_function_gives_is_refused(library, tmp_path):
+    result = generate(tmp_path, library, DESCRIPTION.replace('_api"]', '_apu"]'), check=False)
+    assert "named shelf_apu; the nearest is shelf_api" in result.stderr
+
+
+@pytest.mark.parametrize("named", [[], ["--platform", "shelf"]], ids=["found", "named"])
+def test_a_program_that_escapes_says_so(program, library, server, named, monkeypatch):
+    monkeypatch.setenv("XSCHED_CACHE_DIR", str(ROOT / "build/test-cache"))  # has the other shims
+
+    def said(*words, **variables):
+        result = run(XSCHED, "run", *named, "--", *words, env=os.environ | variables)
+        return [line for line in traced(result) if "nothing was scheduled" in line]
+
+    def loading(path):
+        return sys.executable, "-Sc", f"import ctypes; ctypes.CDLL({str(path)!r})"
+
+    (line,) = said(program, "passes_through")
+    assert "loaded libshelf.so" in line and "the shelf port" in line
+    inner, binding = library.with_name("libinner.so.2"), library.with_name("binding.so")
+    link = ["-Wl,--no-as-needed", inner, f"-Wl,-rpath,{inner.parent}"]
+    build_library(binding, inner.with_name("inner.c"), *link)
+    assert "loaded libinner.so.2" in said(*loading(binding))[0]
+    bundled = shutil.copy(library, library.with_name("libshelf.so.bundled"))
+    assert "loaded libshelf.so.bundled" in said(*loading(bundled))[0]
+
+    assert not said(program, "runs_on_another_device")
+    assert not said(program, "passes_through", XSCHED_AUTO_XQUEUE="OFF")
+    assert not said("true")
