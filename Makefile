@@ -23,6 +23,7 @@ lint: .venv/installed-dev native
 test-clients: .venv/installed-dev native
 	tools/fetch_clients.sh
 	tools/fetch_vulkan_clients.sh
+	tools/fetch_ports.sh
 	$(BIN)/pytest -m clients
 
 test-gpu:
@@ -55,6 +56,7 @@ bench: .venv/installed-dev native
 	@tools/require_packages.sh libclblast1 clpeak
 	$(PIP) transformers opencv-python-headless openmm
 	tools/fetch_vulkan_clients.sh
+	tools/fetch_ports.sh
 	$(BIN)/python -m benchmarks
 
 # The byte code is for where PYTHONDONTWRITEBYTECODE would make every start compile it again.

@@ -26,6 +26,7 @@ def test_the_guides_commands_port_the_toy_driver(tmp_path, server):
     assert "scheduled up to Level 3" in result.stdout
     calls = ["toyQueueCreate", "toySum", "toyQueueWait", "toyQueueDestroy"]
     assert result.stderr.splitlines() == [f"xsched: {name}" for name in calls]
+    assert "urgent: 20 right squares" in result.stdout
     assert "urgent: 20 right sums" in result.stdout
     assert "batch: 150 right sums" in result.stdout
     # Fourteen checks and the template's own test. The template's unfilled rig is skipped.
@@ -36,3 +37,12 @@ def test_the_guides_commands_port_the_toy_driver(tmp_path, server):
 def test_level_1_takes_under_30_lines():
     description = re.search(r"<<'END'\n(.*?)END", GUIDE, re.DOTALL)[1]
     assert len(description.splitlines()) <= 30
+
+
+def test_each_description_is_one_that_the_tests_use():
+    files = [*ROOT.glob("examples/**/port.toml"), ROOT / "tests/autogen/drivers/flow.toml"]
+    tested = [set(file.read_text().splitlines()) for file in files]
+    descriptions = re.findall(r"(?s)```toml\n(.*?)```", GUIDE)
+    assert len(descriptions) == 5
+    for lines in (text.splitlines() for text in descriptions):
+        assert len(lines) < 30 and any(set(lines) <= known for known in tested)
