@@ -70,7 +70,7 @@ needs-run:
 needs-test: needs-run
 	@tools/require_packages.sh g++ binutils clinfo iverilog sqlite3 libsqlite3-dev \
 		libvulkan-dev libze-dev xvfb xauth x11-utils \
-		mesa-vulkan-drivers glslc vulkan-validationlayers vulkan-tools
+		mesa-vulkan-drivers glslc vulkan-validationlayers vulkan-tools zsh fish
 
 .venv/installed: pyproject.toml tools/launcher/xsched.c | needs-run
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

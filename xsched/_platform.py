@@ -49,6 +49,11 @@ class Platform(ABC):
     """Why it is used only when the user names it with --platform, if that is so."""
     include_folder: Path | None = None
     """Headers that `xsched config --cflags` puts on the path, such as xsched/NAME/hal.h."""
+    variables: Sequence[str] = ()
+    """The XSCHED_ variables that it reads, so that a mistyped one is pointed out."""
+    drivers: Sequence[tuple[str, str]] = ()
+    """The start of a driver's file name, and its device's key, where the kernel does not know the
+    device. `xsched top` counts a process that has loaded the file among that device's users."""
 
     @abstractmethod
     def why_unavailable(self) -> str | None:

@@ -1,6 +1,6 @@
 """Print the server's and the queues' counters in Prometheus's text format.
 
-With no server, it prints `xsched_up 0`.
+With no server, it prints `xsched_up 0`, and nothing of queues.
 
 example:
   xsched metrics > xsched.prom
@@ -11,8 +11,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from xsched._client import NoServerError, request
+from xsched._commands._cells import program_name
+from xsched._outsiders import Survey
 from xsched._terminal import encode_stdout, printable
 
+_Record = dict[str, Any]
 _Sample = tuple[Mapping[str, object], object]
 
 _SERVER_COUNTERS = {
@@ -32,23 +35,35 @@ _QUEUE_METRICS = [
     ("utilization_percent", "utilization", "The share asked for."),
     ("level", "level", "The preemption level."),
 ]
+_PROCESS_METRICS = [
+    ("memory_bytes", "memory_bytes", "What the process has allocated on the device."),
+    ("memory_cap_bytes", "memory_cap_bytes", "The most that it may allocate there."),
+]
+_UNSCHEDULED_METRICS = [
+    ("busy_seconds_total", "busy_us", "An unscheduled process's time on the device."),
+    ("busy_percent", "busy_percent", "Its recent share, where the driver keeps no total."),
+    ("memory_bytes", "memory_bytes", "Its memory on the device."),
+]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    pass
+    parser.add_argument("-a", "--all", action="store_true", help="unscheduled processes too")
 
 
 def run(options: argparse.Namespace) -> int:
     try:
-        status, queues = request("status"), request("list")["queues"]
+        status, listing = request("status"), request("list")
     except NoServerError:
-        status, queues = {}, []
+        status, listing = {}, {"queues": []}
     encode_stdout("strict", "utf-8")  # the format's own, whatever the locale
-    print(*_lines(status, queues), sep="\n")
+    print(*_lines(status, listing), sep="\n")
+    if options.all:
+        print(*_unscheduled_lines(Survey().look(listing)), sep="\n")
     return 0
 
 
-def _lines(status: dict[str, Any], queues: list[dict[str, Any]]) -> Iterator[str]:
+def _lines(status: _Record, listing: _Record) -> Iterator[str]:
+    queues = listing["queues"]
     yield from _family("up", "Whether a server is running.", [({}, int(bool(status)))])
     if not status:
         return
@@ -58,22 +73,39 @@ def _lines(status: dict[str, Any], queues: list[dict[str, Any]]) -> Iterator[str
         yield from _family(f"{name}_total", text, [({}, status["counts"].get(name, 0))])
     fallbacks = [({"kind": kind}, count) for kind, count in status.get("fallbacks", {}).items()]
     yield from _family("fallbacks_total", "Times that a program got less than it asked.", fallbacks)
-    for name, field, text in _QUEUE_METRICS:
-        samples = [
-            (_labels(queue), queue[field] / 1e6 if field.endswith("_us") else queue[field])
-            for queue in queues
-            if queue[field] is not None
-        ]
-        yield from _family(f"queue_{name}", text, samples)
-    states = [(_labels(queue) | {"state": queue["state"]}, 1) for queue in queues]
+    by_queue = [({"queue": queue["id"]} | _labels(queue), queue) for queue in queues]
+    yield from _families("queue", _QUEUE_METRICS, by_queue)
+    states = [(labels | {"state": queue["state"]}, 1) for labels, queue in by_queue]
     yield from _family("queue_state", "Running, waiting, idle or suspended.", states)
+    ranks = [(labels | {"ranked_by": q.get("ranked_by", "")}, 1) for labels, q in by_queue]
+    yield from _family("queue_rank_info", "What decides its rank.", ranks)
+    accounts = [(_labels(account), account) for account in listing.get("memory", ())]
+    yield from _families("process", _PROCESS_METRICS, accounts)
 
 
-def _labels(queue: dict[str, Any]) -> dict[str, object]:
+def _unscheduled_lines(processes: list[_Record]) -> Iterator[str]:
+    labelled = [(_labels(process), process) for process in processes if not process["scheduled"]]
+    present = [(labels, 1) for labels, _ in labelled]
+    yield from _family("unscheduled_info", "A process that uses a device unscheduled.", present)
+    yield from _families("unscheduled", _UNSCHEDULED_METRICS, labelled)
+
+
+def _labels(row: _Record) -> _Record:
     # The program alone: arguments may hold secrets, and metrics travel.
-    program = queue["command"].split(" ")[0].rpartition("/")[2]
-    labels = {name: queue[name] for name in ("pid", "platform", "device")}
-    return {"queue": queue["id"], **labels, "program": program}
+    labels = {name: row[name] for name in ("pid", "platform", "device")}
+    return labels | {"program": program_name(row), "user": row.get("user", "")}
+
+
+def _families(
+    prefix: str, metrics: list[tuple[str, str, str]], rows: list[tuple[_Record, _Record]]
+) -> Iterator[str]:
+    for name, field, text in metrics:
+        samples = [
+            (labels, row[field] / 1e6 if field.endswith("_us") else row[field])
+            for labels, row in rows
+            if row.get(field) is not None
+        ]
+        yield from _family(f"{prefix}_{name}", text, samples)
 
 
 def _family(name: str, text: str, samples: Iterable[_Sample]) -> Iterator[str]:

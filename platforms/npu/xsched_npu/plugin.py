@@ -15,6 +15,8 @@ class NpuPlatform(Platform):
     name = "npu"
     max_level = 3
     simulated = True
+    variables = ("XSCHED_SIM_DIR", "XSCHED_SIM_IDLE_S", "XSCHED_SIM_PYTHON")
+    drivers = (("libnpu.so", "npu:?"),)
 
     def why_unavailable(self) -> str | None:
         return None if _LIBRARY.exists() else f"{_LIBRARY} is missing: install xsched again"

@@ -12,6 +12,8 @@ class OpenCL(Platform):
     name = "opencl"
     max_level = 3
     include_folder = Path(__file__).with_name("include")
+    variables = ("XSCHED_OPENCL_HOLD", "XSCHED_OPENCL_LIB", "XSCHED_OPENCL_SLICE")
+    drivers = (("libpocl", "cpu"), ("libRusticlOpenCL", "cpu"), ("libintelocl", "cpu"))
 
     def why_unavailable(self) -> str | None:
         try:

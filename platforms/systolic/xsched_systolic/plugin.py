@@ -16,6 +16,8 @@ class SystolicPlatform(Platform):
     name = "systolic"
     max_level = 3
     simulated = True
+    variables = ("XSCHED_SIM_DIR", "XSCHED_SIM_IDLE_S", "XSCHED_SIM_PYTHON")
+    drivers = (("libsystolic.so", "systolic:?"),)
 
     def why_unavailable(self) -> str | None:
         return None if _driver().exists() else f"{_driver()} is missing: install xsched again"

@@ -28,6 +28,8 @@ _LAYER = {
 class Vulkan(Platform):
     name = "vulkan"
     max_level = 3
+    variables = ("XSCHED_NO_VULKAN", "XSCHED_VULKAN_CUT")
+    drivers = (("libvulkan_lvp", "cpu"), ("libvk_swiftshader", "cpu"))
 
     def why_unavailable(self) -> str | None:
         try:

@@ -1,0 +1,152 @@
+"""Looks over all processes, and describes the unscheduled ones as the server does its queues."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from xsched import _plugins
+from xsched._outsiders import drm, proc
+from xsched._outsiders.use import Counter, Use
+from xsched._server import processes
+
+_PROC = Path("/proc")
+_OUR_LIBRARY = "libxsched.so"
+_FIRST_PERSON_UID = 1000  # below it are the system's services
+_Record = dict[str, Any]
+_NO_QUEUE: _Record = {
+    **dict.fromkeys(["id", "level", "priority", "ranked_by", "commands_completed"]),
+    **dict.fromkeys(["busy_us", "busy_percent", "memory_bytes", "memory_cap_bytes"]),
+}
+
+
+class _Holdings(NamedTuple):
+    vitals: proc.Vitals
+    libraries: set[str]
+    gpu_descriptors: dict[str, str]
+
+
+def _drivers() -> dict[str, tuple[str, str]]:
+    """The platform and the device's key, by the driver's library."""
+    return {
+        library: (platform.name, device)
+        for platform in _plugins.platforms().values()
+        for library, device in platform.drivers
+    }
+
+
+def uses_a_device(pid: int) -> bool:
+    """Whether it has a device open or a driver loaded. False if we may not look."""
+    folder = _PROC / str(pid)
+    with contextlib.suppress(OSError):
+        nodes = proc.open_devices(folder).values()
+        has_gpu = any(node.startswith((*drm.NODES, "/dev/nvidia")) for node in nodes)
+        return has_gpu or bool(proc.loaded(folder, _drivers()))
+    return False
+
+
+class Survey:
+    """Each look gives `busy_percent` for the time since the one before."""
+
+    def __init__(self, root: Path = _PROC) -> None:
+        from xsched._outsiders.nvml import Nvml
+
+        self.hidden = 0
+        """How many processes of other people the last look was not allowed into."""
+        self._root = root
+        self._nvml = Nvml()
+        self._drivers = _drivers()
+        # Those of the machine or container, whatever this process has been confined to.
+        self._cores = len(os.sched_getaffinity(1))
+        self._holdings: dict[int, _Holdings] = {}
+        self._engines: dict[tuple[int, str], Mapping[str, Counter]] = {}
+
+    def look(self, listing: _Record) -> list[_Record]:
+        """A row for each user of a device that has no queue in the server's answer to `list`."""
+        known = {(row["pid"], row["device"]) for row in listing["queues"]}
+        idle = [
+            row for row in listing.get("memory", ()) if (row["pid"], row["device"]) not in known
+        ]
+        known |= {(row["pid"], row["device"]) for row in idle}
+        pids = {pid for pid, _ in known}
+        keys = {drm.pci_key(device): device for _, device in known}
+        self._scan()
+        earlier, self._engines = self._engines, {}
+        return [_NO_QUEUE | {"scheduled": True, "state": "idle"} | row for row in idle] + [
+            self._describe(use._replace(device=keys.get(use.device, use.device)), earlier)
+            for use in sorted(self._uses(), key=lambda use: (use.pid, use.device))
+            if use.pid not in pids
+        ]
+
+    def _scan(self) -> None:
+        """Reading a process's maps takes its lock, so it is spared that unless it has changed."""
+        earlier, self._holdings, self.hidden = self._holdings, {}, 0
+        for pid in map(int, filter(str.isdecimal, os.listdir(self._root))):
+            folder = self._root / str(pid)
+            try:
+                vitals = proc.vitals(folder)
+                if pid in earlier and earlier[pid].vitals == vitals:
+                    self._holdings[pid] = earlier[pid]
+                elif vitals.virtual_bytes and pid != os.getpid():  # not a zombie, nor the kernel
+                    nodes = proc.open_devices(folder).items()
+                    gpus = {number: node for number, node in nodes if node.startswith(drm.NODES)}
+                    libraries = proc.loaded(folder, [*self._drivers, _OUR_LIBRARY])
+                    self._holdings[pid] = _Holdings(vitals, libraries, gpus)
+            except PermissionError:
+                uid = processes.owner(pid) or 0
+                self.hidden += uid >= _FIRST_PERSON_UID and uid != os.geteuid()
+            except OSError:
+                continue
+
+    def _uses(self) -> Iterator[Use]:
+        # NVML gives the host's pids, which a container does not have.
+        on_gpus = [use for use in self._nvml.uses() if (self._root / str(use.pid)).exists()]
+        for pid, holdings in self._holdings.items():
+            if holdings.gpu_descriptors:
+                on_gpus += drm.uses(self._root / str(pid), holdings.gpu_descriptors)
+        yield from on_gpus
+        # A loader loads every driver, so the CPU's is no sign of use in a program on a GPU.
+        elsewhere = {use.pid for use in on_gpus if use.busy_us != 0}
+        for pid, (vitals, libraries, _) in self._holdings.items():
+            found = (self._drivers[name] for name in self._drivers if name in libraries)
+            for device, platform in {device: platform for platform, device in found}.items():
+                if device != "cpu":
+                    yield Use(pid, device, platform)
+                elif pid not in elsewhere:
+                    busy_us = vitals.cpu_us // self._cores
+                    engines = {"cpu": Counter(busy_us, time.monotonic_ns() // 1000)}
+                    yield Use(pid, device, platform, busy_us, vitals.resident_bytes, engines)
+
+    def _describe(
+        self, use: Use, earlier: Mapping[tuple[int, str], Mapping[str, Counter]]
+    ) -> _Record:
+        before = earlier.get((use.pid, use.device), {})
+        self._engines[use.pid, use.device] = use.engines
+        percents = [
+            100 * (now.busy - before[name].busy) / (now.clock - before[name].clock)
+            for name, now in use.engines.items()
+            if name in before and now.clock > before[name].clock
+        ]
+        percent = max(percents, default=use.busy_percent)
+        holdings = self._holdings.get(use.pid)
+        has_shim = holdings is not None and _OUR_LIBRARY in holdings.libraries
+        uid = processes.owner(use.pid)
+        return _NO_QUEUE | {
+            "scheduled": False,
+            "pid": use.pid,
+            "uid": uid,
+            "user": "?" if uid is None else processes.user_name(uid),
+            "name": processes.program_name(use.pid),
+            "command": processes.command_line(use.pid),
+            "platform": use.platform,
+            "device": use.device,
+            "state": "unscheduled",
+            "why_unscheduled": "no queue on this server"
+            if has_shim
+            else "not started under xsched",
+            "busy_us": use.busy_us,
+            "busy_percent": None if percent is None else round(min(max(percent, 0), 100), 1),
+            "memory_bytes": use.memory_bytes,
+        }
