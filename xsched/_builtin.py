@@ -7,7 +7,7 @@ from xsched import Command, Policy, hookimpl
 _COMMANDS = {
     "run": "run a program under the scheduler",
     "list": "show the queues being scheduled",
-    "top": "watch each device's queues, live",
+    "top": "watch and steer each device's users, live",
     "hint": "change a running program's priority, share or deadline",
     "suspend": "hold a running program's queues",
     "resume": "let suspended queues go on",
@@ -20,6 +20,8 @@ _COMMANDS = {
     "doctor": "check the installation, and say how to mend it",
     "platforms": "show which accelerator APIs can be scheduled here",
     "server": "run, query or stop the server",
+    "completion": "print the script with which a shell completes these commands",
+    "help": "show this, or a command's options",
     "config": "print the compiler flags for the C API",
     "autogen": "make a plugin from a driver's header",
 }

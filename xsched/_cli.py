@@ -1,64 +1,33 @@
-"""Priorities, shares and deadlines for programs that share an accelerator.
-
-example:
-  xsched run --priority 0 -- ./batch-job &
-  xsched run --priority 1 -- ./urgent-job
-"""
+"""The `xsched` command: runs a subcommand, and reports its failure in one line."""
 
 import argparse
-import importlib
 import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Any, NoReturn
 
-from xsched import _plugins
+from xsched import _parser, _plugins
 from xsched._errors import XschedError
 from xsched._plan import Planner, add_python_path
+from xsched._spelling import mistyped_variables
 from xsched._terminal import encode_stdout, warn
 
 
-class _Parser(argparse.ArgumentParser):
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        # An abbreviation that works today would break when an option is added.
-        options.setdefault("allow_abbrev", False)
-        options.setdefault("formatter_class", argparse.RawDescriptionHelpFormatter)
-        super().__init__(*arguments, **options)
-
-    def error(self, message: str) -> NoReturn:
-        warn(f"{message} (see `{self.prog} --help`)")
-        sys.exit(2)
-
-
-class _Version(argparse.Action):
-    def __call__(self, *arguments: Any, **options: Any) -> None:
-        from importlib.metadata import version
-
-        print("xsched", version("xsched"))
-        sys.exit(0)
-
-
 def _dispatch(arguments: Sequence[str], planner: Planner | None) -> int:
-    parser = _Parser(prog="xsched", description=__doc__)
-    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
-    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
-    module = None
-    for name, command in _plugins.commands().items():
-        subparser = subparsers.add_parser(name, help=command.summary)
-        if name in arguments[:1]:
-            try:
-                module = importlib.import_module(command.module)
-            except ImportError as error:
-                raise XschedError(f"cannot load the command {name}: {error}") from None
-            subparser.description = module.__doc__
-            module.configure(subparser)
-            options = subparser.parse_args(arguments[1:], argparse.Namespace(planner=planner))
-    if module is None:
+    if "_ARGCOMPLETE" in os.environ and not arguments:
+        from xsched._commands.completion import answer_the_shell
+
+        answer_the_shell()
+    parser, subparser = _parser.build(arguments[0] if arguments else None)
+    if subparser is None:
         parser.parse_args(arguments)
         parser.print_help()
         return 2
-    status: int = module.run(options)
+    options = subparser.parse_args(arguments[1:], argparse.Namespace(planner=planner))
+    if not getattr(options, "detach", False):  # whoever starts a server has already been told
+        for complaint in mistyped_variables(os.environ):
+            warn(complaint)
+    status: int = _parser.load(_plugins.commands()[arguments[0]]).run(options)
     if sys.stdout is not None:
         sys.stdout.flush()
     return status
