@@ -8,7 +8,7 @@ from tests.cli.terminal import DOWN, UP, Terminal
 from tests.faults.tenants import hold
 from tests.faults.wire import Wire
 from tests.support import XSCHED
-from xsched._top.watch import _shared_out
+from xsched._top.watch import Watch, _shared_out
 
 LEAVE_THE_SCREEN = b"\x1b[?1049l"
 
@@ -102,3 +102,11 @@ def test_queues_divide_what_unscheduled_processes_leave():
     rows = [row(1, 1, True), row(2, 1, True), row(3, 0.6, False), row(4, None, False)]
     shares = [(row["pid"], row["share"]) for row in _shared_out(rows)]
     assert shares == [(3, 0.6), (1, 0.2), (2, 0.2), (4, None)]
+
+
+def test_a_queue_has_its_share_in_the_interval_that_it_arrives_in(server, start):
+    watch = Watch()
+    tenant = start("opencl").do("batch")
+    watch.advance()
+    (row,) = (row for device in watch.devices() for row in device.rows if row["pid"] == tenant.pid)
+    assert row["commands_per_s"] > 0

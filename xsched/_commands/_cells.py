@@ -29,4 +29,4 @@ def or_dash(value: object, form: str = "{}") -> str:
 
 
 def hidden_note(count: int) -> str:
-    return f"only root can see whether {count} processes of other users use a device unscheduled"
+    return f"only root can tell whether other users' processes ({count}) use a device unscheduled"

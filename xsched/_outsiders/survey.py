@@ -14,7 +14,7 @@ from xsched._server import processes
 
 _PROC = Path("/proc")
 _OUR_LIBRARY = "libxsched.so"
-_FIRST_PERSON_UID = 1000  # below it are the system's services
+_SERVICE_UIDS = (range(1000), range(60001, 65536))  # as systemd hands them out
 _Record = dict[str, Any]
 _NO_QUEUE: _Record = {
     **dict.fromkeys(["id", "level", "priority", "ranked_by", "commands_completed"]),
@@ -96,7 +96,7 @@ class Survey:
                     self._holdings[pid] = _Holdings(vitals, libraries, gpus)
             except PermissionError:
                 uid = processes.owner(pid) or 0
-                self.hidden += uid >= _FIRST_PERSON_UID and uid != os.geteuid()
+                self.hidden += uid != os.geteuid() and not any(uid in ids for ids in _SERVICE_UIDS)
             except OSError:
                 continue
 

@@ -51,11 +51,13 @@ class Watch:
     def _queues(self) -> list[Row]:
         before, now = self._before, self.server
         same_server = before.get("pid") == now.get("pid")
-        earlier = {queue["id"]: queue for queue in before["queues"] if same_server}
+        earlier = {queue["id"]: queue for queue in before["queues"]}
         elapsed_us = max(now.get("now_us", 0) - before.get("now_us", 0), 1)
 
         def rate(queue: Row, total: str) -> float:
-            return float(max(queue[total] - earlier.get(queue["id"], queue)[total], 0) / elapsed_us)
+            # A new queue did all of its work in this interval, unless it is the server that is new.
+            old = earlier.get(queue["id"], {total: 0}) if same_server else queue
+            return float(max(queue[total] - old[total], 0) / elapsed_us)
 
         return [
             queue
