@@ -104,9 +104,10 @@ def test_queues_divide_what_unscheduled_processes_leave():
     assert shares == [(3, 0.6), (1, 0.2), (2, 0.2), (4, None)]
 
 
-def test_a_queue_has_its_share_in_the_interval_that_it_arrives_in(server, start):
+@pytest.mark.parametrize("wrapped", [True, False])
+def test_a_program_has_a_share_in_the_interval_that_it_arrives_in(server, start, wrapped):
     watch = Watch()
-    tenant = start("opencl").do("batch")
+    tenant = start("opencl", wrapped=wrapped).do("batch")
     watch.advance()
     (row,) = (row for device in watch.devices() for row in device.rows if row["pid"] == tenant.pid)
-    assert row["commands_per_s"] > 0
+    assert row["share"] > 0

@@ -2,17 +2,18 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-_TICK_US = 1_000_000 // os.sysconf("SC_CLK_TCK")
+TICK_US = 1_000_000 // os.sysconf("SC_CLK_TCK")
 
 
 class Vitals(NamedTuple):
     """While these stay the same, the process has loaded and opened nothing, as far as matters."""
 
-    started: int
+    started_us: int
     cpu_us: int
     virtual_bytes: int
     resident_bytes: int
@@ -22,7 +23,13 @@ def vitals(folder: Path) -> Vitals:
     words = (folder / "stat").read_bytes().rpartition(b")")[2].split()
     # Numbered as in proc_pid_stat(5).
     user, system, started, size, pages = (int(words[number - 3]) for number in (14, 15, 22, 23, 24))
-    return Vitals(started, (user + system) * _TICK_US, size, pages * os.sysconf("SC_PAGE_SIZE"))
+    resident = pages * os.sysconf("SC_PAGE_SIZE")
+    return Vitals(started * TICK_US, (user + system) * TICK_US, size, resident)
+
+
+def uptime_us() -> int:
+    """The clock of `started_us`."""
+    return time.clock_gettime_ns(time.CLOCK_BOOTTIME) // 1000
 
 
 def loaded(folder: Path, libraries: Iterable[str]) -> set[str]:

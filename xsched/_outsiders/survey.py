@@ -62,6 +62,7 @@ class Survey:
         self._cores = len(os.sched_getaffinity(1))
         self._holdings: dict[int, _Holdings] = {}
         self._engines: dict[tuple[int, str], Mapping[str, Counter]] = {}
+        self._looked_us: int | None = None
 
     def look(self, listing: _Record) -> list[_Record]:
         """A row for each user of a device that has no queue in the server's answer to `list`."""
@@ -73,12 +74,12 @@ class Survey:
         pids = {pid for pid, _ in known}
         keys = {drm.pci_key(device): device for _, device in known}
         self._scan()
-        earlier, self._engines = self._engines, {}
-        return [_NO_QUEUE | {"scheduled": True, "state": "idle"} | row for row in idle] + [
-            self._describe(use._replace(device=keys.get(use.device, use.device)), earlier)
-            for use in sorted(self._uses(), key=lambda use: (use.pid, use.device))
-            if use.pid not in pids
-        ]
+        uses = sorted((use for use in self._uses() if use.pid not in pids), key=lambda u: u[:2])
+        rows = [_NO_QUEUE | {"scheduled": True, "state": "idle"} | row for row in idle]
+        rows += [self._describe(use) | {"device": keys.get(use.device, use.device)} for use in uses]
+        self._engines = {(use.pid, use.device): use.engines for use in uses}
+        self._looked_us = proc.uptime_us()
+        return rows
 
     def _scan(self) -> None:
         """Reading a process's maps takes its lock, so it is spared that unless it has changed."""
@@ -119,17 +120,21 @@ class Survey:
                     engines = {"cpu": Counter(busy_us, time.monotonic_ns() // 1000)}
                     yield Use(pid, device, platform, busy_us, vitals.resident_bytes, engines)
 
-    def _describe(
-        self, use: Use, earlier: Mapping[tuple[int, str], Mapping[str, Counter]]
-    ) -> _Record:
-        before = earlier.get((use.pid, use.device), {})
-        self._engines[use.pid, use.device] = use.engines
+    def _percent(self, use: Use) -> float | None:
+        before = self._engines.get((use.pid, use.device), {})
         percents = [
             100 * (now.busy - before[name].busy) / (now.clock - before[name].clock)
             for name, now in use.engines.items()
             if name in before and now.clock > before[name].clock
         ]
-        percent = max(percents, default=use.busy_percent)
+        # A script's short steps may each be seen only once. A new one did all its work just now.
+        if not before and use.busy_us is not None and self._looked_us is not None:
+            is_new = self._holdings[use.pid].vitals.started_us + proc.TICK_US > self._looked_us
+            return 100 * use.busy_us / (proc.uptime_us() - self._looked_us) if is_new else None
+        return max(percents, default=use.busy_percent)
+
+    def _describe(self, use: Use) -> _Record:
+        percent = self._percent(use)
         holdings = self._holdings.get(use.pid)
         has_shim = holdings is not None and _OUR_LIBRARY in holdings.libraries
         uid = processes.owner(use.pid)
