@@ -24,10 +24,11 @@ test-clients: .venv/installed-dev native
 	tools/fetch_clients.sh
 	tools/fetch_vulkan_clients.sh
 	tools/fetch_ports.sh
+	$(PIP) 'numba-cuda[cu13]'
 	$(BIN)/pytest -m clients
 
 test-gpu:
-	@PYTHON=$(PYTHON) tools/test_gpu.sh
+	@PYTHON=$(PYTHON) tools/test_gpu.sh $(API)
 
 gpu-kit: .venv/installed | needs-test
 	tools/make_gpu_kit.sh $(KIT_PYTHON)
@@ -79,7 +80,7 @@ needs-test: needs-run
 
 # PyTorch is pinned so that its CPU build is taken where the index has one.
 .venv/installed-dev: .venv/installed | needs-test
-	$(PIP) --editable '.[dev,ray]' torch==2.13.0
+	$(PIP) --editable '.[dev,ray,cuda]' torch==2.13.0
 	touch $@
 
 clean:

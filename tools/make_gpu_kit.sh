@@ -20,5 +20,5 @@ packages=$(.venv/bin/python -c 'import tomllib
 print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"])')
 # shellcheck disable=SC2086
 .venv/bin/pip download -q --disable-pip-version-check --only-binary=:all: -d $kit/wheels \
-    ${1:+--python-version "$1"} $packages hatchling editables
+    ${1:+--python-version "$1"} $packages hatchling editables nvidia-cuda-runtime
 du -sh $kit

@@ -13,10 +13,10 @@ if [ -d "$kit" ]; then
     site=$PWD/build/gpu-site
     rm -rf "$site"
     "$python" -m pip install -q --disable-pip-version-check --no-index --find-links "$kit/wheels" \
-        --target "$site" .
+        --target "$site" '.[cuda]'
     export PYTHONPATH="$site" XSCHED="$site/bin/xsched-python"
 elif ! $python -c 'import xsched' 2>/dev/null; then
     echo "test-gpu: run 'make native' or 'make gpu-kit' first, on a machine with a network" >&2
     exit 1
 fi
-exec "$python" -P benchmarks/gpu_report.py
+exec "$python" benchmarks/gpu_report.py "$@"

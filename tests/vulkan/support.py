@@ -3,6 +3,7 @@ import os
 import re
 from pathlib import Path
 
+from benchmarks.yardstick.contend import LIBRARIES, compile_program
 from tests.support import ROOT, run
 
 HERE = Path(__file__).parent
@@ -28,13 +29,7 @@ def driver(manifest):
 
 
 def build(source, folder, *flags):
-    """A program, with the shaders that lie beside it."""
-    for shader in source.parent.glob("*.comp"):
-        if not (words := folder / f"{shader.stem}.inc").exists():
-            run("glslc", "-mfmt=c", "-o", words, shader)
-    options = ["-O1", "-D_GNU_SOURCE", "-pthread", f"-I{folder}", *flags]
-    run("cc", *options, "-o", folder / source.stem, source, "-l:libvulkan.so.1")
-    return folder / source.stem
+    return compile_program(source, folder, "-O1", *flags, LIBRARIES["vulkan"])
 
 
 def build_gpulike(folder):

@@ -1,0 +1,76 @@
+"""cltask.c's arguments and output, for a residual network in PyTorch. It knows of no scheduler.
+
+    torchtask.py KERNELS GROUPS ITERS SECONDS PATTERN PHASE_MS EVENTS
+
+With under 50 KERNELS a task is inference on one image, and otherwise a training step on 32.
+GROUPS, ITERS and EVENTS are not used. PyTorch is slow to start, so this says "ready" at once, and
+begins its SECONDS after TORCHTASK_START_S: copies that are started in turn then run together.
+TORCHTASK_DEVICE is `cuda` by default.
+"""
+
+import json
+import os
+import random
+import sys
+import time
+
+PERIOD_S = 0.02
+
+
+def make_task(trains):
+    import torch
+    from torch import nn
+
+    class Block(nn.Sequential):
+        def __init__(self, width):
+            convolve = nn.Conv2d(width, width, 3, padding=1, bias=False)
+            super().__init__(convolve, nn.BatchNorm2d(width), nn.ReLU())
+
+        def forward(self, x):
+            return x + super().forward(x)
+
+    torch.set_default_device(os.environ.get("TORCHTASK_DEVICE", "cuda"))
+    layers = [nn.Conv2d(3, 32, 4, stride=2)]
+    for width in 64, 128, 256, 512:
+        layers += [nn.Conv2d(width // 2, width, 2, stride=2), *(Block(width) for _ in range(8))]
+    model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000))
+    images = torch.randn(32 if trains else 1, 3, 226, 226)
+    labels = torch.randint(1000, images.shape[:1])
+    optimizer = torch.optim.SGD(model.train(trains).parameters(), lr=1e-4)
+
+    def task():
+        with torch.set_grad_enabled(trains):
+            loss = nn.functional.cross_entropy(model(images), labels)
+        if trains:
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+        return loss.isfinite().item()  # which waits for the device
+
+    return task
+
+
+def sleep_until(moment):
+    time.sleep(max(0, moment - time.monotonic()))
+
+
+def main(kernels, _groups, _iterations, seconds, pattern, phase_ms, _events):
+    print("ready", flush=True)
+    start, phase_s = time.monotonic() + float(os.getenv("TORCHTASK_START_S", "20")), phase_ms / 1e3
+    task, tasks = make_task(trains=kernels >= 50), []
+    correct = all(task() for _ in range(5))
+    sleep_until(start)
+    while (begun := time.monotonic()) < start + seconds:
+        phase = int(begun / phase_s)
+        if (mode := pattern[phase % len(pattern)]) == "-":
+            sleep_until((phase + 1) * phase_s + 1e-6)
+            continue
+        correct &= task()
+        tasks.append([begun * 1e6, (time.monotonic() - begun) * 1e6])
+        if mode == "p":
+            sleep_until(begun + PERIOD_S * random.uniform(0.75, 1.25))
+    print(json.dumps({"correct": correct, "tasks": tasks}))
+
+
+if __name__ == "__main__":
+    main(*(word if place == 4 else float(word) for place, word in enumerate(sys.argv[1:])))

@@ -1,0 +1,79 @@
+/* Memory, which is the host's, and its copies and fills. */
+#include "driver.h"
+
+#include <malloc.h>
+
+enum { TOTAL_BYTES = 1 << 30, BYTES_PER_NS = 10 };
+static size_t used;
+
+static CUresult allocate(void *made, size_t bytes) {
+    CUcontext context;
+    TRY(current(&context));
+    if (!made || !bytes) return CUDA_ERROR_INVALID_VALUE;
+    if (bytes > TOTAL_BYTES - used) return CUDA_ERROR_OUT_OF_MEMORY;
+    used += malloc_usable_size(*(void **)made = calloc(1, bytes));
+    return CUDA_SUCCESS;
+}
+
+CUresult do_cuMemAlloc_v2(CUdeviceptr *made, size_t bytes) {
+    return check_unsafe_call() ?: allocate(made, bytes);
+}
+
+CUresult do_cuMemFree_v2(CUdeviceptr memory) {
+    TRY(check_unsafe_call());
+    for (Lane *lane = lanes; lane; lane = lane->next) await((Point){lane, lane->submitted});
+    used -= malloc_usable_size((void *)memory);
+    return free((void *)memory), CUDA_SUCCESS;
+}
+
+CUresult do_cuMemHostAlloc(void **made, size_t bytes, unsigned flags) {
+    return *made = calloc(1, bytes), check_unsafe_call();
+}
+
+CUresult do_cuMemFreeHost(void *memory) { return free(memory), CUDA_SUCCESS; }
+
+CUresult do_cuMemGetInfo_v2(size_t *unused, size_t *total) {
+    return *unused = TOTAL_BYTES - used, *total = TOTAL_BYTES, CUDA_SUCCESS;
+}
+
+CUresult do_cuDeviceTotalMem_v2(size_t *total, CUdevice device) {
+    return *total = TOTAL_BYTES, CUDA_SUCCESS;
+}
+
+static void copy(Command *command) {
+    memmove((void *)command->words[0], (void *)command->words[1], command->words[2]);
+}
+
+static void fill(Command *command) {
+    for (size_t i = 0; i < command->words[2]; i++)
+        ((uint32_t *)command->words[0])[i] = command->words[1];
+}
+
+CUresult do_cuMemsetD32Async(CUdeviceptr to, unsigned value, size_t count, CUstream stream) {
+    return enqueue(stream,
+                   (Command){"fill", 2000 + count / BYTES_PER_NS, fill, {to, value, count}});
+}
+
+CUresult do_cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+    return enqueue(stream, (Command){"copy", 2000 + bytes / BYTES_PER_NS, copy, {to, from, bytes}});
+}
+
+CUresult do_cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+    return do_cuMemcpyAsync(to, from, bytes, stream);
+}
+
+CUresult do_cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {
+    return do_cuMemcpyAsync(to, (CUdeviceptr)from, bytes, stream);
+}
+
+CUresult do_cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t bytes, CUstream stream) {
+    return do_cuMemcpyAsync((CUdeviceptr)to, from, bytes, stream);
+}
+
+CUresult do_cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t bytes) {
+    return do_cuMemcpyHtoDAsync_v2(to, from, bytes, NULL) ?: do_cuStreamSynchronize(NULL);
+}
+
+CUresult do_cuMemcpyDtoH_v2(void *to, CUdeviceptr from, size_t bytes) {
+    return do_cuMemcpyDtoHAsync_v2(to, from, bytes, NULL) ?: do_cuStreamSynchronize(NULL);
+}

@@ -1,0 +1,105 @@
+"""How the shim is found and turned on, and what is said when it can't be."""
+
+import json
+import os
+import shlex
+import shutil
+import sys
+
+import pytest
+from xsched_cuda import _locate
+
+from tests.cuda.support import HERE, KEY, build
+from tests.support import ROOT, XSCHED, run, xsched
+from xsched import XschedError
+
+TINY = (1, 2, 10, 0)
+KEYS = """
+from xsched_cuda._driver import call, current, handle_from
+from xsched_cuda.hal import CudaQueue
+import ctypes
+call("cuInit", 0)
+for device in 0, 1:
+    with current(handle_from("cuDevicePrimaryCtxRetain", device)):
+        print(CudaQueue().device)
+        call("cuMemsetD32Async", None, 0, ctypes.c_size_t(0), None)
+"""
+
+
+def row(**variables):
+    rows = json.loads(xsched("platforms", "--json", env=os.environ | variables).stdout)
+    return next(row for row in rows if row["name"] == "cuda")
+
+
+def test_it_is_off_unless_it_is_named(server, cutask):
+    assert "scheduling cuda" not in xsched("run", "--verbose", "--", cutask, *TINY).stderr
+    assert "/cuda-" not in xsched("env").stdout
+    named = xsched("run", "--verbose", "--platform=cuda", "--", cutask, *TINY)
+    assert f"on {KEY} at Level 1" in named.stderr
+    assert "cuda runs only under --platform: it has met only a stand-in driver" in (
+        xsched("platforms").stdout
+    )
+
+
+def test_a_run_inside_a_run_schedules_once(server, cutask):
+    prefix = [XSCHED, "run", "--verbose", "--platform=cuda", "--"]
+    assert run(*prefix, *prefix, cutask, *TINY).stderr.count("scheduling cuda") == 1
+
+
+def test_each_device_has_its_uuid_as_its_key(server):
+    result = xsched("run", "--verbose", "--platform=cuda", "--", sys.executable, "-c", KEYS)
+    assert result.stdout.split() == [KEY, f"uuid:{'ac' * 16}"]
+    assert [word for word in result.stderr.split() if "uuid:" in word] == result.stdout.split()
+
+
+def test_doctor(socket_path):
+    assert f"a tiny program was scheduled on {KEY}" in xsched("doctor", "--platform=cuda").stdout
+
+
+def test_platforms_says_what_is_missing(tmp_path):
+    (old := tmp_path / "cuda.h").write_text("#define CUDA_VERSION 11080\n")
+    assert "not the cuda.h of CUDA 12 or later" in row(XSCHED_CUDA_HEADER=str(old))["reason"]
+
+
+def test_a_missing_driver_and_header_are_named(monkeypatch):
+    monkeypatch.setattr(_locate, "library_paths", lambda *_: [])
+    monkeypatch.setattr(_locate, "_TOOLKITS", ["/nonexistent"])
+    monkeypatch.setattr(sys, "path", [])
+    for name in ("CUDA_HOME", "CUDA_PATH", "CPATH"):
+        monkeypatch.delenv(name, raising=False)
+    with pytest.raises(XschedError, match="install NVIDIA's driver"):
+        _locate.find_driver()
+    with pytest.raises(XschedError, match="pip install nvidia-cuda-runtime"):
+        _locate.find_header()
+
+
+def test_a_program_written_for_xsched_suspends_its_stream(server, tmp_path):
+    flags = shlex.split(xsched("config", "--cflags", "--libs").stdout)
+    result = xsched("run", "--platform=cuda", "--", build(HERE / "xqueues.c", tmp_path, *flags))
+    assert result.stdout == "the second has run\nthe first has run\n"
+
+
+@pytest.mark.clients
+def test_nvidias_compilers_take_our_header_and_our_ptx(tmp_path):
+    if not (nvcc := shutil.which("nvcc", path=f"{os.environ['PATH']}:/usr/local/cuda/bin")):
+        pytest.skip("nvcc is not installed")
+    (source := tmp_path / "app.cu").write_text(
+        '#include "xsched/xsched.h"\n#include "xsched/cuda/hal.h"\n'
+        f'#include "{ROOT}/benchmarks/yardstick/cukernels.h"\n'
+        "int main(int count, char **) { HwQueueHandle queue; cudaStream_t stream = 0;\n"
+        "  return puts(PTX), count > 1 && CudaQueueCreate(&queue, stream); }\n"
+    )
+    run(
+        nvcc, "-o", tmp_path / "app", source, *xsched("config", "--cflags", "--libs").stdout.split()
+    )
+    (tmp_path / "kernels.ptx").write_text(run(tmp_path / "app").stdout)
+    run(nvcc, "-cubin", "-o", tmp_path / "kernels.cubin", tmp_path / "kernels.ptx")
+
+
+@pytest.mark.clients
+def test_the_checks_for_a_gpu_compile_and_skip_without_one(monkeypatch):
+    monkeypatch.delenv("LD_LIBRARY_PATH")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    result = run(sys.executable, ROOT / "benchmarks/gpu_report.py", "cuda", check=False)
+    assert "| compiled | the cases; cutask.c" in result.stdout
+    assert "| device | none: " in result.stdout and "| FAILED" not in result.stdout
