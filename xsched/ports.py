@@ -94,13 +94,14 @@ def witness(name: str, libraries: Sequence[str]) -> list[Shim]:
 
     They are globs for file names. The witness is a small library, preloaded into every program.
     """
+    file_name = f"{name}_witness.so"
     globs = ",".join(map(_c_string, libraries))
     flags = [f"-DXS_PLATFORM={_c_string(name)}", f"-DXS_LIBRARIES={globs}", "-Wl,--as-needed"]
 
     def make(folder: Path) -> None:
-        compile_library(folder / "witness.so", [_WITNESS], flags)
+        compile_library(folder / file_name, [_WITNESS], flags)
 
-    return _preload(cached(f"{name}_witness", [_WITNESS, *flags], make) / "witness.so")
+    return _preload(cached(f"{name}_witness", [_WITNESS, *flags], make) / file_name)
 
 
 def _preload(library: Path) -> list[Shim]:

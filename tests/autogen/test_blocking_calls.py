@@ -87,6 +87,10 @@ def test_calls_overlap_nest_and_go_on_after_a_fork(program, server, spawn):
     assert (len(counts), sum(counts)) == (64, 80)
 
 
+def test_a_thread_that_ends_inside_its_call_gives_up_the_device(program, server, spawn):
+    server.queue_of(spawn(*command(program, "a_thread_ends_inside_its_call")), commands_completed=1)
+
+
 def test_a_table_that_no_function_gives_is_refused(library, tmp_path):
     result = generate(tmp_path, library, DESCRIPTION.replace('_api"]', '_apu"]'), check=False)
     assert "named shelf_apu; the nearest is shelf_api" in result.stderr

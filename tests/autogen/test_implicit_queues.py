@@ -7,8 +7,9 @@ import pytest
 from xsched_autogen import AutogenError, parse_header
 from xsched_autogen._description import load, read_port
 
-from tests.autogen.support import DRIVERS, build_library, build_program, under
+from tests.autogen.support import DRIVERS, STRICT, build_library, build_program, under
 from tests.support import run, xsched
+from xsched.build import INCLUDE_FOLDER
 from xsched.ports import build_shim
 
 FENCED = (DRIVERS / "flow.toml").read_text()
@@ -92,6 +93,7 @@ def test_overdue_work_holds_no_other_program_back(program, shim, server, spawn):
     [
         ('"flow_event *"', '"flow_evnt *"', r"fence.type: .*the nearest is flow_event \*"),
         ("done =", 'wait = "1"\ndone =', "fence.wait: give either"),
+        ('type = "flow_stream *"', "", "queue.type: with no `create`"),
         ("record =", "# ", "fence.record: this key is required"),
         ("[queue]", '[queue]\nwait = "flow_sync"', r"queue.wait: with a \[fence\]"),
         ("[queue]", "[queue]\npatience_ms = -1", "a whole number from 1 to"),
@@ -114,3 +116,26 @@ def test_a_mistake_is_named(header, tmp_path, old, new, message):
 @pytest.fixture(scope="module")
 def header():
     return parse_header(DRIVERS / "flow.h")
+
+
+@pytest.mark.parametrize("description", ["polled", "replayed"])
+def test_the_shim_compiles_as_cxx(shim, description):
+    source = shim(description).path / "intercept.c"
+    run("c++", *STRICT, f"-I{INCLUDE_FOLDER}", "-fsyntax-only", "-x", "c++", source)
+
+
+def test_a_driver_whose_calls_name_no_queue(tmp_path, server):
+    (header := tmp_path / "one.h").write_text("int one_launch(int x);\nint one_sync(void);")
+    (tmp_path / "one.c").write_text(
+        "static int sum; int one_launch(int x) { return sum += x, 0; }\n"
+        "int one_sync(void) { return sum != 3; }"
+    )
+    (tmp_path / "main.c").write_text(
+        '#include "one.h"\nint main(void) { return one_launch(1) || one_launch(2) || one_sync(); }'
+    )
+    text = '[implicit]\n[queue]\nwait = "one_sync"\nwait_clears_error = false\n[launch.one_launch]'
+    (port := tmp_path / "port.toml").write_text(f"version = 1\n{text}")
+    library = build_library(tmp_path / "libone.so", tmp_path / "one.c")
+    shim = build_shim(name="one", header=header, library=library, prefix="one_", port=port)
+    main = build_program(tmp_path / "main", tmp_path / "main.c", library)
+    assert run(main, env=under(shim, XSCHED_VERBOSE="1")).stderr.count("scheduling one") == 1

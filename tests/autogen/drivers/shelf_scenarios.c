@@ -62,6 +62,19 @@ static void calls_overlap_nest_and_go_on_after_a_fork(void) {
     puts("ran"), fflush(stdout), getchar();
 }
 
+static int end_thread(void *unused) { pthread_exit(unused); }
+
+static void *call_and_end(void *unused) {
+    api->run(0, end_thread, NULL);
+    return unused;
+}
+
+static void a_thread_ends_inside_its_call(void) {
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, call_and_end, NULL) == 0 && !pthread_join(thread, NULL));
+    getchar();
+}
+
 int main(int argc, char **argv) {
     api = shelf_open()->api(1);
     SCENARIO(tables_are_caught_however_they_are_given);
@@ -69,5 +82,6 @@ int main(int argc, char **argv) {
     SCENARIO(runs_on_another_device);
     SCENARIO(passes_through);
     SCENARIO(calls_overlap_nest_and_go_on_after_a_fork);
+    SCENARIO(a_thread_ends_inside_its_call);
     return 2;
 }

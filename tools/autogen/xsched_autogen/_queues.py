@@ -74,8 +74,11 @@ class QueueReader:
         if queues.one_at_a_time and not queues.never_holds:
             cause = "a held launch could not be refused"
             raise self._table.error("one_at_a_time", f"{cause}: say hold = false for each")
-        if not queues.never_holds:
-            self._read_drains(wrapped)
+        self._read_drains(wrapped)
+        if queues.never_holds:
+            self._roles = {
+                name: role for name, role in self._roles.items() if not isinstance(role, Drain)
+            }
         return queues, self._roles
 
     def _read_drains(self, wrapped: Collection[str]) -> None:
@@ -167,6 +170,8 @@ class QueueReader:
         waiter = None if "fence" in self._top else self._called(table, "wait")
         if "type" in table:
             self._queue = named_handle(names.handle_type(table, "type"), [*destroyers, waiter][0])
+        elif not creators and (destroyers or (waiter and waiter.parameters)):
+            raise table.error("type", "with no `create`, give the queues' type")
         for function in creators:
             place, self._queue = created_handle(table, function, [*destroyers, waiter][0], names)
             if "context" in table:

@@ -58,6 +58,11 @@ static void give_back(XsLane *lane) {
     if (awaiting_one) xs_futex_bump(&freed);
 }
 
+/* A thread that is cancelled inside its call would otherwise keep the device for good. */
+static pthread_key_t own_lane;
+static void leave_at_thread_end(void *lane) { xs_lane_leave(lane); }
+static void watch_threads(void) { pthread_key_create(&own_lane, leave_at_thread_end); }
+
 XsLane *xs_lane_enter(const XsPort *port, const XsDeviceKey *device, XsCommand command) {
     if (!xs_port_takes_queues()) return NULL;
     XS_KEEP_ERRNO;
@@ -72,6 +77,9 @@ XsLane *xs_lane_enter(const XsPort *port, const XsDeviceKey *device, XsCommand c
     }
     while (xs_engine_next_action(lane->engine).kind != XS_LAUNCH)
         xs_engine_wait(lane->engine, LOOK_US);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_threads);
+    pthread_setspecific(own_lane, lane);
     xs_driver_depth++;
     return lane;
 }
@@ -79,6 +87,7 @@ XsLane *xs_lane_enter(const XsPort *port, const XsDeviceKey *device, XsCommand c
 void xs_lane_leave(XsLane *lane) {
     if (!lane) return;
     xs_driver_depth--;
+    pthread_setspecific(own_lane, NULL);
     xs_engine_completed(lane->engine, lane->number);
     give_back(lane);
 }
