@@ -4,6 +4,7 @@ import pytest
 
 from tests.autogen.support import DRIVERS, STRICT, TOY, build_library, build_program, tool, under
 from tests.support import run, xsched
+from xsched.build import INCLUDE_FOLDER
 from xsched.ports import build_shim
 
 
@@ -69,7 +70,7 @@ def test_the_scheduled_shim_compiles_as_cxx(tick_library, tmp_path):
     arguments = ["-s", DRIVERS / "tick.h", "--platform", "tick", "--prefix", "tick_"]
     arguments += ["--lib", tick_library, "--port", DRIVERS / "tick.toml"]
     tool("gen", *arguments, "--driver", tmp_path / "d.h", "--intercept", tmp_path / "i.cpp")
-    include = xsched("config", "--cflags").stdout.strip() + "/.."
+    include = f"-I{INCLUDE_FOLDER}"
     run("c++", *STRICT, include, "-c", "-o", tmp_path / "i.o", tmp_path / "i.cpp")
 
 
