@@ -9,6 +9,7 @@ from pathlib import Path
 from xsched_autogen import _layers
 from xsched_autogen._gates import GateReader
 from xsched_autogen._lookups import read_lookups
+from xsched_autogen._memory import read_memory
 from xsched_autogen._model import WORD, Function, Header
 from xsched_autogen._names import Names, variables_of
 from xsched_autogen._port import Around, Port, Role
@@ -27,6 +28,7 @@ _GENERAL = (
     "lookup",
     "function_tables",
     "bypassed_by",
+    "memory",
 )
 _REPLAYING = ("queue", "launch", "wait", "context", "drain", "ignore", "implicit", "fence")
 _GATING = ("queue", "gate", "enqueue", "drain")
@@ -37,7 +39,7 @@ def load(path: Path) -> Table:
     if top.text("version", "0") != VERSION:
         raise top.error("version", f"this xsched reads descriptions that say version = {VERSION}")
     if "dispatch" in top:
-        return top.allow("version", "include", "around", *_layers.KEYS)
+        return top.allow("version", "include", "around", "memory", *_layers.KEYS)
     return top.allow(
         *_GENERAL, *(_GATING if "gate" in top or "enqueue" in top else (*_REPLAYING, "call"))
     )
@@ -83,9 +85,11 @@ def read_port(top: Table, folder: Path, header: Header, wrapped: Collection[str]
         for function in names.matching(table.allow("functions", "before", "after"), "functions"):
             if function.name not in roles:
                 roles[function.name] = _around(table, function, names)
+    memory = read_memory(top, names, ok)
+    roles = dict.fromkeys(memory, Around(None, None, keeps_call=False)) | roles
     struct = top.text("table") if "table" in top else None
     keep_errno = top.flag("keep_errno", default=False)
-    return Port(ok, includes, queues, roles, gates, struct, keep_errno, dispatch, versions)
+    return Port(ok, includes, queues, roles, gates, struct, keep_errno, dispatch, versions, memory)
 
 
 def _around(table: Table, function: Function, names: Names) -> Around:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from xsched_autogen._copies import Copy
 from xsched_autogen._model import Function, Piece, Type
+
+if TYPE_CHECKING:
+    from xsched_autogen._memory import MemoryUse
 
 # C for an XsNative that matches every queue.
 EVERY_QUEUE = "xs_native(XS_ANY, XS_ANY)"
@@ -230,6 +234,7 @@ class Port(NamedTuple):
     keep_errno: bool = False
     dispatch: Dispatch | None = None
     versions: Versions = Versions({}, [])
+    memory: Mapping[str, MemoryUse] = {}
 
     @property
     def schedules(self) -> bool:

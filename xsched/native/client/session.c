@@ -1,6 +1,7 @@
 #include "session.h"
 
 #include "connection.h"
+#include "ranks/accounts.h"
 #include "scope.h"
 
 #include <inttypes.h>
@@ -63,7 +64,7 @@ static const char *greeting_of(XsSession *session) {
 
 static void disconnect(XsSession *session) {
     EACH_MEMBER(member, session) XS_WITH_LOCK(&member->lock, xs_member_detach(member));
-    if (!session->socket) xs_count_fallbacks_in(NULL);
+    if (!session->socket) xs_count_fallbacks_in(NULL), xs_accounts_detach();
     xs_disconnect(&session->connection);
 }
 
@@ -81,7 +82,10 @@ static bool ask(XsSession *session, XsReply *reply, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
+    XsTable *table = session->connection.table;
+    uint32_t caps_seen = XS_LOAD(table->caps_changed);
     if (xs_request(&session->connection, line, reply)) {
+        if (!session->socket) xs_accounts_set_cap(table, caps_seen, reply->memory_cap);
         if (*reply->note && !reply->refused) xs_warn("%s", reply->note);
         return true;
     }
@@ -112,10 +116,27 @@ static void enroll(XsSession *session, XsMember *member) {
         XS_WITH_LOCK(&member->lock, xs_member_attach(member, table, reply.slot, reply.id));
 }
 
-static void adopt(XsSession *session, XsConnection connection) {
+/* An account that is refused is still counted and capped here. */
+static void enroll_accounts(XsSession *session) {
+    XsOwnAccount *account;
+    XsReply reply;
+    while (session->connection.table && (account = xs_accounts_take_untold()))
+        if (ask(session, &reply, "{\"op\":\"account\",\"platform\":%s,\"device\":%s}\n",
+                xs_quote(account->platform, SIZE_MAX).text,
+                xs_quote(account->device, SIZE_MAX).text) &&
+            !reply.refused && reply.slot < XS_MAX_ACCOUNTS)
+            xs_account_attach(account, &session->connection.table->accounts[reply.slot], reply.id);
+}
+
+static void adopt(XsSession *session, XsConnection connection, uint64_t memory_cap) {
     session->connection = connection;
     session->connection.waits_for_ever = false;
-    if (!session->socket) xs_count_fallbacks_in(connection.table);
+    if (!session->socket) {
+        xs_count_fallbacks_in(connection.table);
+        /* The cap may have changed before we had the table, so it counts as out of date. */
+        xs_accounts_set_cap(connection.table, ~XS_LOAD(connection.table->caps_changed), memory_cap);
+        enroll_accounts(session);
+    }
     EACH_MEMBER(member, session) enroll(session, member);
 }
 
@@ -131,7 +152,7 @@ static void connect_first(XsSession *session) {
     }
     note_failure(session, kind, reply.note, kind == XS_FALLBACK_NO_SERVER ? cure : "");
     if (!kind && *reply.note) xs_warn("%s", reply.note);
-    if (!kind) adopt(session, fresh);
+    if (!kind) adopt(session, fresh, reply.memory_cap);
 }
 
 /* Waits as long as the server takes: giving up and asking again would only add to its load. */
@@ -146,7 +167,7 @@ static void reconnect(XsSession *session) {
     if (session->connection.table || strcmp(greeting, greeting_of(session)) != 0)
         return xs_disconnect(&fresh); /* the program chose a scheduler meanwhile */
     note_failure(session, kind, reply.note, "");
-    if (!kind) adopt(session, fresh);
+    if (!kind) adopt(session, fresh, reply.memory_cap);
 }
 
 static void *renew_leases(void *unused) {
@@ -167,6 +188,7 @@ static bool inspect(XsSession *session) {
         bool lapses_soon = XS_LOAD(member->slot->expires_ns) - xs_now_ns() < 600 * XS_MS;
         held |= member->own.awaits == XS_AWAITS_TURN && !lapses_soon;
     }
+    if (!session->socket) intact &= xs_accounts_renew();
     if (!intact) disconnect(session);
     return held;
 }
@@ -202,7 +224,7 @@ static void *keep(void *argument) {
             if ((inspect(session) && tick % TICKS_TO_ASK == 0) || priority != told_priority)
                 ask(session, &(XsReply){0}, "{\"op\":\"refresh\"}\n");
             told_priority = priority;
-        } else if (!session->member_count) {
+        } else if (!session->member_count && (session->socket || !xs_accounts_need_server())) {
             /* The process's own session stays, or else each new queue would wait and warn. */
             if (session->socket) return close_session(session), NULL;
         } else if (wants_server(session)) {
@@ -298,6 +320,21 @@ bool xs_session_hint_all(XsHint hint, int64_t value) {
     for (XsMember *member = members; member; member = member->next)
         all_told &= give_hint(member, hint, value);
     return all_told;
+}
+
+void xs_session_ask_cap(void) {
+    XS_LOCKED(&lock);
+    XsSession *session = find_session(NULL);
+    if (!session && present_scheduler() != XS_SCHEDULER_APP) session = open_session(NULL);
+    uint64_t cap;
+    if (!xs_accounts_cap(&cap) && !ask(session, &(XsReply){0}, "{\"op\":\"refresh\"}\n"))
+        xs_accounts_settle_cap();
+}
+
+void xs_session_tell_accounts(void) {
+    XS_LOCKED(&lock);
+    XsSession *session = find_session(NULL);
+    if (session) enroll_accounts(session);
 }
 
 bool xs_is_scheduling(void) {

@@ -57,6 +57,13 @@ XsDeviceKey key_of(cl_device_id device);
 /* Reads a variable that is one of two words. */
 bool choose(const char *name, const char *yes, const char *no, bool usual);
 
+/* memory.c. Its `text` names the device, or with NULL the context's first. */
+XsDeviceKey key_of_memory(cl_context context, cl_device_id device);
+/* 0 for arguments that are missing, or too large to count: the driver will refuse those. */
+uint64_t image_bytes(const cl_image_format *format, size_t width, size_t height, size_t depth);
+uint64_t described_bytes(const cl_image_format *format, const cl_image_desc *image);
+cl_mem storage_of(const cl_image_desc *image);
+
 /* workers.c. Whether all of a CPU driver's threads are known, so that they can be parked. */
 bool find_workers(cl_context context, cl_device_id device, cl_uint count);
 

@@ -3,21 +3,10 @@
 
 #include <vulkan/vk_layer.h>
 
-typedef struct {
-    VkInstance handle;
-    uint32_t version;
-    PFN_vkGetInstanceProcAddr find;
-    PFN_vkDestroyInstance destroy;
-    PFN_vkGetPhysicalDeviceProperties properties;
-    PFN_vkGetPhysicalDeviceProperties2 properties_2; /* NULL if the program may not call it */
-} Instance;
-
 static XsMap instances;
 
 /* The loader starts each object with a pointer that it shares with its instance or its device. */
-static Instance *instance_of(const void *object) {
-    return xs_map_get(&instances, *(void *const *)object);
-}
+Instance *instance_of(const void *object) { return xs_map_get(&instances, *(void *const *)object); }
 
 static int compare_names(const void *name, const void *function) {
     return strcmp(name, ((const XsFunction *)function)->name);
@@ -71,6 +60,9 @@ VkResult XCreateInstance(const VkInstanceCreateInfo *info, const VkAllocationCal
     instance->version = info->pApplicationInfo ? info->pApplicationInfo->apiVersion : 0;
     instance->destroy = (void *)find(*made, "vkDestroyInstance");
     instance->properties = (void *)find(*made, "vkGetPhysicalDeviceProperties");
+    instance->memory = (void *)find(*made, "vkGetPhysicalDeviceMemoryProperties");
+    instance->memory_2 = (void *)find(*made, "vkGetPhysicalDeviceMemoryProperties2");
+    instance->memory_2_khr = (void *)find(*made, "vkGetPhysicalDeviceMemoryProperties2KHR");
     if (instance->version >= VK_API_VERSION_1_1)
         instance->properties_2 = (void *)find(*made, "vkGetPhysicalDeviceProperties2");
     else if (enables(info, "VK_KHR_get_physical_device_properties2"))
@@ -130,7 +122,8 @@ VkResult XCreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *info
         instance->properties_2(physical, &about);
     if (XS_MIN(instance->version, about.properties.apiVersion) < VK_API_VERSION_1_1)
         device->next[xs_index_vkCmdDispatchBase] = device->next[xs_index_vkCmdDispatchBaseKHR];
-    if (follow_device(device, &about.properties, identity.deviceUUID)) return VK_SUCCESS;
+    if (follow_device(device, &about.properties, identity.deviceUUID))
+        return follow_memory(device, physical), VK_SUCCESS;
     VK(device, DestroyDevice)(*made, allocator);
     free(device);
     return VK_ERROR_OUT_OF_HOST_MEMORY;

@@ -16,6 +16,17 @@ enum { MAX_UNKNOWN_FUNCTIONS = 128, MAX_PIECE_COMMANDS = 256, MAX_CONSTANT_WORDS
 
 typedef enum { POOLS, TIMELINES, SHADERS, LAYOUTS, TEMPLATES, PIPELINES, KINDS } Kind;
 
+typedef struct {
+    VkInstance handle;
+    uint32_t version;
+    PFN_vkGetInstanceProcAddr find;
+    PFN_vkDestroyInstance destroy;
+    PFN_vkGetPhysicalDeviceProperties properties;
+    PFN_vkGetPhysicalDeviceProperties2 properties_2; /* NULL if the program may not call it */
+    PFN_vkGetPhysicalDeviceMemoryProperties memory;
+    PFN_vkGetPhysicalDeviceMemoryProperties2 memory_2, memory_2_khr;
+} Instance;
+
 typedef struct Device {
     void *next[XS_FUNCTIONS], *unknown[MAX_UNKNOWN_FUNCTIONS];
     VkDevice handle;
@@ -24,6 +35,7 @@ typedef struct Device {
     bool is_cpu, cuts_always, draws;
     bool has_unseen_commands;
     uint32_t groups_at_once; /* work-groups that fill it */
+    uint32_t counted_types;  /* a bit for each type of memory that is on the device */
     XsMap objects[KINDS];
 
     /* Guards the rest, and the lists of each queue and each pipeline. The runner's comes after. */
@@ -249,6 +261,14 @@ static inline void **table_of_buffer(VkCommandBuffer handle) {
 }
 #define table_of(object)                                                                           \
     _Generic(object, VkCommandBuffer: table_of_buffer, default: table_of_device)(object)
+
+/* layer.c */
+Instance *instance_of(const void *object);
+
+/* memory.c */
+void follow_memory(Device *device, VkPhysicalDevice physical);
+const char *key_of(VkDevice device);
+uint64_t bytes_on_device(VkDevice device, const VkMemoryAllocateInfo *info);
 
 /* batches.c. NULL for what it can't copy. */
 Batch *copy_batches(uint32_t count, const void *infos, bool is_version_2);

@@ -1,0 +1,76 @@
+/* Which of a device's heaps count towards a program's cap, and what it is told of their size. */
+#include "allocations.h"
+#include "shim.h"
+
+/* Of the physical devices on which a device was ever made. On the rest, nothing is allocated. */
+static XsMap keys;
+static pthread_mutex_t keys_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static bool is_on_device(VkMemoryHeap heap) { return heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT; }
+
+void follow_memory(Device *device, VkPhysicalDevice physical) {
+    VkPhysicalDeviceMemoryProperties about;
+    instance_of(physical)->memory(physical, &about);
+    for (uint32_t type = 0; type < about.memoryTypeCount; type++)
+        if (is_on_device(about.memoryHeaps[about.memoryTypes[type].heapIndex]))
+            device->counted_types |= 1u << type;
+    XS_LOCKED(&keys_lock);
+    XsDeviceKey *key = xs_map_get(&keys, physical) ?: malloc(sizeof *key);
+    if (key) *key = device->key;
+    if (key && !xs_map_put(&keys, physical, key)) free(key);
+}
+
+const char *key_of(VkDevice device) { return device_of(device)->key.text; }
+
+uint64_t bytes_on_device(VkDevice device, const VkMemoryAllocateInfo *info) {
+    uint32_t type = info->memoryTypeIndex;
+    bool counts = type < VK_MAX_MEMORY_TYPES && device_of(device)->counted_types >> type & 1;
+    return counts ? info->allocationSize : 0;
+}
+
+static uint64_t used_on(VkPhysicalDevice physical) {
+    XS_LOCKED(&keys_lock);
+    XsDeviceKey *key = xs_map_get(&keys, physical);
+    return key ? xs_memory_used("vulkan", key) : 0;
+}
+
+/* A budget less its usage is what may still be allocated, from whichever heap. */
+static void show_cap(VkPhysicalDevice physical, VkPhysicalDeviceMemoryProperties *about,
+                     VkPhysicalDeviceMemoryBudgetPropertiesEXT *budgets) {
+    uint64_t cap = xs_memory_cap();
+    for (uint32_t i = 0; cap && i < about->memoryHeapCount; i++) {
+        VkMemoryHeap *heap = &about->memoryHeaps[i];
+        if (!is_on_device(*heap)) continue;
+        heap->size = XS_MIN(heap->size, cap);
+        /* A driver without the extension leaves these as the program made them. */
+        if (!budgets || !budgets->heapBudget[i]) continue;
+        uint64_t budget = budgets->heapBudget[i], used = used_on(physical);
+        uint64_t room = XS_MIN(budget - XS_MIN(budgets->heapUsage[i], budget), heap->size);
+        room = XS_MIN(room, cap - XS_MIN(used, cap));
+        budgets->heapUsage[i] = XS_MIN(used, heap->size - room);
+        budgets->heapBudget[i] = budgets->heapUsage[i] + room ?: 1; /* it may not be 0 */
+    }
+}
+
+void XGetPhysicalDeviceMemoryProperties(VkPhysicalDevice physical,
+                                        VkPhysicalDeviceMemoryProperties *about) {
+    instance_of(physical)->memory(physical, about);
+    show_cap(physical, about, NULL);
+}
+
+static void ask_with_chain(PFN_vkGetPhysicalDeviceMemoryProperties2 ask, VkPhysicalDevice physical,
+                           VkPhysicalDeviceMemoryProperties2 *about) {
+    VkStructureType type = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT;
+    ask(physical, about);
+    show_cap(physical, &about->memoryProperties, (void *)find_in_chain(about->pNext, type));
+}
+
+void XGetPhysicalDeviceMemoryProperties2(VkPhysicalDevice physical,
+                                         VkPhysicalDeviceMemoryProperties2 *about) {
+    ask_with_chain(instance_of(physical)->memory_2, physical, about);
+}
+
+void XGetPhysicalDeviceMemoryProperties2KHR(VkPhysicalDevice physical,
+                                            VkPhysicalDeviceMemoryProperties2 *about) {
+    ask_with_chain(instance_of(physical)->memory_2_khr, physical, about);
+}
