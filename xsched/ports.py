@@ -101,7 +101,7 @@ def witness(name: str, libraries: Sequence[str]) -> list[Shim]:
     def make(folder: Path) -> None:
         compile_library(folder / file_name, [_WITNESS], flags)
 
-    return _preload(cached(f"{name}_witness", [_WITNESS, *flags], make) / file_name)
+    return _preload(cached(f"{name}_witness", [_WITNESS, Path(__file__), *flags], make) / file_name)
 
 
 def _preload(library: Path) -> list[Shim]:
