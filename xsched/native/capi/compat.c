@@ -3,6 +3,7 @@
 #include "client/session.h"
 #include "map.h"
 #include "objects.h"
+#include "runner/runner.h"
 #include "scope.h"
 
 #include <stdlib.h>
@@ -187,14 +188,18 @@ XResult COMPAT(XQueueResume)(XQueueHandle xq, int64_t flags) {
     return result;
 }
 
+static void add_submitted(XsQueue *queue, void *count) {
+    *(int64_t *)count += xs_queue_submitted(queue);
+}
+
 EXPORT XResult XQueueProfileHwCommandCount(XQueueHandle xq, int64_t *count) {
     USE_ENGINE(xq);
     if (!count) return kXSchedErrorInvalidValue;
-    XsQueue *queue =
-        announced ? xs_port_find(NULL, (XsNative){XS_ANY, announced->native}) : xqueue->queue;
-    if (!queue) return kXSchedErrorNotAllowed;
-    *count = xs_queue_submitted(queue);
-    if (announced) xs_queue_release(queue);
+    *count = 0;
+    if (announced)
+        xs_port_visit(NULL, (XsNative){.context = XS_ANY, announced->native}, add_submitted, count);
+    else
+        add_submitted(xqueue->queue, count);
     return kXSchedSuccess;
 }
 
