@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import mmap
 import os
+import sys
 from typing import Any, NamedTuple
 
 from xsched._client import connect, exchange
@@ -18,6 +19,7 @@ class Event(NamedTuple):
     queue: int
     state: int
     behind: int
+    kernel: str = ""
 
 
 class EventReader:
@@ -47,7 +49,9 @@ class EventReader:
             place = self._table.events[self._next % lib.XS_TRACE_EVENTS]
             number = (self._next + 1) % _NUMBERS
             if place.number == number:
-                events.append(Event(place.time_ns, place.queue, place.state, place.behind))
+                name = ffi.buffer(place.kernel)[:].partition(b"\0")[0]
+                kernel = sys.intern(name.decode(errors="replace"))
+                events.append(Event(place.time_ns, place.queue, place.state, place.behind, kernel))
             elif self._stuck_at != number:  # still being written, unless its writer has died
                 self._stuck_at = number
                 break

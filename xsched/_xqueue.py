@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import functools
 import os
 import queue
 import threading
@@ -22,6 +23,11 @@ if TYPE_CHECKING:
     from xsched._private_scheduler import Scheduler
 
 _HOUR_US = 3_600_000_000
+
+
+@functools.cache
+def _traced_name(kind: type) -> Any:
+    return lib.xs_name(kind.__name__.encode())
 
 
 class XQueueState(enum.Enum):
@@ -80,6 +86,7 @@ class XQueue:
         future: Future[None] = Future()
         # Every field: cffi leaves the others of a struct that it passes by value uninitialized.
         description = {"key": hash(command.kind) % 2**64, "units": command.units, "follows": False}
+        description["name"] = _traced_name(type(command))
         with self._changed:
             if not self._call(lib.xs_engine_submit, description):
                 raise MemoryError

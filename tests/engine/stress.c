@@ -63,8 +63,8 @@ static void meddle(Queue *queue, unsigned *seed) {
     case 3: xs_engine_set_limits(engine, rand_r(seed) % 4, 0); break;
     case 4: xs_set_thread_priority(rand_r(seed) % 2 ? XS_NO_PRIORITY : 2); break;
     case 5: xs_engine_count_launch(engine, "a reason"); break;
-    case 6: xs_engine_estimate_ns(engine, (XsCommand){1, 1, false}); break;
-    case 7: xs_engine_would_launch(engine, (XsCommand){1, 1, false}); break;
+    case 6: xs_engine_estimate_ns(engine, (XsCommand){1, 1, false, NULL}); break;
+    case 7: xs_engine_would_launch(engine, (XsCommand){1, 1, false, NULL}); break;
     case 8:
         xs_engine_suspend(engine, true);
         xs_engine_suspend(engine, false);
@@ -86,7 +86,7 @@ static void *be_a_tenant(void *argument) {
         pthread_create(&follower, NULL, follow_ranks, &queue);
         pthread_create(&device, NULL, be_the_device, &queue);
         for (uint64_t number = 1; number <= COMMANDS; number++) {
-            XsCommand command = {rand_r(&seed) % 3, 1, false};
+            XsCommand command = {rand_r(&seed) % 3, 1, false, NULL};
             assert(xs_engine_submit(queue.engine, command) == number);
             act(&queue);
             meddle(&queue, &seed);

@@ -86,7 +86,7 @@ static void the_device_is_not_kept_idle_for_long(void) {
 
 static void a_shallow_backlog_has_one_window_in_flight(void) {
     static XsBacklog backlog = {.contested = true, .depth = 2};
-    for (int i = 0; i < 30; i++) xs_backlog_add(&backlog, (XsCommand){1, 1, false}, 0);
+    for (int i = 0; i < 30; i++) xs_backlog_add(&backlog, (XsCommand){1, 1, false, NULL}, 0);
     for (int round = 0; round < 10; round++) {
         backlog.shallow = round % 2;
         CHECK(xs_backlog_can_launch(&backlog));

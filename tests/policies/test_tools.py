@@ -232,12 +232,17 @@ def test_a_trace_says_who_ran_who_waited_and_why(server, start, spawn, tmp_path)
     assert tracer.wait(60) == 0
 
     events = json.loads(out.read_text())["traceEvents"]
-    spans = [event for event in events if event["ph"] == "X" and event["tid"] == ours]
+    slices = [event for event in events if event["ph"] == "X" and event["tid"] == ours]
+    spans = [event for event in slices if "cat" not in event]
     assert all(a["ts"] + a["dur"] <= b["ts"] + 0.01 for a, b in itertools.pairwise(spans))
     story = [span["name"] for span in spans if span["name"] != "waiting to launch"]
     assert story[0].startswith(f"waiting for queue {theirs}, pid {rival.pid}: ")
     assert story[1] == "suspended"
     assert set(story[2:]) == {"running"}
+    kernels = [event for event in slices if event.get("cat") == "kernel"]
+    assert {kernel["name"] for kernel in kernels} - {"clEnqueueReadBuffer"} == {"mix_all"}
+    runs = [(s["ts"], s["ts"] + s["dur"] + 0.01) for s in spans if s["name"] == "running"]
+    assert all(any(a <= k["ts"] and k["ts"] + k["dur"] <= b for a, b in runs) for k in kernels)
     assert any(event["name"] == "running" and event["tid"] == theirs for event in events)
 
 

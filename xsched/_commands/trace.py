@@ -1,4 +1,4 @@
-"""Record who ran, who waited and why, as a timeline that Perfetto opens.
+"""Record who ran what, who waited and why, as a timeline that Perfetto opens.
 
 Ctrl-C ends the recording early, and keeps it. Queues record nothing while no trace is running.
 
@@ -11,7 +11,7 @@ import json
 import os
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -121,7 +121,8 @@ class _Recording:
     def _label(self, number: int) -> str:
         if not (queue := self._queues.get(number)):
             return f"queue {number}"
-        return printable(f"queue {number}, pid {queue['pid']}: {queue['command'][:60]}")
+        program = f"{queue['name']} ({queue['user']})"
+        return printable(f"queue {number}, pid {queue['pid']}: {program}")
 
     def _entries(self) -> Iterator[dict[str, Any]]:
         """A device is drawn as a process, and a queue as one of its threads."""
@@ -138,19 +139,27 @@ class _Recording:
             yield {"ph": "M", "name": "thread_name", **tracks[number], "args": names}
         for device, pid in devices.items():
             yield {"ph": "M", "name": "process_name", "pid": pid, "args": {"name": device}}
-        for event, end_ns in self._spans():
+        for event, end_ns in self._spans(lambda event: (event.state, event.behind)):
             name = _NAMES.get(event.state) or f"waiting for {self._label(event.behind)}"
-            start_ns = max(event.time_ns, self._began_ns)
-            times = {"ts": (start_ns - self._began_ns) / 1000, "dur": (end_ns - start_ns) / 1000}
-            if end_ns > start_ns:
-                yield {"ph": "X", "name": name, **tracks[event.queue], **times}
+            yield from self._slice(event, end_ns, {"name": name, **tracks[event.queue]})
+        # These lie within the spans of running, and so are drawn under them.
+        for event, end_ns in self._spans(lambda event: (event.state, event.kernel)):
+            if event.kernel:
+                entry = {"name": printable(event.kernel), "cat": "kernel", **tracks[event.queue]}
+                yield from self._slice(event, end_ns, entry)
 
-    def _spans(self) -> Iterator[tuple[Event, int]]:
+    def _slice(self, event: Event, end_ns: int, entry: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        start_ns = max(event.time_ns, self._began_ns)
+        times = {"ts": (start_ns - self._began_ns) / 1000, "dur": (end_ns - start_ns) / 1000}
+        if end_ns > start_ns:
+            yield {"ph": "X", **entry, **times}
+
+    def _spans(self, sameness: Callable[[Event], object]) -> Iterator[tuple[Event, int]]:
         """Each state but idleness, and when it ended."""
         open_spans: dict[int, Event] = {}
         for event in self.events:
             last = open_spans.get(event.queue)
-            if last and (last.state, last.behind) == (event.state, event.behind):
+            if last and sameness(last) == sameness(event):
                 continue
             if last and last.state != lib.XS_IDLE:
                 yield last, event.time_ns

@@ -34,9 +34,10 @@ typedef struct {
 } XsEngineConfig;
 
 typedef struct {
-    uint64_t key;   /* commands with one key take the same time for each unit; see xs_key */
-    uint64_t units; /* work-groups, bytes, or 1 */
-    bool follows;   /* nothing can hold it on its own: it is launched when its predecessor is */
+    uint64_t key;     /* commands with one key take the same time for each unit; see xs_key */
+    uint64_t units;   /* work-groups, bytes, or 1 */
+    bool follows;     /* nothing can hold it on its own: it is launched when its predecessor is */
+    const char *name; /* for traces: a literal, or from xs_name; may be NULL */
 } XsCommand;
 
 typedef enum {
@@ -131,6 +132,8 @@ int xs_set_thread_priority(int priority);
 bool xs_is_scheduling(void);
 /* Mixes `value` into a command's key. Start from 0. */
 uint64_t xs_key(uint64_t key, uint64_t value);
+/* A copy of a kernel's name that is never freed; NULL after some 4,000. Not for each launch. */
+const char *xs_name(const char *text);
 /* The host's monotonic clock. In a time namespace it is not the process's own CLOCK_MONOTONIC. */
 uint64_t xs_now_ns(void);
 /* One line on stderr, starting "xsched: ". Keeps errno. */

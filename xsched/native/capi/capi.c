@@ -215,7 +215,7 @@ XResult XQueueSetLaunchConfig(XQueueHandle xq, int64_t threshold, int64_t batch_
 }
 
 static uint64_t submit(XsQueue *queue, Submission submission) {
-    XsCommand timed = {xs_key(0, (uintptr_t)submission.command->launch), 1, false};
+    XsCommand timed = {xs_key(0, (uintptr_t)submission.command->launch), 1, false, NULL};
     uint64_t number = xs_queue_try_turn(queue, timed);
     if (number) {
         xs_queue_end_turn(queue, launch_command(&submission));

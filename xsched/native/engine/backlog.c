@@ -7,6 +7,7 @@ enum { MAX_WINDOW_COMMANDS = 512, FIRST_CAPACITY = 64 };
 
 typedef struct XsEntry {
     uint64_t key;
+    const char *name;
     float units, estimate_ns;
     uint32_t followers, followers_ns; /* in a head */
     int16_t priority;
@@ -28,6 +29,10 @@ float xs_backlog_expected_ns(XsBacklog *backlog) {
         ns += xs_estimate(backlog->estimates, entry->key) * entry->units;
     }
     return ns;
+}
+
+const char *xs_backlog_oldest_name(XsBacklog *backlog) {
+    return entry_of(backlog, backlog->completed + 1)->name;
 }
 
 /* What has no estimate fills any window. */
@@ -122,6 +127,7 @@ uint64_t xs_backlog_add(XsBacklog *backlog, XsCommand command, int priority) {
     Entry *entry = entry_of(backlog, number);
     *entry = (Entry){
         .key = command.key,
+        .name = command.name,
         .units = XS_MAX(command.units, 1),
         .estimate_ns = xs_backlog_estimate_ns(backlog, command),
         .priority = priority,

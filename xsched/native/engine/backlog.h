@@ -34,6 +34,8 @@ typedef struct {
 float xs_backlog_estimate_ns(XsBacklog *backlog, XsCommand command);
 /* The sum of the estimates of what is in flight. */
 float xs_backlog_expected_ns(XsBacklog *backlog);
+/* Of the oldest unfinished command, which must exist. */
+const char *xs_backlog_oldest_name(XsBacklog *backlog);
 uint64_t xs_backlog_window_ns(XsBacklog *backlog);
 /* Whether the command may follow the last one added. */
 bool xs_backlog_fits(XsBacklog *backlog, XsCommand command);

@@ -54,6 +54,7 @@ static void publish(XsEngine *engine, uint64_t now) {
     engine->timed_to_ns += pause;
     XS_REPORT(member, busy, xs_stopwatch_set(report->busy + 2 * pause, busy, now));
     XS_REPORT(member, waited, xs_stopwatch_set(report->waited, ready && !busy, now));
+    member->kernel = busy ? xs_backlog_oldest_name(&engine->backlog) : NULL;
     xs_member_trace(member, now);
 }
 

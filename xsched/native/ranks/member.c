@@ -1,6 +1,7 @@
 #include "member.h"
 
 #include <stdio.h>
+#include <string.h>
 
 void xs_member_init(XsMember *member, const XsEngineConfig *config) {
     pthread_mutex_init(&member->lock, NULL);
@@ -144,7 +145,10 @@ void xs_member_trace(XsMember *member, uint64_t now) {
     else if (member->ready)
         event.state = XS_MAX(member->why_held, (uint32_t)XS_ABOUT_TO_RUN);
     if (event.state == XS_OUTRANKED) event.behind = member->behind;
-    if (event.queue == last->queue && event.state == last->state && event.behind == last->behind)
+    if (member->kernel)
+        memcpy(event.kernel, member->kernel, strnlen(member->kernel, sizeof event.kernel));
+    if (event.queue == last->queue && event.state == last->state && event.behind == last->behind &&
+        memcmp(event.kernel, last->kernel, sizeof event.kernel) == 0)
         return;
     xs_table_trace(member->table, *last = event);
 }

@@ -34,6 +34,7 @@ typedef struct XsMember {
     uint64_t keep_ns;
     XsPauses pauses;
     uint32_t why_held, behind; /* from the last verdict */
+    const char *kernel;        /* the name of what is running, if it has one */
     XsEvent traced;
 
     /* The session's, under its lock. */

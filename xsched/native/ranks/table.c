@@ -173,6 +173,8 @@ void xs_table_trace(XsTable *table, XsEvent event) {
     XS_STORE(place->queue, event.queue);
     XS_STORE(place->state, event.state);
     XS_STORE(place->behind, event.behind);
+    for (size_t at = 0; at < sizeof event.kernel; at++)
+        XS_STORE(place->kernel[at], event.kernel[at]);
     __atomic_store_n(&place->number, index + 1, __ATOMIC_RELEASE);
 }
 

@@ -5,7 +5,7 @@
 enum { WEIGHT_OF_PASSES = 16, CAREFUL_MOST_GATED = 32 };
 
 XsCommand xs_sized_command(uint64_t kind, uint64_t units) {
-    return (XsCommand){kind * 67 + __builtin_clzll(units | 1), units, false};
+    return (XsCommand){.key = kind * 67 + __builtin_clzll(units | 1), .units = units};
 }
 
 static bool is_work(const XsLaunch *launch) { return launch->kind <= XS_TRANSFER; }

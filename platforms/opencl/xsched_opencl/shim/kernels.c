@@ -25,6 +25,7 @@ Kernel *follow_kernel(cl_kernel handle) {
                        .slots = count + MAX_SETTINGS};
     if (!ASK(GetKernelInfo, handle, CL_KERNEL_FUNCTION_NAME, kernel->name))
         kernel->why_whole = "the kernel's name is too long";
+    kernel->traced_name = xs_name(kernel->name);
     /* Some programs make a kernel anew for each launch, and its timings must carry over. */
     if (kernel->program)
         kernel->key = xs_key_text(kernel->program->build ?: (uintptr_t)program, kernel->name);

@@ -138,6 +138,7 @@ cl_int launch_kernel(XsLaunch *launch, cl_command_queue queue, cl_kernel kernel,
         kind = kind * 0x100000001b3 + (range.local ? range.local[d] : 0);
     }
     launch->command = xs_sized_command(kind, items);
+    launch->command.name = known ? known->traced_name : NULL;
     cl_int for_twin = CL_SUCCESS;
     const char *why = is_sound ? try_passes(launch, known, range, &for_twin) : "";
     if (!why || *why) xs_engine_count_launch(xs_queue_engine(launch->queue), why);

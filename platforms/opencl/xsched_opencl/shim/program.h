@@ -45,6 +45,7 @@ typedef struct {
     cl_kernel handle;
     Program *program;
     char name[256];
+    const char *traced_name;
     uint64_t key; /* of its name and its arguments' magnitudes, on which its time may depend */
     const char *why_whole;
     cl_uint argument_count, slots; /* the settings of clSetKernelExecInfo follow the arguments */
