@@ -58,6 +58,8 @@ def _bundle(shims: list[Shim], bundle: Path) -> list[Shim]:
         raise XschedError("there is no shim to bundle: see `xsched platforms`")
     bundle.mkdir(parents=True, exist_ok=True)
     check_loadable(bundle)
+    settings = [shim for shim in shims if not shim.path.is_absolute()]  # which name no file
+    shims = [shim for shim in shims if shim not in settings]
     copies = {LIBRARY: bundle / LIBRARY.name}
     for _, path in shims:
         # A loader may find its layers by manifests, in folders that it chooses.
@@ -73,4 +75,5 @@ def _bundle(shims: list[Shim], bundle: Path) -> list[Shim]:
             with safer.open(copy, "wb", temp_file=True, make_parents=True) as draft:
                 draft.write(file.read_bytes())
             copy.chmod(0o755)
-    return [Shim(name, bundle if path.is_dir() else bundle / path.name) for name, path in shims]
+    moved = [Shim(name, bundle if path.is_dir() else bundle / path.name) for name, path in shims]
+    return [*moved, *settings]
