@@ -30,6 +30,7 @@ def describe(figures):
 def own_server(policy="default"):
     with tempfile.TemporaryDirectory(prefix="xs-") as folder:
         os.environ |= {"XSCHED_SOCKET": f"{folder}/socket", "XSCHED_SIM_DIR": folder}
+        os.environ |= {"XSCHED_STATE_DIR": folder, "XSCHED_CONFIG": os.devnull}
         server = Server(Path(folder, "socket"))
         server.start("--policy", policy)
         try:

@@ -24,9 +24,10 @@ def reference_dir():
 def private_socket(patch):
     """Whatever server a test leaves at the socket is stopped."""
     # Not under pytest's own folder, whose paths can be too long for a socket.
-    with tempfile.TemporaryDirectory(prefix="xs-") as folder:
+    with tempfile.TemporaryDirectory(prefix="xs-", ignore_cleanup_errors=True) as folder:
         socket = Path(folder, "socket")
         patch.setenv("XSCHED_SOCKET", str(socket))
+        patch.setenv("XSCHED_STATE_DIR", str(socket.with_name("state")))
         try:
             yield socket
         finally:
@@ -36,7 +37,7 @@ def private_socket(patch):
 
 @pytest.fixture(scope="session", autouse=True)
 def isolation():
-    """Keeps tests away from the user's own server, cache and devices."""
+    """Keeps tests away from the user's own server, cache, settings, history and devices."""
     from xsched_sim_transport import stop_devices
 
     # A shell starts its background jobs with this ignored, and our children would inherit that.
@@ -51,6 +52,8 @@ def isolation():
         # Vulkan's own tests choose a driver. The rest would build its layer in each fresh cache.
         patch.setenv("VK_DRIVER_FILES", "/nonexistent")
         with private_socket(patch) as socket:
+            for variable in ("XSCHED_ROOT", "XDG_CONFIG_HOME", "XDG_STATE_HOME"):
+                patch.setenv(variable, str(socket.with_name(variable.lower())))
             devices = socket.with_name("devices")
             devices.mkdir(mode=0o700)
             patch.setenv("XSCHED_SIM_DIR", str(devices))

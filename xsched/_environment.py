@@ -13,7 +13,8 @@ from xsched._platform import Shim
 from xsched._terminal import warn
 
 # What a program assumes for a variable that is not set, and must still find once we have set it.
-_DEFAULTS = {"XDG_CONFIG_DIRS": "/etc/xdg"}
+DEFAULT_LISTS = {"XDG_CONFIG_DIRS": "/etc/xdg"}
+ENABLED_FOLDER, ENABLED_SHIMS = "xsched/enabled", "shims"
 
 
 def find_shims(
@@ -48,14 +49,18 @@ def find_shims(
 def shim_variables(shims: Sequence[Shim], environment: Mapping[str, str]) -> dict[str, str]:
     """Each shim goes in front of what its variable holds, and replaces any other build of itself.
 
-    So a program gets it once, even if `xsched run` is nested.
+    So a program gets it once, even if `xsched run` is nested, or follows `xsched enable`.
     """
     variables = {"XSCHED_PYTHON": sys.executable}  # with which a shim can start a server
     for variable in dict.fromkeys(shim.variable for shim in shims):
         ours = dict.fromkeys(str(path) for name, path in reversed(shims) if name == variable)
-        replaced = set(map(without_version, ours))
-        text = environment.get(variable) or _DEFAULTS.get(variable)
+        replaced = set(map(_any_copy, ours))
+        text = environment.get(variable) or DEFAULT_LISTS.get(variable)
         present = text.split(":") if text else []
-        others = [item for item in present if without_version(item) not in replaced]
+        others = [item for item in present if _any_copy(item) not in replaced]
         variables[variable] = ":".join([*ours, *others])
     return variables
+
+
+def _any_copy(path: str) -> str:
+    return without_version(path).rpartition(f"/{ENABLED_FOLDER}/{ENABLED_SHIMS}/")[2]

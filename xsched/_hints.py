@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from xsched._errors import XschedError
+from xsched._sizes import MEMORY_VARIABLE, parse_size
 
 _UNITS_US = {"us": 1, "µs": 1, "ms": 1000, "s": 1_000_000, "min": 60_000_000}
 
@@ -101,13 +102,17 @@ def parse_duration(name: str, text: str) -> int:
     return value_us
 
 
+def only_hints(settings: Mapping[str, int]) -> dict[str, int]:
+    return {name: value for name, value in settings.items() if name in HINTS}
+
+
 def hints_from(environment: Mapping[str, str]) -> tuple[dict[str, int], list[str]]:
-    """The hints in a program's variables, and a complaint for each one that was ignored."""
+    """The hints and `memory` in a program's variables, and a complaint for each one ignored."""
     hints, complaints = {}, []
-    for name, variable in VARIABLES.items():
+    for name, variable in (*VARIABLES.items(), ("memory", MEMORY_VARIABLE)):
         if text := environment.get(variable):
             try:
-                hints[name] = parse_hint(name, text)
+                hints[name] = parse_size(text) if name == "memory" else parse_hint(name, text)
             except XschedError as error:
                 complaints.append(f"ignoring {variable}: {error}")
     return hints, complaints

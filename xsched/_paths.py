@@ -1,4 +1,4 @@
-"""Where one user's socket, log and cache live."""
+"""Where one user's socket, cache, settings and history live."""
 
 import fcntl
 import os
@@ -43,10 +43,39 @@ def cache_folder() -> Path:
     return private_folder(Path(os.environ.get("XSCHED_CACHE_DIR") or f"{base}/xsched").absolute())
 
 
+def data_home() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")).absolute()
+
+
 def kept_folder() -> Path:
     """For the shims that `xsched env` names. Unlike a cache, nobody deletes it to make room."""
-    base = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
-    return private_folder(Path(base, "xsched").absolute())
+    return private_folder(data_home() / "xsched")
+
+
+def system_path(path: str) -> Path:
+    """With XSCHED_ROOT, a folder of your own stands for the machine's /etc, /usr and /var."""
+    return Path(os.environ.get("XSCHED_ROOT") or "/", path.lstrip("/")).absolute()
+
+
+def config_home() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")).absolute()
+
+
+def config_paths() -> list[Path]:
+    """The first beats the second."""
+    if chosen := os.environ.get("XSCHED_CONFIG"):
+        return [Path(chosen).absolute()]
+    return [config_home() / "xsched" / "config.toml", system_path("/etc/xsched/config.toml")]
+
+
+def state_folder(socket: Path) -> Path:
+    """Where the server at this socket keeps its history. It may not exist yet."""
+    if chosen := os.environ.get("XSCHED_STATE_DIR"):
+        return Path(chosen).absolute()
+    if socket == SHARED_SOCKET:
+        return system_path("/var/lib/xsched")
+    base = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+    return Path(base, "xsched").absolute()
 
 
 def socket_path() -> Path:

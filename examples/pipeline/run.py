@@ -100,6 +100,7 @@ def main():
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="xs-"))
         os.environ["PATH"] = f"{PYTHON.parent}:{os.environ['PATH']}"
         os.environ |= {"XSCHED_SOCKET": f"{folder}/socket", "XSCHED_SIM_DIR": folder}
+        os.environ |= {"XSCHED_STATE_DIR": folder, "XSCHED_CONFIG": os.devnull}
         stack.callback(stop_devices, Path(folder))
         stack.callback(xsched, "server", "--stop")
         bare, scheduled = start(stack, is_scheduled=False), start(stack, is_scheduled=True)

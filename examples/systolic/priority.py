@@ -73,6 +73,7 @@ def measure(title, minilm, requests):
 def main(requests=10):
     with tempfile.TemporaryDirectory() as folder:
         os.environ["XSCHED_SOCKET"] = f"{folder}/socket"
+        os.environ |= {"XSCHED_STATE_DIR": folder, "XSCHED_CONFIG": os.devnull}
         try:
             with started("minilm", priority=0) as equal, started("minilm", priority=1) as urgent:
                 print(f"{'MiniLM, mean of a request':<40}ms  cycles running  cycles waiting")

@@ -71,7 +71,7 @@ REQUESTS = st.builds(dict.__or__, PLAUSIBLE, st.dictionaries(FIELDS, ANYTHING, m
 @given(st.lists(st.tuples(st.integers(0, 1), REQUESTS | ANYTHING), min_size=8, max_size=20))
 def test_any_request_gets_an_answer_and_leaves_nothing_behind(conversation):
     scheduler = Scheduler(PriorityThenShares)
-    requests = Requests(scheduler, lambda policy: [])
+    requests = Requests(scheduler, lambda *_: [])
     senders = [Process(pid=2, uid=0), Process(pid=3, uid=1, is_operator=False, max_priority=0)]
     try:
         for who, request in conversation:

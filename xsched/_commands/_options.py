@@ -3,11 +3,13 @@
 import argparse
 import math
 from collections.abc import Callable
+from typing import TypeVar
 
-from xsched._client import NoServerError, steer
 from xsched._errors import XschedError
 from xsched._hints import HINTS, VARIABLES, parse_flag
+from xsched._sizes import MEMORY_VARIABLE, parse_size
 
+_Value = TypeVar("_Value")
 _HELP = {
     "priority": ("N", "-255 to 255, default 0; larger wins, and -256 never runs"),
     "utilization": ("PERCENT", "its share of the device, 0 to 100"),
@@ -20,14 +22,18 @@ _HELP = {
 }
 
 
-def hint_type(name: str) -> Callable[[str], int]:
-    def parse(text: str) -> int:
+def option_type(parse: Callable[[str], _Value]) -> Callable[[str], _Value]:
+    def convert(text: str) -> _Value:
         try:
-            return parse_flag(name, text)
+            return parse(text)
         except XschedError as error:
             raise argparse.ArgumentTypeError(str(error)) from None
 
-    return parse
+    return convert
+
+
+def hint_type(name: str) -> Callable[[str], int]:
+    return option_type(lambda text: parse_flag(name, text))
 
 
 def seconds(text: str) -> float:
@@ -46,6 +52,8 @@ def add_hint_options(parser: argparse.ArgumentParser) -> None:
         metavar, text = _HELP[name]
         flags = ["-p", hint.flag] if name == "priority" else [hint.flag]
         group.add_argument(*flags, dest=name, type=hint_type(name), metavar=metavar, help=text)
+    cap = "the most that it may allocate on each device, such as 2GiB; 0 for no cap"
+    parser.add_argument("--memory", type=option_type(parse_size), metavar="SIZE", help=cap)
 
 
 def hints_of(options: argparse.Namespace) -> dict[str, int]:
@@ -64,31 +72,9 @@ def add_program_options(parser: argparse.ArgumentParser) -> None:
 def program_variables(options: argparse.Namespace) -> dict[str, str]:
     settings = {
         **{VARIABLES[name]: value for name, value in hints_of(options).items()},
+        MEMORY_VARIABLE: options.memory,
         "XSCHED_AUTO_XQUEUE_LEVEL": options.level,
         "XSCHED_VERBOSE": 1 if options.verbose else None,
         "XSCHED_TRACE_CALLS": 1 if options.trace_calls else None,
     }
     return {name: str(value) for name, value in settings.items() if value is not None}
-
-
-def add_target_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_mutually_exclusive_group(required=True).add_argument
-    whose = "this process's queues, or if it has none its descendants'"
-    add("--pid", type=int, action="append", help=f"{whose}; repeatable")
-    one = "one queue, as `xsched list` numbers it"
-    add("--queue", type=int, action="append", metavar="ID", help=f"{one}; repeatable")
-
-
-def steer_targets(options: argparse.Namespace, op: str, **fields: object) -> None:
-    """A target that is refused does not keep the request from the others."""
-    kind = "pid" if options.pid else "queue"
-    refusals = []
-    for target in getattr(options, kind):
-        try:
-            steer(op, **fields, **{kind: target})
-        except NoServerError:
-            raise
-        except XschedError as error:
-            refusals.append(str(error))
-    if refusals:
-        raise XschedError("; ".join(dict.fromkeys(refusals)))

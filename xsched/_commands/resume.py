@@ -6,7 +6,7 @@ example:
 
 import argparse
 
-from xsched._commands._options import add_target_options, steer_targets
+from xsched._commands._targets import add_target_options, steer_targets
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -1,7 +1,8 @@
 """Run the server in the foreground, or act on a running one.
 
 `xsched run` starts a server when it needs one, so most people never run this. XSCHED_SOCKET names
-the Unix socket, for the server and for every client.
+the Unix socket, for the server and for every client. These flags beat the settings of the same
+names in config.toml: see `xsched rules`.
 
 example:
   xsched server --policy PUP
@@ -20,8 +21,7 @@ from xsched import _plugins
 from xsched._client import NoServerError, is_listening, request
 from xsched._commands._options import hint_type, seconds
 from xsched._errors import XschedError
-from xsched._paths import SHARED_SOCKET, socket_path
-from xsched._policy import Policy
+from xsched._paths import SHARED_SOCKET, config_paths, socket_path, state_folder
 from xsched._server.choice import PolicyChoice
 from xsched._server.detach import detach, lift_limits, shed_inheritance
 from xsched._server.listener import AlreadyRunningError, Listener
@@ -43,29 +43,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--max-priority",
         type=hint_type("lax_priority"),
-        default=0,
         metavar="N",
         help="the most that the group's members get (default 0)",
     )
 
 
 def run(options: argparse.Namespace) -> int:
-    is_shared = options.group and not os.environ.get("XSCHED_SOCKET")
-    path = SHARED_SOCKET if is_shared else socket_path()
+    path = _socket_for(options.group)
     if options.status:
         status = request("status", path)
         print(f"pid {status['pid']}, policy {status['policy']}, {status['queues']} queues, {path}")
-        if status.get("failure"):
-            warn(status["failure"])
+        for trouble in filter(None, [status.get("failure"), *status.get("config_errors", ())]):
+            warn(trouble)
     elif options.stop:
         _stop(path)
     else:
         try:
-            _serve(path, options)
+            _serve(options)
         except AlreadyRunningError:
             if not options.detach or options.policy or options.group:
                 raise
     return 0
+
+
+def _socket_for(group: str | None) -> Path:
+    return SHARED_SOCKET if group and not os.environ.get("XSCHED_SOCKET") else socket_path()
 
 
 def _stop(path: Path) -> None:
@@ -85,14 +87,7 @@ def _group_id(name: str | None) -> int | None:
         raise XschedError(f"there is no group {name!r}: make it with groupadd") from None
 
 
-def _first_policy(name: str | None, choice: PolicyChoice) -> type[Policy]:
-    known = _plugins.policies()
-    if name is not None:
-        return _plugins.choose("policy", name, known)
-    return known.get(choice.recall() or "", known["default"])
-
-
-def _serve(path: Path, options: argparse.Namespace) -> None:
+def _serve(options: argparse.Namespace) -> None:
     open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))
     if options.detach:
@@ -101,14 +96,28 @@ def _serve(path: Path, options: argparse.Namespace) -> None:
             warn(f"the server cannot shed this process's hard limit ({kept}): {cure}")
         shed_inheritance()
     # Loaded before we listen, so that no client waits for it.
+    from xsched._enable.upgrades import renew_in_background
+    from xsched._server.ledger import Ledger
     from xsched._server.loop import Server
+    from xsched._server.rulebook import Rulebook
 
+    known = _plugins.policies()
+    flags = {"policy": options.policy, "max_priority": options.max_priority}
+    flags = {name: value for name, value in flags.items() if value is not None}
+    state = state_folder(_socket_for(options.group))
+    rulebook = Rulebook(config_paths(), flags, state, bool(os.environ.get("XSCHED_CONFIG")))
+    settings = rulebook.settings
+    # Any user's program may start a server in the background, and that one is theirs alone.
+    group = options.group or (None if options.detach else settings.get("group"))
+    path, group_id = _socket_for(group), _group_id(group)
     choice = PolicyChoice(path)
-    policy = _first_policy(options.policy, choice)
+    name = options.policy or (chosen if (chosen := choice.recall()) in known else None)
+    policy = _plugins.choose("policy", name or settings.get("policy", "default"), known)
     idle_exit_s = options.idle_exit
-    if options.detach and not options.group:  # nobody else could start a group's server again
-        idle_exit_s = idle_exit_s or _IDLE_EXIT_S
-    with Listener(path, _group_id(options.group)) as listener:
+    if options.detach and not group:  # nobody else could start a group's server again
+        idle_exit_s = idle_exit_s or settings.get("idle_exit", _IDLE_EXIT_S)
+    ledger = Ledger(state_folder(path), group_id)
+    with Listener(path, group_id) as listener:
         if options.policy:
             choice.keep(policy.name)
         if options.detach:
@@ -118,12 +127,14 @@ def _serve(path: Path, options: argparse.Namespace) -> None:
             listener,
             policy,
             idle_exit_s=idle_exit_s,
-            max_priority=options.max_priority,
             choice=choice,
+            rulebook=rulebook,
+            ledger=ledger,
         )
         for ending in (signal.SIGTERM, signal.SIGINT):
             signal.signal(ending, lambda *_: server.stop())
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
         _log.info("serving at %s with the policy %s", path, policy.name)
+        renew_in_background()
         server.serve()
         _log.info("stopped")

@@ -41,5 +41,6 @@ class PolicyChoice:
             self.keep(self._name)
 
     def forget(self) -> None:
+        self._name = None
         with contextlib.suppress(OSError):
             os.unlink(self._path)

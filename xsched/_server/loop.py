@@ -20,10 +20,12 @@ from xsched._policy import Policy
 from xsched._server import linux
 from xsched._server.choice import PolicyChoice
 from xsched._server.focus import FocusFollower
+from xsched._server.ledger import Ledger
 from xsched._server.listener import AlreadyRunningError, Listener
 from xsched._server.messages import encode_for_command, encode_for_shim
 from xsched._server.queues import Process
 from xsched._server.requests import Requests
+from xsched._server.rulebook import Rulebook
 from xsched._server.scheduler import Scheduler
 from xsched._terminal import printable
 
@@ -43,23 +45,22 @@ class _Client:
 
 
 class Server:
-    """`max_priority` binds every user but root and the server's own."""
-
     def __init__(
         self,
         listener: Listener,
         policy: type[Policy],
         *,
         idle_exit_s: float | None = None,
-        max_priority: int = 255,
         choice: PolicyChoice | None = None,
+        rulebook: Rulebook | None = None,
+        ledger: Ledger | None = None,
     ) -> None:
         self._listener = listener
         self._idle_exit_s = idle_exit_s
-        self._max_priority = max_priority
+        self._ledger = ledger
         self._choice = choice
         self._scheduler = Scheduler(policy)
-        self._requests = Requests(self._scheduler, self._adopt)
+        self._requests = Requests(self._scheduler, self._adopt, rulebook, ledger)
         self._clients: set[_Client] = set()
         self._selector = selectors.DefaultSelector()
         self._bell = os.eventfd(0, os.EFD_CLOEXEC)
@@ -92,6 +93,8 @@ class Server:
             relay.join()
             for client in list(self._clients):
                 self._drop(client)
+            if self._ledger:
+                self._ledger.close()
             self._stop_watching_for_removal()
             self._selector.close()
             self._scheduler.close()
@@ -102,7 +105,8 @@ class Server:
         check_ns = self._check_socket_at_ns
         if check_ns is not None and check_ns <= lib.xs_now_ns():
             return self._keep_socket()
-        times_ns = [when for when in (self._scheduler.run_timers(), check_ns) if when is not None]
+        timers_ns = (self._requests.do_chores(), self._scheduler.run_timers(), check_ns)
+        times_ns = [when for when in timers_ns if when is not None]
         timeout_s = (min(times_ns) - lib.xs_now_ns()) / 1e9 if times_ns else None
         is_idle = not self._clients and check_ns is None
         events = self._selector.select(self._idle_exit_s if is_idle else timeout_s)
@@ -183,11 +187,13 @@ class Server:
             return [f"{why}, so name the active window's owner with `xsched hint --focus`"]
         return []
 
-    def _adopt(self, policy: type[Policy]) -> list[str]:
+    def _adopt(self, policy: type[Policy], is_from_file: bool) -> list[str]:
         warnings = self._follow_focus(policy)
         _log.info("the policy is now %s", policy.name)
         try:
-            if self._choice:
+            if self._choice and is_from_file:
+                self._choice.forget()
+            elif self._choice:
                 self._choice.keep(policy.name)
         except OSError as error:
             warnings.append(f"the next server will not know of this choice: {error}")
@@ -203,9 +209,7 @@ class Server:
         connection.setblocking(False)
         credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
         pid, uid, _ = struct.unpack("iII", credentials)
-        is_operator = uid in (0, os.geteuid())
-        process = Process(pid, uid, is_operator, 255 if is_operator else self._max_priority)
-        client = _Client(connection, process)
+        client = _Client(connection, Process(pid, uid, is_operator=uid in (0, os.geteuid())))
         self._clients.add(client)
         self._watch(connection, lambda: self._serve_client(client))
         # A child that it forked could keep the socket open after its death.
@@ -248,8 +252,10 @@ class Server:
 
     def _answer(self, client: _Client, request: object) -> None:
         reply = self._requests.answer(client.process, request)
-        is_shim = client.process in self._requests.members
-        encoded = encode_for_shim(reply) if is_shim else encode_for_command(reply)
+        if client.process in self._requests.members:
+            encoded = encode_for_shim(reply, client.process.memory_cap)
+        else:
+            encoded = encode_for_command(reply)
         if reply.get("table"):
             socket.send_fds(client.socket, [encoded], [self._scheduler.table.fd])
         else:

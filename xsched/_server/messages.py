@@ -7,16 +7,18 @@ line of JSON back. A shim, once it has said hello, gets the XsReply of native/ta
 from __future__ import annotations
 
 import json
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from xsched._errors import XschedError
 from xsched._native import ffi, lib
+from xsched._sizes import MAX_BYTES
 from xsched._terminal import printable
 
 Reply = dict[str, Any]
 """May hold an `error` or a `warning`. With `table`, the rank table's descriptor goes with it."""
+MAX_PLATFORM_LENGTH, MAX_DEVICE_LENGTH = 32, 160
 _OTHER_VERSION = "the server is of another version: run `xsched server --stop`"
 
 
@@ -38,7 +40,12 @@ class Add(Request):
     device: str
     max_level: int
     hints: dict[str, Any]
-    born_ns: int = 0
+    born_ns: Annotated[int, msgspec.Meta(ge=0, le=2**62)] = 0
+
+
+class Account(Request):
+    platform: str
+    device: str
 
 
 class Remove(Request):
@@ -57,6 +64,13 @@ class Targeted(Request, kw_only=True):
 
 class Hint(Targeted, kw_only=True):
     hints: dict[str, Any]
+    memory: Annotated[int, msgspec.Meta(ge=0, le=MAX_BYTES)] | None = None
+    reset: tuple[str, ...] = ()
+    """The names of hints to take back, and `memory`."""
+
+
+class History(Request):
+    write: bool = False
 
 
 class Suspend(Targeted, kw_only=True):
@@ -75,10 +89,11 @@ class Policy(Request):
     name: str
 
 
-_WITH_FIELDS = (Hello, Scope, Add, Remove, Check, Hint, Suspend, Level, Focus, Policy)
+_FROM_SHIMS = (Hello, Scope, Add, Account, Remove)
+_WITH_FIELDS = (*_FROM_SHIMS, Check, Hint, History, Suspend, Level, Focus, Policy)
 KINDS: dict[str, type[Request]] = {
     **{kind.__name__.lower(): kind for kind in _WITH_FIELDS},
-    **dict.fromkeys(["refresh", "list", "names", "table", "status", "stop"], Request),
+    **dict.fromkeys(["refresh", "list", "names", "rules", "table", "status", "stop"], Request),
 }
 
 
@@ -103,10 +118,11 @@ def encode_for_command(reply: Reply) -> bytes:
     return json.dumps(reply).encode() + b"\n"
 
 
-def encode_for_shim(reply: Reply) -> bytes:
+def encode_for_shim(reply: Reply, memory_cap: int | None) -> bytes:
     packed: Any = ffi.new("XsReply *")
     packed.protocol, packed.now_ns = lib.XS_PROTOCOL, lib.xs_now_ns()
     packed.id, packed.slot = reply.get("id", 0), reply.get("slot", 0)
+    packed.memory_cap = memory_cap or 0
     packed.refused = "error" in reply
     note = printable(reply.get("error") or reply.get("warning", ""))
     packed.note = note.encode("ascii", "backslashreplace")[: len(packed.note) - 1]

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from xsched._hints import Hints
 from xsched._native import lib
 from xsched._server import processes
 from xsched._server.queues import Process, Queue, Suspension
@@ -27,18 +26,21 @@ class Subject(NamedTuple):
 
 
 class _Order(NamedTuple):
-    value: int
+    value: int | None
     giver: Process
     given_ns: int
 
 
 class Orders:
-    """A setting is the name of a hint, "suspension" or "level". Later orders beat earlier ones."""
+    """A setting is the name of a hint, "memory", "suspension" or "level".
+
+    Later orders beat earlier ones, and one whose value is None takes them back.
+    """
 
     def __init__(self) -> None:
         self._orders: dict[tuple[Subject, str], _Order] = {}
 
-    def give(self, giver: Process, subject: Subject, settings: Mapping[str, int]) -> None:
+    def give(self, giver: Process, subject: Subject, settings: Mapping[str, int | None]) -> None:
         known = {whom.process for whom, _ in self._orders}
         ended = {process for process in known if processes.identity(process.pid) != process}
         self._orders = {
@@ -57,20 +59,23 @@ class Orders:
         return order is not None and order.value == Suspension.BY_OPERATOR
 
     def hints(self, process: Process) -> dict[str, int]:
-        return {name: order.value for name, order in self._for(process) if name in Hints._fields}
+        """With `memory`."""
+        last = {name: order.value for name, order in self._for(process)}
+        last |= {"suspension": None, "level": None}
+        return {name: value for name, value in last.items() if value is not None}
 
     def suspension(self, process: Process, queue_born_ns: int | None = None) -> Suspension:
         state = Suspension.NONE
         for setting, order in self._for(process, queue_born_ns):
             may_change = order.giver.is_operator or state is not Suspension.BY_OPERATOR
             if setting == "suspension" and may_change:
-                state = Suspension(order.value)
+                state = Suspension(order.value or 0)
         return state
 
     def level(self, process: Process, queue_born_ns: int) -> int:
         """0 if none. An older queue had the order then, and may since have chosen otherwise."""
         orders = [order for setting, order in self._for(process) if setting == "level"]
-        return orders[-1].value if orders and orders[-1].given_ns < queue_born_ns else 0
+        return (orders[-1].value or 0) if orders and orders[-1].given_ns < queue_born_ns else 0
 
     def _for(self, process: Process, born_ns: int | None = None) -> Iterator[tuple[str, _Order]]:
         if not self._orders:

@@ -96,6 +96,15 @@ def is_under_xsched(pid: int) -> bool | None:
     return None if is_hidden else b"\0XSCHED_PYTHON=" in b"\0" + variables
 
 
+def why_no_queue(pid: int) -> str:
+    if owner(pid) is None:
+        return f"there is no process {pid}: see `xsched list`"
+    cause = f"{program_name(pid)} was not started under xsched"
+    if is_under_xsched(pid) is not False:
+        cause += ", or has yet to use a device"
+    return f"the process {pid} has no queue: {cause}: see `xsched run` and `xsched enable`"
+
+
 def lineage(pid: int) -> Iterator[int]:
     """The process, its parent, and so on."""
     while pid:

@@ -8,16 +8,38 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from xsched._errors import XschedError
-from xsched._hints import HINTS, NEVER_PRIORITY, Hints
+from xsched._hints import HINTS, NEVER_PRIORITY, Hints, only_hints
 from xsched._native import ffi, lib
 from xsched._policy import Policy, QueueView
+from xsched._server.rules import Grant
 from xsched._server.table import is_ready, stopwatch_us
+from xsched._sizes import MAX_BYTES
 
 
 class Suspension(enum.IntEnum):
     NONE = 0
     BY_OWNER = 1
     BY_OPERATOR = 2
+
+
+@dataclass(eq=False)
+class Account:
+    """The memory that one process holds on one device."""
+
+    id: int
+    index: int
+    place: Any
+    platform: str
+    recorded_bytes: int = 0
+
+    @property
+    def held_bytes(self) -> int:
+        return int(min(self.place.bytes, MAX_BYTES))
+
+    def take_peak(self) -> int:
+        """The most since the last call."""
+        peak, self.place.peak_bytes = self.place.peak_bytes, 0
+        return max(int(min(peak, MAX_BYTES)), self.held_bytes)
 
 
 @dataclass(eq=False)
@@ -29,9 +51,14 @@ class Process:
     command: str = ""
     name: str = ""
     user: str = ""
-    hints: dict[str, int] = field(default_factory=dict)
-    """For all of its queues, present and future."""
+    grant: Grant = field(default_factory=Grant)
+    flags: dict[str, int] = field(default_factory=dict)
+    """The hints and the cap on memory that it started with. They beat its rules."""
+    steered: dict[str, int] = field(default_factory=dict)
+    """Those that it was given later, which beat both."""
     queues: dict[int, Queue] = field(default_factory=dict)
+    accounts: dict[str, Account] = field(default_factory=dict)
+    """By device."""
     local_policy: type[Policy] | None = None
     cpu_priority: int = 0
     focused: bool = False
@@ -39,6 +66,30 @@ class Process:
     """A warning for the next reply."""
     told: set[str] = field(default_factory=set)
     """Warnings that a program which hints in a loop should not get again."""
+
+    @property
+    def hints(self) -> dict[str, int]:
+        """For all of its queues, present and future, less those of its rules."""
+        return only_hints(self.flags | self.steered)
+
+    @property
+    def memory_cap(self) -> int | None:
+        return {**self.grant.settings, **self.flags, **self.steered}.get("memory") or None
+
+    def identify(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in ("pid", "uid", "user", "name", "command")}
+
+    def describe_memory(self, device: str) -> dict[str, object]:
+        account = self.accounts.get(device)
+        return {"memory_bytes": account and account.held_bytes, "memory_cap_bytes": self.memory_cap}
+
+    def describe_grant(self) -> dict[str, object]:
+        return self.identify() | {
+            "rules": self.grant.places,
+            "gets": self.grant.settings,
+            "overrides": self.flags | self.steered,
+            "max_priority": self.max_priority,
+        }
 
     def require_operator(self, action: str) -> None:
         if not self.is_operator:
@@ -59,21 +110,23 @@ class Queue:
     """When its program made it, which a new connection does not change."""
     suspension: Suspension = Suspension.NONE
     hints: Hints = field(default_factory=Hints)
-    """The process's, under its own, under the priority of the thread that feeds it."""
+    """Its rules', under its process's, its own, and the priority of the thread that feeds it."""
     thread_priority: int | None = None
     has_had_thread_priority: bool = False
     domain_key: Hashable = None
+    recorded_us: tuple[int, int] = (0, 0)
+    """Its busy and waiting time, when the history last took them."""
+    recorded_at_ns: int = 0
     _seen_busy_us: int = 0
     _charged_us: int = 0
     _was_stopped: bool = False
 
     def merge_hints(self) -> None:
-        hints = Hints(**self.process.hints | self.own_hints)
+        given = self.process.hints | self.own_hints
+        # The next server takes what is in the slot for the queue's own, so no rule's hint is.
         for name, hint in HINTS.items():
-            value = getattr(hints, name)
-            lib.xs_table_write_hint(
-                self.slot, hint.number, lib.XS_NO_HINT if value is None else value
-            )
+            lib.xs_table_write_hint(self.slot, hint.number, given.get(name, lib.XS_NO_HINT))
+        hints = Hints(**only_hints(self.process.grant.settings) | given)
         if self.thread_priority is not None and hints.priority != NEVER_PRIORITY:
             hints = hints._replace(priority=self.thread_priority)
         limit = self.process.max_priority
@@ -111,11 +164,15 @@ class Queue:
         """A stopped process leaves its stopwatch running, and must not owe that time afterwards."""
         watch = self.slot.report.busy
         busy_us = stopwatch_us(watch, now_ns)
-        is_stopped = bool(watch & 1) and not self.slot.lingering and not is_ready(self.slot, now_ns)
+        is_stopped = bool(watch & 1) and self.is_stopped(now_ns)
         if not is_stopped and not self._was_stopped:
             self._charged_us += busy_us - self._seen_busy_us
         self._seen_busy_us, self._was_stopped = busy_us, is_stopped
         return self._charged_us
+
+    def is_stopped(self, now_ns: int) -> bool:
+        """It has work, and yet its claim to be ready has lapsed."""
+        return not self.slot.lingering and not is_ready(self.slot, now_ns)
 
     def state(self, now_ns: int) -> str:
         if self.suspension or self.slot.report.self_suspended:
@@ -129,9 +186,7 @@ class Queue:
         why_whole = ffi.buffer(report.why_whole)[:].partition(b"\0")[0]
         return {
             "id": self.id,
-            "pid": self.process.pid,
-            "command": self.process.command,
-            "name": self.process.name,
+            **self.process.identify(),
             "platform": self.platform,
             "device": self.device,
             "commands_completed": report.commands_completed,
@@ -144,13 +199,10 @@ class Queue:
         report = self.slot.report
         return {
             **self.identify(),
-            "uid": self.process.uid,
-            "user": self.process.user,
             "scheduled": True,
             "max_priority": self.process.max_priority,
-            "rules": [],
-            "memory_bytes": None,
-            "memory_cap_bytes": None,
+            "rules": self.process.grant.places,
+            **self.process.describe_memory(self.device),
             "focused": self.process.focused,
             "scheduler": "LCL" if self.process.local_policy else "GLB",
             "level": report.level,

@@ -3,43 +3,33 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 from collections.abc import Callable, Mapping
 
 from xsched import _plugins
 from xsched._errors import UnknownNameError, XschedError
-from xsched._hints import NEVER_PRIORITY, check_hints, hints_from
+from xsched._hints import HINTS, NEVER_PRIORITY, check_hints, hints_from
 from xsched._native import lib
 from xsched._policy import Policy
-from xsched._server import messages, processes
+from xsched._server import messages, processes, remarks
+from xsched._server.accounts import Accounts
+from xsched._server.ledger import Ledger
 from xsched._server.messages import Reply, Request
 from xsched._server.queues import Process
 from xsched._server.reasons import ranked_by
+from xsched._server.rulebook import Rulebook
 from xsched._server.scheduler import Scheduler
 from xsched._server.steering import Steering
+from xsched._terminal import printable
 from xsched.policies.default import PriorityThenShares as DefaultPolicy
 
-_PRIORITIES = ("priority", "lax_priority", "critical_priority")
+_CHORES_EVERY_NS = 1_000_000_000
+_log = logging.getLogger("xsched")
 
 
 def _with_warnings(reply: Reply, warnings: list[str]) -> Reply:
     return reply | {"warning": "; ".join(warnings)} if warnings else reply
-
-
-def _remarks(hints: Mapping[str, int], policy: type[Policy], process: Process) -> list[str]:
-    """Points out the hints that will not do what their giver expects."""
-    remarks = []
-    ignored = [name for name in hints if name not in policy.hints]
-    if hints.get("priority") == NEVER_PRIORITY and "priority" in ignored:  # every policy heeds it
-        ignored.remove("priority")
-    if ignored:
-        names = ", ".join(name.removesuffix("_us").replace("_", " ") for name in ignored)
-        heeders = [p.name for p in _plugins.policies().values() if p.hints >= set(ignored)]
-        cure = f", unlike {', '.join(heeders)}: see `xsched policy`" if heeders else ""
-        remarks.append(f"the policy {policy.name} ignores {names}{cure}")
-    if any(hints.get(name, NEVER_PRIORITY) > process.max_priority for name in _PRIORITIES):
-        remarks.append(f"using priority {process.max_priority}, the most that this server allows")
-    return remarks
 
 
 def _choose_policy(name: str) -> type[Policy]:
@@ -47,10 +37,14 @@ def _choose_policy(name: str) -> type[Policy]:
 
 
 class Requests:
-    """`policy_chosen` is told when a user changes the policy, and may return a warning."""
+    """`policy_chosen` is told of a new policy, and whether a file chose it. It returns warnings."""
 
     def __init__(
-        self, scheduler: Scheduler, policy_chosen: Callable[[type[Policy]], list[str]]
+        self,
+        scheduler: Scheduler,
+        policy_chosen: Callable[[type[Policy], bool], list[str]],
+        rulebook: Rulebook | None = None,
+        ledger: Ledger | None = None,
     ) -> None:
         self.scheduler = scheduler
         self.stopping = False
@@ -59,6 +53,12 @@ class Requests:
         self._policy_chosen = policy_chosen
         self._focus_pid = 0
         self._steering = Steering(scheduler, self.members)
+        self._accounts = Accounts(scheduler.table.shared)
+        self._rulebook = rulebook or Rulebook()
+        self._ledger = ledger or Ledger(None)
+        self._chores_at_ns = 0
+        self._untold_errors: list[str] = []
+        self._heed_files()
 
     def answer(self, sender: Process, message: object) -> Reply:
         try:
@@ -73,7 +73,48 @@ class Requests:
 
     def forget(self, process: Process) -> None:
         self.members.discard(process)
+        self._ledger.read_process(process)
         self.scheduler.remove(process.queues.values())
+        self._accounts.close_all(process)
+        if not self.members:  # and so no chore will come
+            self._ledger.read(())
+
+    def do_chores(self) -> int | None:
+        """Looks for edits and keeps the history, while there are programs. Returns when next."""
+        if not self.members:
+            return None
+        if self._chores_at_ns <= lib.xs_now_ns():
+            self._follow_edits()
+            self._ledger.read_if_due(self.members)
+            self._chores_at_ns = lib.xs_now_ns() + _CHORES_EVERY_NS
+        return self._chores_at_ns
+
+    def _follow_edits(self) -> None:
+        rulebook = self._rulebook
+        policy_before = rulebook.settings.get("policy")
+        if not rulebook.refresh():
+            return
+        self._heed_files()
+        for process in self.members:
+            rulebook.apply(process)
+        self._accounts.announce_caps()
+        self.scheduler.review(self.scheduler.queues.values())
+        if (name := rulebook.settings.get("policy")) != policy_before:
+            self.scheduler.set_policy(_choose_policy(name or DefaultPolicy.name))
+            self._policy_chosen(self.scheduler.policy, True)
+
+    def _heed_files(self) -> None:
+        self._ledger.is_on = self._rulebook.settings["history"]
+        self._untold_errors = self._rulebook.errors
+        for error in self._untold_errors:
+            _log.warning("%s", printable(error))
+
+    def _identify(self, process: Process) -> None:
+        self._follow_edits()
+        process.command = processes.command_line(process.pid)
+        process.name = processes.program_name(process.pid)
+        process.user = processes.user_name(process.uid)
+        self._rulebook.apply(process)
 
     def focus(self, pid: int) -> None:
         """A window's owner often leaves the device to a child, so descendants count too."""
@@ -88,11 +129,9 @@ class Requests:
     # From shims.
 
     def _do_hello(self, sender: Process, request: messages.Hello) -> Reply:
-        hints, warnings = hints_from(request.environment)
-        sender.hints = hints | self._steering.orders.hints(sender)
-        sender.command = processes.command_line(sender.pid)
-        sender.name = processes.program_name(sender.pid)
-        sender.user = processes.user_name(sender.uid)
+        sender.flags, warnings = hints_from(request.environment)
+        sender.steered = self._steering.orders.hints(sender)
+        self._identify(sender)
         sender.cpu_priority = processes.cpu_priority(sender.pid)
         sender.focused = self._has_focus(sender)
         self.members.add(sender)
@@ -103,8 +142,13 @@ class Requests:
             warnings.append(f"using the policy {DefaultPolicy.name}, since {error}")
             self.scheduler.set_local_policy(sender, DefaultPolicy)
         self.scheduler.table.count_fallbacks(lib.XS_FALLBACK_BAD_SETTING, len(warnings))
-        if "XSCHED_HINTS_CHECKED" not in request.environment:
-            warnings += _remarks(hints, self.scheduler.policy_of(sender), sender)
+        is_checked = "XSCHED_HINTS_CHECKED" in request.environment
+        if not is_checked:
+            warnings += remarks.on_policy(sender.flags, self.scheduler.policy_of(sender))
+        if not is_checked or self._rulebook.ceiling_goes_by_name:
+            warnings += remarks.on_ceiling(sender.flags, sender)
+        if sender.is_operator:  # who has probably just made the edit
+            warnings, self._untold_errors = warnings + self._untold_errors, []
         return _with_warnings({"table": True}, warnings)
 
     def _do_scope(self, sender: Process, request: messages.Scope) -> Reply:
@@ -120,8 +164,15 @@ class Requests:
         queue.slot.wanted_level = orders.level(sender, request.born_ns)
         return {"id": queue.id, "slot": queue.index}
 
+    def _do_account(self, sender: Process, request: messages.Account) -> Reply:
+        platform = request.platform[: messages.MAX_PLATFORM_LENGTH]
+        device = request.device[: messages.MAX_DEVICE_LENGTH]
+        account = self._accounts.open(sender, platform, device)
+        return {"id": account.id, "slot": account.index}
+
     def _do_remove(self, sender: Process, request: messages.Remove) -> Reply:
         if queue := sender.queues.get(request.queue):
+            self._ledger.read_queue(queue)
             self.scheduler.remove([queue])
         return {}
 
@@ -137,14 +188,20 @@ class Requests:
 
     def _do_hint(self, sender: Process, request: messages.Hint) -> Reply:
         hints = check_hints(request.hints)
+        changes = {name: None for name in (*HINTS, "memory") if name in request.reset} | hints
+        if request.memory is not None:
+            if request.queue is not None:
+                raise XschedError("a cap on memory is for a whole process: name it with --pid")
+            changes["memory"] = request.memory
         targets = self._steering.targets(sender, request)
-        self._steering.hint(sender, targets, hints)
-        remarks = {
-            remark
-            for owner in targets.owners
-            for remark in _remarks(hints, self.scheduler.policy_of(owner), owner)
-        }
-        news, sender.told = sorted(remarks - sender.told), sender.told | remarks
+        self._steering.hint(sender, targets, changes)
+        if "memory" in changes:
+            self._accounts.announce_caps()
+        said: set[str] = set()
+        for owner in targets.owners:
+            said.update(remarks.on_policy(hints, self.scheduler.policy_of(owner)))
+            said.update(remarks.on_ceiling(hints, owner))
+        news, sender.told = sorted(said - sender.told), sender.told | said
         return _with_warnings({}, news)
 
     # From commands.
@@ -152,10 +209,14 @@ class Requests:
     def _do_check(self, sender: Process, request: messages.Check) -> Reply:
         """What a program with these variables would be told about its hints."""
         self.scheduler.table.count_fallbacks(lib.XS_FALLBACK_NO_SHIM, request.missing_shims)
+        self._identify(sender)
         with contextlib.suppress(XschedError):
             self._do_scope(sender, _scope_from(request.environment, []))
-        policy = self.scheduler.policy_of(sender)
-        return _with_warnings({}, _remarks(hints_from(request.environment)[0], policy, sender))
+        hints = hints_from(request.environment)[0]
+        warnings = remarks.on_policy(hints, self.scheduler.policy_of(sender))
+        if not self._rulebook.ceiling_goes_by_name:  # the sender has yet to become the program
+            warnings += remarks.on_ceiling(hints, sender)
+        return _with_warnings({}, warnings)
 
     def _do_suspend(self, sender: Process, request: messages.Suspend) -> Reply:
         self._steering.suspend(sender, self._steering.targets(sender, request), request.suspended)
@@ -171,10 +232,11 @@ class Requests:
     def _do_focus(self, sender: Process, request: messages.Focus) -> Reply:
         sender.require_operator("say which window is active")
         self.focus(request.pid)
-        return _with_warnings({}, _remarks({"focus": 1}, self.scheduler.policy, sender))
+        return _with_warnings({}, remarks.on_policy({"focus": 1}, self.scheduler.policy))
 
     def _do_policy(self, sender: Process, request: messages.Policy) -> Reply:
         sender.require_operator("change the policy")
+        self._follow_edits()  # or else an earlier edit would undo this choice
         policy = _choose_policy(request.name)
         self.scheduler.set_policy(policy)
         if self.scheduler.failure:
@@ -185,7 +247,8 @@ class Requests:
             for name, value in (queue.process.hints | queue.own_hints).items()
             if not queue.process.local_policy and (name, value) != ("priority", NEVER_PRIORITY)
         }
-        return _with_warnings({}, [*self._policy_chosen(policy), *_remarks(given, policy, sender)])
+        warnings = [*self._policy_chosen(policy, False), *remarks.on_policy(given, policy)]
+        return _with_warnings({}, warnings)
 
     def _do_list(self, sender: Process, request: Request) -> Reply:
         now_ns, scheduler = lib.xs_now_ns(), self.scheduler
@@ -194,7 +257,30 @@ class Requests:
             policy = scheduler.policy_of(queue.process)
             ranking = {"policy": policy.name, "ranked_by": ranked_by(queue, policy)}
             queues.append(queue.describe(now_ns) | ranking)
-        return {"queues": queues, "memory": [], "now_us": now_ns // 1000}
+        memory = [
+            process.identify()
+            | {"platform": account.platform, "device": device}
+            | process.describe_memory(device)
+            for process in self._by_pid()
+            for device, account in process.accounts.items()
+        ]
+        return {"queues": queues, "memory": memory, "now_us": now_ns // 1000}
+
+    def _by_pid(self) -> list[Process]:
+        return sorted(self.members, key=lambda process: process.pid)
+
+    def _do_rules(self, sender: Process, request: Request) -> Reply:
+        self._follow_edits()
+        programs = [process.describe_grant() for process in self._by_pid()]
+        policy = self.scheduler.policy.name
+        return self._rulebook.describe() | {"policy": policy, "programs": programs}
+
+    def _do_history(self, sender: Process, request: messages.History) -> Reply:
+        """With `write`, all use until now is in the file once `finished` reaches `handed_over`."""
+        if request.write:
+            self._follow_edits()
+            self._ledger.read(self.members)
+        return self._ledger.describe()
 
     def _do_names(self, sender: Process, request: Request) -> Reply:
         present = (queue.identify() for queue in self.scheduler.queues.values())
@@ -204,13 +290,14 @@ class Requests:
         return {"table": True}
 
     def _do_status(self, sender: Process, request: Request) -> Reply:
+        self._follow_edits()
         scheduler = self.scheduler
         return {
             "pid": os.getpid(),
             "protocol": lib.XS_PROTOCOL,
             "policy": scheduler.policy.name,
             "failure": scheduler.failure,
-            "config_errors": [],
+            "config_errors": self._rulebook.errors,
             "queues": len(scheduler.queues),
             "counts": scheduler.counts,
             "fallbacks": scheduler.table.fallbacks(),

@@ -13,7 +13,7 @@ from xsched._hints import NEVER_PRIORITY, check_hints
 from xsched._native import lib
 from xsched._policy import Decision, Policy, QueueView
 from xsched._server.guard import Guard, PolicyError, Worker
-from xsched._server.messages import Add
+from xsched._server.messages import MAX_DEVICE_LENGTH, MAX_PLATFORM_LENGTH, Add
 from xsched._server.queues import Process, Queue, Suspension
 from xsched._server.table import RankTable, is_ready
 from xsched._terminal import printable
@@ -77,8 +77,8 @@ class Scheduler:
         queue = Queue(
             next(self._queue_ids),
             process,
-            platform=request.platform[:32],
-            device=request.device[:160],
+            platform=request.platform[:MAX_PLATFORM_LENGTH],
+            device=request.device[:MAX_DEVICE_LENGTH],
             max_level=max(1, min(request.max_level, 3)),
             index=index,
             slot=slot,

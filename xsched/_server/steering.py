@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from xsched._errors import XschedError
+from xsched._hints import only_hints
 from xsched._native import ffi, lib
 from xsched._server import processes
 from xsched._server.messages import Targeted
@@ -52,17 +53,18 @@ class Steering:
             named = [p for p in self._members if pid in processes.lineage(p.pid)]
         if not named:  # but it may be between two steps
             if pid <= 1 or not (self.orders.concern(subject) or processes.is_under_xsched(pid)):
-                raise XschedError(f"the process {pid} has no queue: see `xsched list`")
+                raise XschedError(processes.why_no_queue(pid))
             _require_owner(sender, pid, processes.owner(pid))
         return Targets(subject, named, [queue for p in named for queue in p.queues.values()])
 
-    def hint(self, sender: Process, targets: Targets, hints: dict[str, int]) -> None:
+    def hint(self, sender: Process, targets: Targets, changes: Mapping[str, int | None]) -> None:
+        """None takes a hint back."""
         if targets.subject:  # a queue's own hints travel with it, in its slot
-            self.orders.give(sender, targets.subject, hints)
+            self.orders.give(sender, targets.subject, changes)
         for process in targets.processes:
-            process.hints |= hints
+            process.steered = _changed(process.steered, changes)
         for queue in targets.queues:
-            queue.own_hints |= hints
+            queue.own_hints = only_hints(_changed(queue.own_hints, changes))
         self._scheduler.review(targets.queues)
 
     def suspend(self, sender: Process, targets: Targets, suspended: bool) -> None:
@@ -85,6 +87,10 @@ class Steering:
         for queue in targets.queues:
             queue.slot.wanted_level = level
             lib.xs_futex_bump(ffi.addressof(queue.slot, "wake"))
+
+
+def _changed(hints: Mapping[str, int], changes: Mapping[str, int | None]) -> dict[str, int]:
+    return {name: value for name, value in {**hints, **changes}.items() if value is not None}
 
 
 def _require_owner(sender: Process, pid: int, uid: int | None) -> None:

@@ -1,0 +1,88 @@
+"""How the commands that steer are told which programs they are for."""
+
+import argparse
+import os
+from fnmatch import fnmatchcase
+
+from xsched._client import NoServerError, request, steer
+from xsched._errors import XschedError
+from xsched._outsiders import uses_a_device
+from xsched._server import processes
+from xsched._terminal import warn
+
+
+class _Numbers(argparse.Action):
+    """Takes them as pgrep and pidof print them, or with commas."""
+
+    def __call__(  # type: ignore[override]
+        self, parser: object, options: argparse.Namespace, words: list[str], flag: object = None
+    ) -> None:
+        parts = " ".join(words).replace(",", " ").split()
+        if not parts or not all(part.isdecimal() and len(part) < 19 for part in parts):
+            raise argparse.ArgumentError(self, f"give whole numbers, not {' '.join(words)!r}")
+        setattr(options, self.dest, [*(getattr(options, self.dest) or ()), *map(int, parts)])
+
+
+def add_target_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("which programs").add_argument
+    whose = "these processes' queues, or if one has none its descendants'"
+    add("--pid", action=_Numbers, nargs="+", help=whose)
+    add("--queue", action=_Numbers, nargs="+", metavar="ID", help="as `xsched list` numbers them")
+    add("--user", action="append", help="the programs that this user is running; repeatable")
+    named = "the running programs of this name, such as train.py or 'train*'; repeatable"
+    add("--name", action="append", help=named)
+    parser.set_defaults(usage_error=parser.error)
+
+
+def check_targets(options: argparse.Namespace) -> None:
+    if sum(map(bool, (options.pid, options.queue, options.user or options.name))) != 1:
+        options.usage_error("give one of --pid --queue --user --name, or --user with --name")
+
+
+def steer_targets(options: argparse.Namespace, op: str, **fields: object) -> None:
+    """A target that is refused does not keep the request from the others."""
+    check_targets(options)
+    kind = "queue" if options.queue else "pid"
+    refusals = []
+    for target in dict.fromkeys(getattr(options, kind) or _find_pids(options)):
+        try:
+            steer(op, **fields, **{kind: target})
+        except NoServerError:
+            if kind == "queue" or processes.is_under_xsched(target) is not False:
+                raise
+            refusals.append(processes.why_no_queue(target))
+        except XschedError as error:
+            refusals.append(str(error))
+    if refusals:
+        raise XschedError("; ".join(dict.fromkeys(refusals)))
+
+
+def _is_meant(options: argparse.Namespace, uid: int, name: str) -> bool:
+    is_user = not options.user or bool({str(uid), processes.user_name(uid)} & {*options.user})
+    return is_user and any(name == glob or fnmatchcase(name, glob) for glob in options.name or "*")
+
+
+def _find_pids(options: argparse.Namespace) -> list[int]:
+    try:
+        listing = request("list")
+    except NoServerError:
+        listing = {"queues": []}
+    rows = [*listing["queues"], *listing.get("memory", ())]
+    pids = [row["pid"] for row in rows if _is_meant(options, row["uid"], row.get("name", ""))]
+    others = [
+        pid
+        for pid in map(int, filter(str.isdecimal, os.listdir("/proc")))
+        if pid not in (*pids, os.getpid())
+        and (uid := processes.owner(pid)) is not None
+        and _is_meant(options, uid, processes.program_name(pid))
+    ]
+    missed = [pid for pid in others if not processes.is_under_xsched(pid) and uses_a_device(pid)]
+    if pids:
+        for pid in missed:
+            warn(processes.why_no_queue(pid))
+        return pids
+    if missed or (others and options.name):
+        raise XschedError("; ".join(map(processes.why_no_queue, missed or others[:1])))
+    whose = f" of {' or '.join(options.user)}" if options.user else ""
+    called = f" called {' or '.join(options.name)}" if options.name else ""
+    raise XschedError(f"no program{whose}{called} has a queue: see `xsched list --all`")

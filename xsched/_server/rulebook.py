@@ -1,0 +1,117 @@
+"""The settings and rules in force: each file as it last was when it was good."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import safer
+
+from xsched._errors import XschedError
+from xsched._server import processes
+from xsched._server.config import Config, parse_config, read_config
+from xsched._server.queues import Process
+from xsched._server.rules import Program, Rule, grant
+
+_DEFAULTS = {"max_priority": 0, "history": True}
+
+
+class _File:
+    def __init__(self, path: Path, must_exist: bool, state: Path | None) -> None:
+        self.path, self._must_exist = path, must_exist
+        self.config = Config({}, [])
+        self.error: str | None = None
+        self._stamp: tuple[int, ...] | None = None
+        name = hashlib.sha256(bytes(path)).hexdigest()[:16]
+        self._copy = state and state / f"last-good-{name}.toml"
+
+    def refresh(self) -> bool:
+        """Returns whether the file has changed."""
+        try:
+            file = self.path.stat()
+            stamp: tuple[int, ...] = (file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns)
+        except OSError:
+            stamp = ()
+        if stamp == self._stamp:
+            return False
+        is_first, self._stamp = self._stamp is None, stamp
+        try:
+            is_wanted = (stamp or self._must_exist) and self.path != Path(os.devnull)
+            text = read_config(self.path) if is_wanted else ""
+            self.config = parse_config(text, self.path) if is_wanted else Config({}, [])
+            self.error = None
+        except XschedError as error:
+            self.error = str(error)
+            if is_first and self._copy:
+                with contextlib.suppress(XschedError):
+                    self.config = parse_config(read_config(self._copy), self.path)
+        else:
+            self._keep(text)
+        return True
+
+    def _keep(self, text: str) -> None:
+        """For a server that starts while the file is bad."""
+        with contextlib.suppress(OSError):
+            if self._copy and not text:
+                self._copy.unlink()
+            elif self._copy:
+                self._copy.parent.mkdir(0o700, parents=True, exist_ok=True)
+                with safer.open(self._copy, "wb", temp_file=True) as file:
+                    file.write(text.encode())
+
+
+class Rulebook:
+    """The server's `flags` beat the files, and earlier files beat later ones.
+
+    `state` is the folder for a copy of each good file.
+    """
+
+    def __init__(
+        self,
+        paths: Iterable[Path] = (),
+        flags: Mapping[str, Any] | None = None,
+        state: Path | None = None,
+        must_exist: bool = False,
+    ) -> None:
+        self._files = [_File(path, must_exist, state) for path in paths]
+        self._flags = flags or {}
+        self.settings: dict[str, Any] = {**_DEFAULTS, **self._flags}
+        self.rules: list[Rule] = []
+        self.ceiling_goes_by_name = False
+        self.refresh()
+
+    @property
+    def errors(self) -> list[str]:
+        return [file.error for file in self._files if file.error]
+
+    def refresh(self) -> bool:
+        """Reads the files that have changed, and returns whether there were any."""
+        if not [file for file in self._files if file.refresh()]:
+            return False
+        processes.user_name.cache_clear()  # a new rule may be for a new user
+        processes.group_name.cache_clear()
+        self.settings = dict(_DEFAULTS)
+        for settings in (*(file.config.settings for file in reversed(self._files)), self._flags):
+            self.settings.update(settings)
+        self.rules = [rule for file in self._files for rule in file.config.rules]
+        self.ceiling_goes_by_name = any(
+            "command" in rule.matches and "max_priority" in rule.gives for rule in self.rules
+        )
+        return True
+
+    def apply(self, process: Process) -> None:
+        process.grant = grant(self.rules, Program(process.pid, process.uid, process.name))
+        usual = 255 if process.is_operator else self.settings["max_priority"]
+        process.max_priority = process.grant.settings.get("max_priority", usual)
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "files": [str(file.path) for file in self._files],
+            "errors": self.errors,
+            "settings": self.settings,
+            "rules": [rule.describe() for rule in self.rules],
+        }
