@@ -126,6 +126,8 @@ class GeneratedPlatform(Platform):
         if self._record_path:
             self._record = json.loads(self._record_path.read_bytes())
             self.max_level = self._record.get("max_level", 1)
+            if self._record.get("libraries"):
+                self.drivers = [(re.sub(r"\.so\..*", ".so", self._record["soname"]), f"{name}:?")]
 
     def _path(self, recorded: str) -> Path:
         return (self._record_path or self._folder).parent / recorded

@@ -119,3 +119,24 @@ def test_a_program_that_escapes_says_so(program, library, server, named, monkeyp
     assert not said(program, "runs_on_another_device")
     assert not said(program, "passes_through", XSCHED_AUTO_XQUEUE="OFF")
     assert not said("true")
+
+
+def test_a_library_given_by_name_alone_is_refused_with_the_cure(tmp_path):
+    result = generate(tmp_path, "libshelf.so.1", DESCRIPTION, check=False)
+    assert "libshelf.so.1 is not a file: give the library's path" in result.stderr
+
+
+def test_a_long_list_of_what_is_left_out_is_cut_short(tmp_path):
+    extras = "".join(f"void shelf_extra{i}(void) {{}}\n" for i in range(9))
+    (tmp_path / "extras.c").write_text(extras)
+    library = build_library(tmp_path / "libshelf.so", DRIVERS / "shelf.c", tmp_path / "extras.c")
+    report = generate(tmp_path, library, DESCRIPTION).stdout
+    assert report.count("left out shelf_extra") == 5 and "left out 4 more" in report
+    assert (tmp_path / "shim/src/generated.json").read_text().count("shelf_extra") == 9
+
+
+def test_an_unscheduled_user_of_the_driver_is_listed(program, server, spawn):
+    process = spawn(program, "runs_until_a_line")
+    assert process.stdout.readline() == "running\n"
+    lines = run(XSCHED, "list", "--all").stdout.splitlines()
+    assert any(str(process.pid) in line and "shelf:?" in line for line in lines)

@@ -16,6 +16,9 @@ _FUNCTIONS = ("STT_FUNC", "STT_LOOS")  # the second is GNU's IFUNC
 
 
 def read_library(path: Path) -> Library:
+    if not path.is_file():
+        cure = "give the library's path; `ldconfig -p` lists those that are installed"
+        raise AutogenError(f"{path} is not a file: {cure}")
     with path.open("rb") as file:
         try:
             return _read(path, ELFFile(file))

@@ -19,6 +19,8 @@ from xsched_autogen._files import write_files
 
 __all__ = ["add_tools", "main"]
 
+_MOST_LISTED = 5
+
 
 def _name(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z][\w-]*", text, re.ASCII):
@@ -141,6 +143,7 @@ def _gen(options: argparse.Namespace) -> None:
         "include": [recorded(folder) for folder in includes],
         "port": None if options.port or not port else hashlib.sha256(port.read_bytes()).hexdigest(),
         "max_level": generated.max_level,
+        "left_out": generated.left_out,
         "libraries": [f"{glob.escape(generated.soname)}*", *generated.bypassed_by]
         * generated.schedules,
     }
@@ -151,8 +154,12 @@ def _gen(options: argparse.Namespace) -> None:
             intercept.with_name(autogen.RECORD): json.dumps(record, indent=2) + "\n",
         }
     )
-    for name, why in generated.left_out.items():
-        print(f"left out {name}: {why}")
+    for why in dict.fromkeys(generated.left_out.values()):
+        names = [name for name, cause in generated.left_out.items() if cause == why]
+        for name in names[:_MOST_LISTED]:
+            print(f"left out {name}: {why}")
+        if rest := names[_MOST_LISTED:]:
+            print(f"left out {len(rest)} more for that reason, which {autogen.RECORD} lists")
     how = (
         f"scheduled up to Level {generated.max_level}" if generated.schedules else "passed through"
     )
