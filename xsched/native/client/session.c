@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <limits.h>
+#include <poll.h>
 #include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -215,7 +216,9 @@ static void *keep(void *argument) {
     XsSession *session = argument;
     long told_priority = LONG_MIN;
     for (unsigned tick = 1;; tick++) {
-        usleep(TICK_MS * 1000);
+        struct pollfd hangup = {.events = POLLRDHUP}; /* a dead server's holds lapse at once */
+        XS_WITH_LOCK(&lock, hangup.fd = session->connection.fd);
+        poll(&hangup, 1, TICK_MS);
         long priority = cpu_priority_mark();
         XS_LOCKED(&lock);
         if (session->connection.table) {
