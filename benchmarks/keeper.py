@@ -18,12 +18,12 @@ from xsched._server import history
 from xsched._server.history import DAY_S, Reading, Stopwatches
 
 RULES, ROUNDS, KILLS = 1000, 101, 5
-# Each gets as far as it can before it fails, and every pattern is a glob.
+# Every pattern is a glob, and no two rules share one.
 RULE = """[[rule]]
-command = ["*", "job-{0}-*"]
-user = "*"
-group = "*"
-cgroup = "/jobs-{0}/*"
+command = "*-{0}.py"
+user = "*-{0}"
+group = "*-{0}"
+cgroup = "*/job-{0}.scope"
 priority = -1
 """
 

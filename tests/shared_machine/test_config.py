@@ -11,7 +11,7 @@ from xsched import XschedError
 from xsched._hints import HINTS
 from xsched._server import processes
 from xsched._server.config import MAX_FILE_BYTES, MAX_RULES, parse_config, read_config
-from xsched._server.rules import Program, grant
+from xsched._server.rules import Program, RuleSet
 
 SAMPLE = """version = 1
 policy = "PUP"
@@ -46,7 +46,7 @@ def load(tmp_path, content):
 def test_a_file_means_the_same_however_it_was_typed(tmp_path, text):
     settings, (rule,) = load(tmp_path, text)
     assert settings == {"policy": "PUP"}
-    assert rule.describe() == {
+    assert rule._asdict() == {
         "place": "config.toml:4",
         "matches": {"command": ["train*.py"]},
         "gives": {"priority": -5, "lax_priority": 2, "timeslice_us": 40_000, "memory": 2 << 30},
@@ -105,6 +105,8 @@ def test_neither_a_huge_file_nor_a_pipe_holds_the_reader_up(tmp_path):
         ("", True),
         ("command = 'train*'", True),
         ("command = 'train'", False),
+        ("command = '[st]rai[!x].py'", True),
+        ("command = 'rain*'", False),
         ("command = ['serve.py', 'tr?in.py']", True),
         (f"user = {os.geteuid()}", True),
         (f"user = '{processes.user_name(os.geteuid())}'\ncommand = '*.py'", True),
@@ -123,12 +125,12 @@ def test_a_rule_fits_when_all_its_matchers_do(tmp_path, matchers, fits):
     program = Program(os.getpid(), os.geteuid(), "train.py")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(processes, "cgroups", lambda _: {"/batch.slice/job-7.scope"})
-        assert rule.fits(program) == fits
+        assert RuleSet([rule]).grant(program).settings == ({"priority": 1} if fits else {})
 
 
 def test_each_setting_comes_from_the_first_rule_that_has_it(tmp_path):
     more = "[[rule]]\npriority = 1\n[[rule]]\npriority = 2\nmax_priority = 3"
-    got = grant(load(tmp_path, SAMPLE + more).rules, Program(0, 0, "train.py"))
+    got = RuleSet(load(tmp_path, SAMPLE + more).rules).grant(Program(0, 0, "train.py"))
     assert (got.settings["priority"], got.settings["max_priority"]) == (-5, 3)
     assert got.places == ("config.toml:4", "config.toml:12")
 

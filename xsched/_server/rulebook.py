@@ -15,7 +15,7 @@ from xsched._errors import XschedError
 from xsched._server import processes
 from xsched._server.config import Config, parse_config, read_config
 from xsched._server.queues import Process
-from xsched._server.rules import Program, Rule, grant
+from xsched._server.rules import Program, RuleSet
 
 _DEFAULTS = {"max_priority": 0, "history": True}
 
@@ -80,7 +80,7 @@ class Rulebook:
         self._files = [_File(path, must_exist, state) for path in paths]
         self._flags = flags or {}
         self.settings: dict[str, Any] = {**_DEFAULTS, **self._flags}
-        self.rules: list[Rule] = []
+        self._rules = RuleSet()
         self.ceiling_goes_by_name = False
         self.refresh()
 
@@ -97,14 +97,15 @@ class Rulebook:
         self.settings = dict(_DEFAULTS)
         for settings in (*(file.config.settings for file in reversed(self._files)), self._flags):
             self.settings.update(settings)
-        self.rules = [rule for file in self._files for rule in file.config.rules]
+        rules = [rule for file in self._files for rule in file.config.rules]
+        self._rules = RuleSet(rules)
         self.ceiling_goes_by_name = any(
-            "command" in rule.matches and "max_priority" in rule.gives for rule in self.rules
+            "command" in rule.matches and "max_priority" in rule.gives for rule in rules
         )
         return True
 
     def apply(self, process: Process) -> None:
-        process.grant = grant(self.rules, Program(process.pid, process.uid, process.name))
+        process.grant = self._rules.grant(Program(process.pid, process.uid, process.name))
         usual = 255 if process.is_operator else self.settings["max_priority"]
         process.max_priority = process.grant.settings.get("max_priority", usual)
 
@@ -113,5 +114,5 @@ class Rulebook:
             "files": [str(file.path) for file in self._files],
             "errors": self.errors,
             "settings": self.settings,
-            "rules": [rule.describe() for rule in self.rules],
+            "rules": [rule._asdict() for rule in self._rules.rules],
         }

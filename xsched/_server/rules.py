@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import fnmatch
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from typing import NamedTuple
 from xsched._server import processes
 
 MATCHERS = ("command", "user", "group", "cgroup")
+_WILDCARDS = re.compile(r"(?s)\[.*\]|[*?]")
 
 
 class Program:
@@ -35,30 +36,11 @@ class Program:
         return {word for path in paths for word in (str(path), str(path)[1:], path.name) if word}
 
 
-class Rule:
-    """`gives` has hints under their names, `memory` and `max_priority`."""
-
-    def __init__(self, place: str, matches: dict[str, list[str]], gives: dict[str, int]) -> None:
-        self.place, self.matches, self.gives = place, matches, gives
-        self._tests = [(key, *_compile(key, patterns)) for key, patterns in matches.items()]
-
-    def fits(self, program: Program) -> bool:
-        for key, plain, glob in self._tests:
-            words = getattr(program, key)
-            if plain.isdisjoint(words) and not (glob and any(map(glob.match, words))):
-                return False
-        return True
-
-    def describe(self) -> dict[str, object]:
-        return {"place": self.place, "matches": self.matches, "gives": self.gives}
-
-
-def _compile(key: str, patterns: list[str]) -> tuple[set[str], re.Pattern[str] | None]:
-    """Most patterns are plain names, and compiling those would slow the reading of a long file."""
-    if key == "cgroup":
-        patterns = [pattern.rstrip("/") or "/" for pattern in patterns]
-    globs = [fnmatch.translate(pattern) for pattern in patterns if set(pattern) & set("*?[")]
-    return set(patterns), re.compile("|".join(globs)) if globs else None
+class Rule(NamedTuple):
+    place: str
+    matches: dict[str, list[str]]
+    gives: dict[str, int]
+    """Hints under their names, `memory` and `max_priority`."""
 
 
 class Grant(NamedTuple):
@@ -67,12 +49,45 @@ class Grant(NamedTuple):
     """Of the rules that gave them."""
 
 
-def grant(rules: Iterable[Rule], program: Program) -> Grant:
-    """Each setting comes from the first rule that matches and has it."""
-    settings: dict[str, int] = {}
-    places = []
-    for rule in rules:
-        if rule.fits(program) and not rule.gives.keys() <= settings.keys():
-            settings = rule.gives | settings
-            places.append(rule.place)
-    return Grant(settings, tuple(places))
+class _Matcher:
+    """One matcher of all the rules at once, since a program waits while they are tried."""
+
+    def __init__(self, key: str, rules: Sequence[Rule]) -> None:
+        self._key = key
+        self._unasked = {number for number, rule in enumerate(rules) if key not in rule.matches}
+        self._by_pattern: dict[str, list[int]] = {}
+        for number, rule in enumerate(rules):
+            for written in rule.matches.get(key, ()):
+                pattern = (written.rstrip("/") or "/") if key == "cgroup" else written
+                self._by_pattern.setdefault(pattern, []).append(number)
+        # Looking for its longest plain part rules a glob out quickly, and spares compiling it.
+        self._globs = [
+            (max(parts, key=len), pattern)
+            for pattern in self._by_pattern
+            if len(parts := _WILDCARDS.split(pattern)) > 1
+        ]
+
+    def passed_by(self, program: Program) -> set[int]:
+        """The numbers of the rules."""
+        words = getattr(program, self._key) if self._by_pattern else ()
+        text = " ".join(words)
+        likely = [glob for part, glob in self._globs if part in text]
+        fitting = [glob for glob in likely if any(fnmatchcase(word, glob) for word in words)]
+        return self._unasked.union(*(self._by_pattern.get(each, ()) for each in (*words, *fitting)))
+
+
+class RuleSet:
+    def __init__(self, rules: Iterable[Rule] = ()) -> None:
+        self.rules = list(rules)
+        self._matchers = [_Matcher(key, self.rules) for key in MATCHERS]
+
+    def grant(self, program: Program) -> Grant:
+        """Each setting comes from the first rule that matches and has it."""
+        settings: dict[str, int] = {}
+        places = []
+        fitting = set.intersection(*(matcher.passed_by(program) for matcher in self._matchers))
+        for rule in map(self.rules.__getitem__, sorted(fitting)):
+            if not rule.gives.keys() <= settings.keys():
+                settings = rule.gives | settings
+                places.append(rule.place)
+        return Grant(settings, tuple(places))
