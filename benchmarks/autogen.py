@@ -90,7 +90,7 @@ def time_shim(folder):
     )
     environments = (os.environ, os.environ | {shim.variable: str(shim.path)})
     for name, arguments in WORKLOADS.items():
-        pairs = [[float(run(main, *arguments, env=env)) for env in environments] for _ in range(3)]
+        pairs = [[float(run(main, *arguments, env=env)) for env in environments] for _ in range(9)]
         bare, scheduled = map(statistics.median, zip(*pairs, strict=True))
         print(f"toy driver, {name}: {bare:.3f} us each bare, {scheduled:.3f} us scheduled")
 

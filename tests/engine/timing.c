@@ -84,8 +84,36 @@ static void the_device_is_not_kept_idle_for_long(void) {
     CHECK(lets_in(80 * XS_MS, 500 * XS_US));
 }
 
+static uint64_t window_us(uint64_t after_ns) {
+    return xs_table_judge(&table, &table.slots[1], now + after_ns).window_ns / XS_US;
+}
+
+static void windows_are_long_while_a_regular_queue_rests_and_short_when_it_is_due(void) {
+    repeat(4, 2 * XS_MS, 16 * XS_MS);
+    CHECK(window_us(XS_MS) == 400);
+    repeat(4, 2 * XS_MS, 20 * XS_MS);
+    CHECK(window_us(XS_MS) == 1600 && window_us(16 * XS_MS) == 160 && window_us(40 * XS_MS) == 400);
+    table.slots[0].flags = table.slots[1].flags = XS_IN_TURNS;
+    CHECK(window_us(XS_MS) == 400);
+    table.slots[0].flags = table.slots[1].flags = 0;
+    repeat(1, 2 * XS_MS, 5 * XS_MS);
+    CHECK(window_us(XS_MS) == 400 && window_us(6 * XS_MS) == 400);
+}
+
+static void preparing_work_keeps_others_out_once_in_a_pause(void) {
+    repeat(8, 2 * XS_MS, 20 * XS_MS);
+    xs_member_expect_work(&member, now + 10 * XS_US); /* it is lingering anyway */
+    CHECK(lets_in(0, 5 * XS_MS));
+    xs_member_expect_work(&member, now + 5 * XS_MS);
+    CHECK(!lets_in(0, 5 * XS_MS + 30 * XS_US) && lets_in(0, 6 * XS_MS));
+    CHECK(window_us(6 * XS_MS) == 400);
+    xs_member_expect_work(&member, now + 7 * XS_MS);
+    CHECK(lets_in(0, 7 * XS_MS + 30 * XS_US));
+}
+
 static void a_shallow_backlog_has_one_window_in_flight(void) {
-    static XsBacklog backlog = {.contested = true, .depth = 2};
+    static XsBacklog backlog = {
+        .contested = true, .depth = 2, .short_window_ns = XS_SHORT_WINDOW_NS};
     for (int i = 0; i < 30; i++) xs_backlog_add(&backlog, (XsCommand){1, 1, false, NULL}, 0);
     for (int round = 0; round < 10; round++) {
         backlog.shallow = round % 2;
@@ -105,6 +133,8 @@ int main(int argc, char **argv) {
     SCENARIO(a_queue_that_takes_turns_keeps_it_for_less);
     SCENARIO(a_queue_that_soon_comes_back_keeps_long_commands_out);
     SCENARIO(the_device_is_not_kept_idle_for_long);
+    SCENARIO(windows_are_long_while_a_regular_queue_rests_and_short_when_it_is_due);
+    SCENARIO(preparing_work_keeps_others_out_once_in_a_pause);
     SCENARIO(a_shallow_backlog_has_one_window_in_flight);
     return 2;
 }

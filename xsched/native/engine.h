@@ -92,6 +92,9 @@ bool xs_engine_contested(XsEngine *engine);
 /* This queue's next command waits for `other`, of the same process, which borrows its rank until
  * the next call. NULL ends the loan. Submit a command only once it could run. */
 void xs_engine_waits_for(XsEngine *engine, XsEngine *other);
+/* The program has begun to prepare a command. The queue lingers, so that worse ones start nothing.
+ */
+void xs_engine_expect_work(XsEngine *engine);
 /* What was launched is stuck behind something outside the queue: it is neither ready nor busy. */
 void xs_engine_set_blocked(XsEngine *engine, bool blocked);
 /* For work that may be waiting for a later launch. Once it has run this long past twice its
@@ -104,6 +107,8 @@ void xs_engine_suspend(XsEngine *engine, bool suspended);
 bool xs_engine_is_suspended(XsEngine *engine);
 /* Changes `preempts_from`, for a queue on which only some commands can be deactivated. */
 void xs_engine_preempt_from(XsEngine *engine, int level);
+/* For a queue whose work is cut just before it runs: its windows follow its rivals' habits. */
+void xs_engine_vary_windows(XsEngine *engine);
 /* Forgets the commands not yet launched, and returns the number of the last launched one. Their
  * numbers are used again. */
 uint64_t xs_engine_drop(XsEngine *engine);

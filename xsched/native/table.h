@@ -34,7 +34,8 @@ typedef int64_t XsStopwatch;
 typedef struct {
     XsStopwatch busy, waited;
     uint64_t commands_completed, preemptions, sliced, whole;
-    int32_t thread_priority; /* the highest that an unfinished command carries */
+    int16_t thread_priority; /* the highest that an unfinished command carries */
+    uint16_t rest_steps;     /* if its pauses are regular, for how long they last at least */
     uint8_t level, self_suspended;
     char why_whole[74];
 } XsReport;
@@ -113,6 +114,7 @@ typedef struct {
     bool may_launch;
     bool contested;      /* some queue could outrank it */
     bool expects_rival;  /* and one that does has had work of late */
+    uint64_t window_ns;  /* while it is contested: how long a rival may have to wait for it */
     uint64_t recheck_ns; /* when the answer may change without a wake */
     XsSlot *behind;      /* the best of the ready queues that outrank it */
 } XsVerdict;

@@ -1,5 +1,7 @@
 #include "backlog.h"
 
+#include "ranks/member.h"
+
 #include <stdlib.h>
 
 /* Bounds the harm when a kind of command suddenly takes far longer than it did. */
@@ -41,7 +43,7 @@ static uint64_t cost_ns(float estimate) {
 }
 
 uint64_t xs_backlog_window_ns(XsBacklog *backlog) {
-    return backlog->contested ? XS_SHORT_WINDOW_NS : XS_LONG_WINDOW_NS;
+    return backlog->contested ? backlog->short_window_ns : XS_LONG_WINDOW_NS;
 }
 
 static uint64_t depth_of(XsBacklog *backlog) { return backlog->shallow ? 1 : backlog->depth; }

@@ -4,7 +4,6 @@
 #include "host.h"
 
 /* Short while some queue could outrank this one. */
-#define XS_SHORT_WINDOW_NS 400000ull
 #define XS_LONG_WINDOW_NS 5000000ull
 
 /* estimates.c: how long each kind of command takes. It forgets what it has no room for. */
@@ -21,6 +20,7 @@ typedef struct {
     uint64_t completed, launched, submitted; /* the number of the last command that is so */
     bool contested, whole_windows, unbounded;
     bool shallow; /* one window at a time: a rival waits for less, but the device drains */
+    uint64_t short_window_ns; /* while contested */
     uint32_t depth, threshold, batch_size;
     uint64_t extra; /* windows that may go without room, until the next completion */
 

@@ -12,7 +12,7 @@ typedef enum { RUNNING = 1, DEACTIVATED, INTERRUPTED } Stop; /* numbered like th
 struct XsEngine {
     XsMember member;
     int level, next_level, preempts_from;
-    bool fixed_level, stops_anywhere;
+    bool fixed_level, stops_anywhere, varies_windows;
     Stop stop;
     bool blocked, preempted, roused;
     uint64_t recheck_ns, sleeps_until_ns;
@@ -96,6 +96,8 @@ static XsVerdict judge(XsEngine *engine, uint64_t now, float length_ns) {
         xs_member_judge(&engine->member, now, runs_whole ? XS_MIN(length_ns, 1e18f) : 0);
     engine->backlog.contested =
         verdict.contested && !(engine->stops_anywhere && engine->level == 3);
+    engine->backlog.short_window_ns =
+        engine->varies_windows && verdict.window_ns ? verdict.window_ns : XS_SHORT_WINDOW_NS;
     engine->backlog.shallow = engine->backlog.contested && verdict.expects_rival;
     return verdict;
 }
@@ -282,6 +284,12 @@ void xs_engine_waits_for(XsEngine *engine, XsEngine *other) {
     xs_member_set_waits_for(&engine->member, table == engine->member.table ? borrower : 0);
 }
 
+void xs_engine_expect_work(XsEngine *engine) {
+    XS_LOCKED(&engine->member.lock);
+    if (!has_unfinished(engine) && !engine->member.own.report.self_suspended)
+        xs_member_expect_work(&engine->member, xs_now_ns());
+}
+
 void xs_engine_set_blocked(XsEngine *engine, bool blocked) {
     XS_LOCKED(&engine->member.lock);
     engine->blocked = blocked;
@@ -318,6 +326,11 @@ bool xs_engine_is_suspended(XsEngine *engine) {
 void xs_engine_preempt_from(XsEngine *engine, int level) {
     XS_LOCKED(&engine->member.lock);
     engine->preempts_from = level;
+}
+
+void xs_engine_vary_windows(XsEngine *engine) {
+    XS_LOCKED(&engine->member.lock);
+    engine->varies_windows = true;
 }
 
 uint64_t xs_engine_drop(XsEngine *engine) {

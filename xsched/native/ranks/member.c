@@ -70,9 +70,12 @@ uint64_t xs_member_set_ready(XsMember *member, bool ready, uint64_t now) {
     XsSlot *slot = member->slot;
     if (ready == member->ready) return 0;
     member->ready = ready;
+    member->expects_work = false;
     publish_lingering(member);
     if (!ready) {
         member->idle_since_ns = now;
+        uint64_t steps = xs_pauses_rest_ns(&member->pauses) / XS_KEEP_STEP_NS;
+        XS_REPORT(member, rest_steps, XS_MIN(steps, UINT16_MAX));
         member->why_held = XS_ABOUT_TO_RUN;
         XS_STORE(slot->ready_until_ns, now + member->linger_ns);
         wake_others(member, now + member->linger_ns);
@@ -91,6 +94,14 @@ uint64_t xs_member_set_ready(XsMember *member, bool ready, uint64_t now) {
     XS_STORE(slot->ready_until_ns, now + XS_LEASE_MS * XS_MS);
     announce_ready(member);
     return lingered ? pause : 0;
+}
+
+/* Once in each pause, so that a program that prepares work and submits none holds nobody up. */
+void xs_member_expect_work(XsMember *member, uint64_t now) {
+    if (member->expects_work || now < XS_LOAD(member->slot->ready_until_ns)) return;
+    member->expects_work = true;
+    XS_REPORT(member, rest_steps, 0);
+    XS_STORE(member->slot->ready_until_ns, now + member->linger_ns);
 }
 
 void xs_member_set_awaits(XsMember *member, uint8_t awaits) {

@@ -10,7 +10,8 @@
 typedef struct XsSession XsSession;
 enum { XS_LINGERS = 5 }; /* that a queue chooses from, each twice the one before */
 enum { XS_PAUSES = 8 };
-#define XS_KEEP_STEP_NS (100 * XS_US) /* the unit of XsSlot.lingering */
+#define XS_KEEP_STEP_NS (100 * XS_US) /* the unit of `lingering` and `rest_steps` */
+#define XS_SHORT_WINDOW_NS (400 * XS_US)
 
 /* pauses.c. What a queue has learnt of the pauses between its commands. */
 typedef struct {
@@ -22,6 +23,10 @@ uint64_t xs_pauses_linger_ns(XsPauses *pauses, uint64_t pause_ns, bool in_turns)
 /* Takes a pause that outlasted the linger, and the time that the queue was ready before it.
  * Returns for how long past the linger the queue should be expected back, or 0. */
 uint64_t xs_pauses_keep_ns(XsPauses *pauses, uint64_t pause_ns, uint64_t stretch_ns);
+/* For how long the queue is unlikely to come back, or 0 if its pauses are not regular. */
+uint64_t xs_pauses_rest_ns(const XsPauses *pauses);
+/* The window for others, once a queue with such a rest has been idle for so long. */
+uint64_t xs_pauses_window_ns(uint64_t rest_ns, uint64_t idle_ns);
 
 typedef struct XsMember {
     pthread_mutex_t lock;
@@ -29,7 +34,7 @@ typedef struct XsMember {
     XsSlot *slot;   /* then &own */
     XsSlot own;     /* its report and hints are always current */
     uint64_t id;
-    bool ready;
+    bool ready, expects_work;
     uint64_t idle_since_ns, linger_ns, fixed_linger_ns;
     uint64_t keep_ns;
     XsPauses pauses;
@@ -53,6 +58,7 @@ void xs_member_renew(XsMember *member, uint64_t now);
 
 /* Returns the length of the pause if the queue became ready again while lingering, else 0. */
 uint64_t xs_member_set_ready(XsMember *member, bool ready, uint64_t now);
+void xs_member_expect_work(XsMember *member, uint64_t now);
 void xs_member_set_awaits(XsMember *member, uint8_t awaits);
 void xs_member_set_thread_priority(XsMember *member, int priority);
 void xs_member_set_waits_for(XsMember *member, uint16_t slot_plus_one);

@@ -1,5 +1,6 @@
 /* How long a queue that has run out of work should keep others off the device. It lingers for a
- * short time against all of them. For a longer time it keeps out only commands that are longer. */
+ * short time against all of them. For a longer time it keeps out only commands that are longer.
+ * And if it comes back at regular times, the others' windows follow those. */
 #include "member.h"
 
 /* What it is worth to find the device still free after a pause. Between queues that take turns,
@@ -12,6 +13,9 @@ enum { SHORTEST_LINGER_NS = 60000 };
 #define BRIEF_NS (2 * XS_MS)
 #define LONGEST_KEPT_NS (10 * XS_MS)
 #define LATENESS_NS (1 * XS_MS) /* of a thread that wakes on a busy machine */
+
+#define WINDOW_AT_REST_NS (4 * XS_SHORT_WINDOW_NS)
+#define WINDOW_WHEN_DUE_NS (XS_SHORT_WINDOW_NS * 2 / 5)
 
 /* The linger that would have cost least over the recent pauses: its length, if the pause outlasted
  * it, and the loss of the device too. */
@@ -39,4 +43,19 @@ uint64_t xs_pauses_keep_ns(XsPauses *pauses, uint64_t pause_ns, uint64_t stretch
         longest_ns = XS_MAX(longest_ns, pauses->long_ns[i]);
     }
     return 2 * brief >= known ? 2 * longest_ns + LATENESS_NS : 0;
+}
+
+uint64_t xs_pauses_rest_ns(const XsPauses *pauses) {
+    uint64_t shortest_ns = XS_FOREVER, alike = 0;
+    for (int i = 0; i < XS_PAUSES; i++) shortest_ns = XS_MIN(shortest_ns, pauses->long_ns[i]);
+    for (int i = 0; i < XS_PAUSES; i++) alike += pauses->long_ns[i] / 2 < shortest_ns;
+    return alike >= XS_PAUSES * 3 / 4 && shortest_ns > BRIEF_NS ? shortest_ns : 0;
+}
+
+/* Long windows during the rest pay for short ones when the queue is due. One that is far overdue
+ * has changed its habit. A third of what is left, since work is cut a window or two ahead. */
+uint64_t xs_pauses_window_ns(uint64_t rest_ns, uint64_t idle_ns) {
+    if (idle_ns >= 2 * rest_ns) return XS_SHORT_WINDOW_NS;
+    uint64_t third_ns = (rest_ns - XS_MIN(rest_ns, idle_ns)) / 3;
+    return XS_MAX(WINDOW_WHEN_DUE_NS, XS_MIN(third_ns, WINDOW_AT_REST_NS));
 }

@@ -72,6 +72,11 @@ static uint64_t kept_until(XsSlot *slot, uint64_t now, uint64_t length_ns) {
     return keep_ns && length_ns > keep_ns && now < until && until - now < 2 * keep_ns ? until : 0;
 }
 
+static uint64_t window_beside(XsSlot *rival, uint64_t now) {
+    uint64_t idle_ns = now - XS_MIN(now, XS_LOAD(rival->ready_until_ns));
+    return xs_pauses_window_ns(XS_LOAD(rival->report.rest_steps) * XS_KEEP_STEP_NS, idle_ns);
+}
+
 XsVerdict xs_table_judge(XsTable *table, XsSlot *me, uint64_t now) {
     return xs_table_judge_length(table, me, now, 0);
 }
@@ -95,7 +100,12 @@ XsVerdict xs_table_judge_length(XsTable *table, XsSlot *me, uint64_t now, uint64
         if (XS_LOAD(other->domain) == domain) {
             uint8_t flags = XS_LOAD(other->flags), either = my_flags | flags;
             bool take_turns = my_flags & flags & XS_IN_TURNS || either & XS_RANK_FROM_READY;
-            verdict.contested |= is_better || take_turns || either & XS_RANK_VARIES;
+            bool may_swap = take_turns || either & XS_RANK_VARIES;
+            if (is_better || may_swap) {
+                uint64_t window_ns = may_swap ? XS_SHORT_WINDOW_NS : window_beside(other, now);
+                verdict.window_ns = XS_MIN(verdict.window_ns ?: XS_FOREVER, window_ns);
+                verdict.contested = true;
+            }
             verdict.expects_rival |=
                 is_better && !take_turns && now < XS_LOAD(other->ready_until_ns) + OF_LATE_NS;
             if (is_better && !take_turns && !XS_LOAD(other->waits_for))

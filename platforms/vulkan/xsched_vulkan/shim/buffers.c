@@ -71,6 +71,7 @@ void forget_buffers(uint32_t count, const VkCommandBuffer *handles) {
 void begin_buffer(VkCommandBuffer handle, const VkCommandBufferBeginInfo *info) {
     Buffer *buffer = find_buffer(handle);
     if (!buffer) return;
+    expect_submit(buffer->device);
     erase_tape(buffer);
     memset(buffer->magnitudes, 0, sizeof buffer->magnitudes);
     buffer->whole = (XsCommand){0};

@@ -71,6 +71,7 @@ static void offer_to_runner(Queue *queue) {
     XsQueue *runner = xs_port_find(&device->port, native);
     /* Level 2 stops nothing that is in flight: it keeps that short. */
     if (runner) xs_engine_preempt_from(xs_queue_engine(runner), 3);
+    if (runner) xs_engine_vary_windows(xs_queue_engine(runner));
     XS_LOCKED(&device->lock);
     queue->runner = runner;
 }

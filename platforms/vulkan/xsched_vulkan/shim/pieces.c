@@ -6,8 +6,8 @@ enum {
     FILLS_WORTH_A_GUESS =
         64, /* a dispatch that has not been timed may be long if it is this large */
     FIRST_RANGES = 256,
-    WINDOWS_WORTH_A_TWIN = 4,
 };
+#define WORTH_A_TWIN_NS (1600 * XS_US)
 
 /* A step that set state, and the bits of it that no later step has set again. */
 typedef struct State {
@@ -51,7 +51,7 @@ static bool starts_ranges(Queue *queue, const Step *step, uint64_t ns, uint64_t 
                           : why_no_twin(step->pipeline, step->groups);
     if (why) return count_whole(queue, ns || always ? why : ""), false;
     if (always || find_twin(step->pipeline, step->groups)) return true;
-    if (ns) return ns >= WINDOWS_WORTH_A_TWIN * window_ns;
+    if (ns) return ns >= WORTH_A_TWIN_NS;
     return groups >= FILLS_WORTH_A_GUESS * fill && !has_any_twin(step->pipeline);
 }
 

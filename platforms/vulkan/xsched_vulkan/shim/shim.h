@@ -296,6 +296,8 @@ void free_flights(Queue *queue);
 /* submits.c. With the device's lock: another queue that holds a batch from before `serial`
  * which must signal before this wait is submitted, or NULL. */
 Queue *holder_of_signal(Queue *queue, VkSemaphore semaphore, uint64_t value, uint64_t serial);
+/* Without it: the program has begun to record. */
+void expect_submit(Device *device);
 
 /* waits.c. These return once the driver has what was submitted. */
 void drain_queue(VkQueue handle);

@@ -132,6 +132,13 @@ static bool hold(Queue *queue, Batch *batches, VkFence fence) {
 
 /* ---- The program's call ---- */
 
+/* Recording takes tens of microseconds, in which a worse queue could start a whole piece. */
+void expect_submit(Device *device) {
+    XS_LOCKED(&device->lock);
+    for (Queue *queue = device->queues; queue; queue = queue->next)
+        if (queue->runner) xs_engine_expect_work(xs_queue_engine(queue->runner));
+}
+
 typedef struct {
     VkQueue queue;
     uint32_t count;

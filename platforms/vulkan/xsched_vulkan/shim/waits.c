@@ -173,3 +173,11 @@ VkResult XWaitSemaphores(VkDevice handle, const VkSemaphoreWaitInfo *info, uint6
     }
 }
 ALSO_KHR(WaitSemaphores);
+
+/* Khronos's validation layer stalls for 10 s if our thread reads the new value in mid-call. */
+VkResult XSignalSemaphore(VkDevice handle, const VkSemaphoreSignalInfo *info) {
+    Device *device = device_of(handle);
+    XS_LOCKED(&device->lock);
+    return VK(device, SignalSemaphore)(handle, info);
+}
+ALSO_KHR(SignalSemaphore);
