@@ -117,8 +117,9 @@ def beside(command):
 
 def compare_results(command, urgent):
     """A program must be scheduled, and print what it does bare."""
+    if (bare := attempt(*command, limit_s=90)).startswith("FAILED"):
+        return f"{bare} (bare)"
     try:
-        bare = run(*command, limit_s=90)
         with beside(urgent):
             lines = run(*under("cuda", "--verbose"), *command, limit_s=90).splitlines()
     except FailedError as error:

@@ -18,7 +18,7 @@ KEY = f"uuid:{'ab' * 16}"
 OURS = {
     *("cuEventCreate", "cuEventRecord", "cuEventQuery", "cuEventDestroy_v2"),
     *("cuStreamIsCapturing", "cuStreamGetCtx", "cuCtxGetDevice", "cuDeviceGetUuid_v2"),
-    *("cuCtxPushCurrent_v2", "cuCtxPopCurrent_v2"),
+    *("cuCtxGetCurrent", "cuCtxPushCurrent_v2", "cuCtxPopCurrent_v2"),
 }
 OUR_THREADS = {"cuEventQuery", "cuEventDestroy_v2"}
 OUR_THREADS |= {"cuCtxSetCurrent", "cuThreadExchangeStreamCaptureMode"}

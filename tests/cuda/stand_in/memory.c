@@ -26,6 +26,33 @@ CUresult do_cuMemFree_v2(CUdeviceptr memory) {
     return free((void *)memory), CUDA_SUCCESS;
 }
 
+CUresult do_cuMemAllocManaged(CUdeviceptr *made, size_t bytes, unsigned flags) {
+    return do_cuMemAlloc_v2(made, bytes);
+}
+
+CUresult do_cuMemAllocPitch_v2(CUdeviceptr *made, size_t *pitch, size_t width, size_t height,
+                               unsigned element) {
+    return do_cuMemAlloc_v2(made, (*pitch = (width + 511) / 512 * 512) * height);
+}
+
+CUresult do_cuMemAllocAsync(CUdeviceptr *made, size_t bytes, CUstream stream) {
+    return allocate(made, bytes);
+}
+
+CUresult do_cuMemAllocFromPoolAsync(CUdeviceptr *made, size_t bytes, CUmemoryPool pool,
+                                    CUstream stream) {
+    return allocate(made, bytes);
+}
+
+CUresult do_cuMemFreeAsync(CUdeviceptr memory, CUstream stream) { return do_cuMemFree_v2(memory); }
+
+CUresult do_cuMemCreate(CUmemGenericAllocationHandle *made, size_t bytes,
+                        const CUmemAllocationProp *where, unsigned long long flags) {
+    return where ? allocate(made, bytes) : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult do_cuMemRelease(CUmemGenericAllocationHandle handle) { return do_cuMemFree_v2(handle); }
+
 CUresult do_cuMemHostAlloc(void **made, size_t bytes, unsigned flags) {
     return *made = calloc(1, bytes), check_unsafe_call();
 }

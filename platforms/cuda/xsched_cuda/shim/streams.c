@@ -18,6 +18,11 @@ CUcontext context_unless_capturing(CUstream stream) {
     return is_live(stream) && !xs_real(cuStreamGetCtx)(stream, &context) ? context : NULL;
 }
 
+CUcontext current_context(void) {
+    CUcontext context;
+    return xs_real(cuCtxGetCurrent)(&context) ? NULL : context;
+}
+
 const char *key_of_device(CUdevice device) {
     static _Thread_local XsDeviceKey key;
     CUuuid uuid;
@@ -27,12 +32,16 @@ const char *key_of_device(CUdevice device) {
     return key.text;
 }
 
+const char *key_of_current_device(void) {
+    CUdevice device;
+    return xs_real(cuCtxGetDevice)(&device) ? "" : key_of_device(device);
+}
+
 const char *key_of_context(CUcontext context) {
-    CUdevice device = CU_DEVICE_INVALID;
-    if (xs_real(cuCtxPushCurrent_v2)(context)) return "";
-    xs_real(cuCtxGetDevice)(&device);
+    if (!context || xs_real(cuCtxPushCurrent_v2)(context)) return "";
+    const char *key = key_of_current_device();
     xs_real(cuCtxPopCurrent_v2)(&context);
-    return key_of_device(device);
+    return key;
 }
 
 /* In the default mode, our asking after an event would invalidate another thread's capture. */
@@ -73,6 +82,11 @@ CUcontext primary_context(CUdevice device) {
     bool is_known = (unsigned)device < MAX_DEVICES;
     CUcontext known = is_known ? __atomic_load_n(&primaries[device].context, __ATOMIC_ACQUIRE) : 0;
     return known ?: (CUcontext)XS_ANY;
+}
+
+bool is_last_release(CUdevice device) {
+    return (unsigned)device < MAX_DEVICES &&
+           __atomic_load_n(&primaries[device].retained, __ATOMIC_ACQUIRE) == 1;
 }
 
 CUcontext release_primary(CUdevice device) {
