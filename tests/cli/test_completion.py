@@ -35,6 +35,7 @@ def test_tab_completes(server, tmp_path, shell):
         "run -- cat data-": "run -- cat data-file.txt",
         "policy KE": "policy KEDF",
         "hint --pid ": f"hint --pid {os.getpid()}",
+        "hint --queue 1 --reset prio": "hint --queue 1 --reset priority",
         "systolic cycles --js": "systolic cycles --json",
     }
     home = os.environ | {"HOME": str(tmp_path / "home")}

@@ -9,7 +9,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.cli.terminal import Terminal
-from tests.support import XSCHED
+from tests.support import XSCHED, wait_until
 from xsched._commands._cells import command
 
 USER = pwd.getpwuid(os.geteuid()).pw_name
@@ -22,8 +22,8 @@ input()
 """
 
 
-def script(spawn, path, *prefix):
-    path.write_text(SCRIPT)
+def script(spawn, path, *prefix, text=SCRIPT):
+    path.write_text(text)
     process = spawn(*prefix, sys.executable, "-u", path, "--token=secret")
     assert process.stdout.readline() == "ready\n"
     return process
@@ -74,3 +74,18 @@ def test_a_name_stays_text(server, spawn, cli, tmp_path):
 )
 def test_a_command_is_shown_from_its_name_on(line, name, shown):
     assert command({"command": line, "name": name}) == shown
+
+
+def test_memory_is_shown_with_its_cap_and_counted_once(server, spawn, cli, tmp_path):
+    two_queues = SCRIPT.replace("print(", "cl.open_queue(cl.first_device()); print(")
+    no_queue = SCRIPT.replace("print(", 'cl.call("clReleaseCommandQueue", queue); print(')
+    prefix = XSCHED, "run", "--memory", "1GiB", "--"
+    busy = script(spawn, tmp_path / "busy.py", *prefix, text=two_queues)
+    idle = script(spawn, tmp_path / "idle.py", *prefix, text=no_queue)
+    wait_until(lambda: not server.queues(idle.pid))
+    for view in cli("list", "--all").out, cli("top", "--interval", 0.01).out:
+        rows = re.findall(r"(?m)^ *(\S+) +(\d+) .* 3MiB/1GiB ", view)
+        assert sorted(rows) == [("-", str(idle.pid)), ("1", str(busy.pid)), ("2", str(busy.pid))]
+    metrics = cli("metrics", "--all").out
+    assert re.findall(r"(?m)^xsched_process_memory_bytes\{.* (\d+)$", metrics) == ["3145728"] * 2
+    assert "xsched_unscheduled_info" not in samples(cli, idle)

@@ -22,6 +22,7 @@ from xsched import _parser, _plugins
 from xsched._client import request
 from xsched._commands._cells import program_name
 from xsched._errors import XschedError
+from xsched._hints import HINTS
 from xsched._terminal import printable
 
 _PATIENCE_S = 0.5
@@ -90,6 +91,8 @@ _COMPLETERS: dict[str, Callable[..., _Offers | list[str]]] = {
     "--name": _running(program_name),
     "--platform": lambda **_: list(_plugins.platforms()),
     "--policy": _policies,
+    "hint reset": lambda **_: ["memory", *(hint.flag[2:] for hint in HINTS.values())],
+    "usage by": lambda **_: ["user", "command", "device"],
     "policy name": _policies,
     "help topic": lambda **_: {name: c.summary for name, c in _plugins.commands().items()},
     "run command": _program_words,
