@@ -87,7 +87,7 @@ def test_a_cap_holds_across_threads_and_frees(server, puppet, platform):
     ask = puppet(platform, "32MiB")
     assert ask("bytes", "take 33", "take 20", "take 13") == f"{32 * MIB} full ok full"
     assert ask("take 12", "take 1", "give", "crowd", "give", "room") == "ok full ok 12 ok 32"
-    assert "xsched: " not in re.sub(".*nothing.*scheduled.*", "", stderr_at_end(ask))
+    assert stderr_at_end(ask) == ""
 
 
 @pytest.mark.parametrize(
