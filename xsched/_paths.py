@@ -78,6 +78,13 @@ def state_folder(socket: Path) -> Path:
     return Path(base, "xsched").absolute()
 
 
+def make_state_folder(path: Path) -> None:
+    """Others may pass through, so that each file's own mode says who can read it."""
+    if not path.exists():
+        path.mkdir(parents=True, exist_ok=True)
+        path.chmod(0o711)
+
+
 def socket_path() -> Path:
     """Agrees with native/client/connection.c.
 

@@ -16,6 +16,7 @@ from xsched._enable.startup import StartupFile
 from xsched._errors import XschedError
 from xsched._paths import try_lock
 from xsched._platform import Shim
+from xsched.build import LIBRARY
 
 
 def enable(is_system: bool, platform_names: Sequence[str]) -> list[str]:
@@ -90,7 +91,7 @@ def _locked(folder: Path) -> Iterator[None]:
 def _install(
     folder: Path, record: Record, shims: dict[str, list[Shim]], files: list[StartupFile]
 ) -> list[str]:
-    record.python, record.platforms = sys.executable, list(shims)
+    record.library, record.platforms = str(LIBRARY), list(shims)
     record.save(folder)  # first, so that what an interruption leaves can be undone
     lists: dict[str, list[str]] = {}
     for variable, path in copy_shims([shim for some in shims.values() for shim in some], folder):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import sys
+import os
 from pathlib import Path
 from typing import Literal
 
@@ -30,7 +30,8 @@ def installation_stamp() -> str:
 
 class Record(msgspec.Struct):
     version: Literal[1]
-    python: str = ""
+    library: str = ""
+    """Of the installation that made the copies."""
     stamp: str = ""
     platforms: list[str] = []
     files: list[StartupFile] = []
@@ -40,8 +41,8 @@ class Record(msgspec.Struct):
     @property
     def is_stale(self) -> bool:
         """Another installation's record is not ours to renew, while that installation lasts."""
-        if self.python != sys.executable:
-            return not Path(self.python).exists()
+        if self.library != str(LIBRARY):
+            return not os.path.isfile(self.library)
         return self.stamp != installation_stamp()
 
     def save(self, folder: Path) -> None:

@@ -21,7 +21,8 @@ def renew_in_background() -> None:
             _log.warning("%s", error)
             continue
         if record and record.is_stale and os.access(folder, os.W_OK):
-            command = [sys.executable, "-P", "-m", "xsched", "enable", "--renew", *flags]
+            python = [sys.executable, "-EP" if sys.flags.ignore_environment else "-P"]
+            command = [*python, "-m", "xsched", "enable", "--renew", *flags]
             options = {"stdin": subprocess.DEVNULL, "stdout": sys.stderr}
             threading.Thread(None, subprocess.run, None, [command], options, daemon=True).start()
         elif record and record.is_stale:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from xsched._errors import XschedError
 from xsched._native import lib
+from xsched._paths import make_state_folder
 from xsched._server import history
 from xsched._server.history import Reading, Stopwatches, Tenant
 from xsched._server.queues import Process, Queue
@@ -128,14 +129,12 @@ class Ledger:
             self.finished += 1
 
     def _make_file(self, path: Path) -> None:
-        if path.exists():
-            return
-        path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        path.touch(0o600)
+        make_state_folder(path.parent)
+        if not path.exists():
+            path.touch(0o600)
         if self._group_id is not None:
-            for each, more in ((path.parent, 0o050), (path, 0o040)):
-                os.chown(each, -1, self._group_id)
-                each.chmod(each.stat().st_mode | more)
+            os.chown(path, -1, self._group_id)
+            path.chmod(0o640)
 
 
 def _storable(text: str) -> str:

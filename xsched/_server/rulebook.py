@@ -12,6 +12,7 @@ from typing import Any
 import safer
 
 from xsched._errors import XschedError
+from xsched._paths import make_state_folder
 from xsched._server import processes
 from xsched._server.config import Config, parse_config, read_config
 from xsched._server.queues import Process
@@ -59,7 +60,8 @@ class _File:
             if self._copy and not text:
                 self._copy.unlink()
             elif self._copy:
-                self._copy.parent.mkdir(0o700, parents=True, exist_ok=True)
+                make_state_folder(self._copy.parent)
+                self._copy.touch(0o600)
                 with safer.open(self._copy, "wb", temp_file=True) as file:
                     file.write(text.encode())
 
