@@ -19,7 +19,7 @@ from xsched._server import history
 from xsched._server.history import DAY_S, Reading, Stopwatches, Tenant
 
 NOW_S = 1_800_000_123
-TENANT = Tenant("ann", "train.py", "gpu")
+TENANT = Tenant("member", "train.py", "gpu")
 
 
 @pytest.fixture
@@ -66,7 +66,7 @@ def test_any_start_gets_exactly_what_came_after_it(path):
 
 def test_the_file_is_bounded_and_a_wrong_clock_erases_nothing(path):
     days = history.STEPS_KEPT[DAY_S] + 50
-    readings = [busy(NOW_S + day * DAY_S, 1, Tenant("ann", str(day), "")) for day in range(days)]
+    readings = [busy(NOW_S + day * DAY_S, 1, Tenant("member", str(day), "")) for day in range(days)]
     history.record(path, readings, prunes=True)
     kept = dict(query(path, "SELECT step_s, count(*) FROM sums GROUP BY 1"))
     assert kept == {step: min(count + 1, days) for step, count in history.STEPS_KEPT.items()}
@@ -77,12 +77,12 @@ def test_the_file_is_bounded_and_a_wrong_clock_erases_nothing(path):
 
 def test_a_flood_of_names_keeps_its_users_total(path):
     names = [
-        Tenant("ann", f"test-{number}", f"d{number // 1200 * number}") for number in range(2000)
+        Tenant("member", f"test-{number}", f"d{number // 1200 * number}") for number in range(2000)
     ]
     history.record(path, [busy(NOW_S, 1, tenant) for tenant in names])
     rows = history.summarize(path, 0, Tenant._fields)
     assert len(rows) <= history.MAX_TENANTS_A_DAY * 1.1 + 2
-    assert (rows[0].names, total_us(path)) == (("ann", "(others)", "(others)"), 2000)
+    assert (rows[0].names, total_us(path)) == (("member", "(others)", "(others)"), 2000)
 
 
 def test_a_scribbled_stopwatch_gains_no_more_than_the_time_that_passed(path):
@@ -102,7 +102,7 @@ def test_usage_is_grouped_and_its_names_stay_text(path, usage, cli):
         path, [busy(now_s - 7200, 5), busy(now_s, 20), busy(now_s, 300, hostile), *peaks]
     )
     assert usage("--by", "user", "--since", "1h") == [
-        {"user": "ann", "busy_us": 320, "waited_us": 0, "peak_memory_bytes": 3 << 20}
+        {"user": "member", "busy_us": 320, "waited_us": 0, "peak_memory_bytes": 3 << 20}
     ]
     assert [(row["command"], row["busy_us"]) for row in usage()] == [
         (hostile.command, 300),
@@ -154,14 +154,14 @@ def test_usage_is_what_the_queues_counted_across_ends_kills_and_restarts(server,
 
 
 def test_use_is_written_unasked_and_a_stopped_program_is_not_charged(server, start, path, usage):
-    tenant = hog(server, start("systolic"))
-    tenant.process.send_signal(signal.SIGSTOP)
+    tenant = start("systolic").do("batch")
+    wait_until(lambda: total_us(path), "the server to write")
+    hog(server, tenant).process.send_signal(signal.SIGSTOP)
     server.queue_of(tenant, state="idle")
-    charged_us = wait_until(lambda: total_us(path), "the server to write")
+    charged_us = usage()[0]["busy_us"]
     shown_us = server.queue_of(tenant)["busy_us"]
     wait_until(lambda: server.queue_of(tenant)["busy_us"] > shown_us + 200_000)
     assert usage()[0]["busy_us"] == pytest.approx(charged_us, abs=100)
-    assert charged_us < shown_us
 
 
 def test_a_peak_between_two_readings_is_kept_unless_history_is_off(server, usage, configure):

@@ -14,12 +14,12 @@ from tests.faults.tenants import Tenant, build, hog, hold
 from tests.faults.test_users import GROUP, acting_as, needs_root
 from tests.support import run, wait_until, xsched
 
-ANN, BOB = "daemon", "nobody"  # users that every system has
+FAVOURED, ORDINARY = "daemon", "nobody"  # users that every system has
 CL_MEM_OBJECT_ALLOCATION_FAILURE = -4
 RULES = f"""group = {GROUP}
 
 [[rule]]
-user = "{ANN}"
+user = "{FAVOURED}"
 priority = 3
 max_priority = 3
 
@@ -59,38 +59,38 @@ def test_the_keepers_day(machine, server, start, spawn, configure, cli):
     login = ["sh", "-c", f'[ ! -e {profile} ] || . {profile}; exec "$@"', "sh"]
     build("opencl").chmod(0o755)
 
-    # Bob's job is running before there is a scheduler.
-    outsider = start("opencl", wrapped=False, prefix=login, **as_user(BOB))
+    # The ordinary user's job is running before there is a scheduler.
+    outsider = start("opencl", wrapped=False, prefix=login, **as_user(ORDINARY))
     outsider.tell("busy")
     server.kill()
     configure(RULES, "root/etc")
     server.start()
     assert str(profile) in xsched("enable", "--system").stdout
 
-    # The keeper finds it, cannot steer it, and has Bob start it again.
+    # The keeper finds it, cannot steer it, and has it started again.
     rows = json.loads(xsched("list", "--all", "--json").stdout)
     (row,) = [row for row in rows if row["pid"] == outsider.pid]
-    assert (row["scheduled"], row["user"], row["name"]) == (False, BOB, "opencl-tenant")
+    assert (row["scheduled"], row["user"], row["name"]) == (False, ORDINARY, "opencl-tenant")
     assert "not started under xsched" in cli("suspend", "--pid", outsider.pid, status=1).err
     outsider.kill()
-    batch = start("opencl", wrapped=False, prefix=login, **as_user(BOB))
-    server.queue_of(batch, user=BOB, priority=0)
+    batch = start("opencl", wrapped=False, prefix=login, **as_user(ORDINARY))
+    server.queue_of(batch, user=ORDINARY, priority=0)
 
-    # Ann's work goes first, by her rule, until the keeper steps in.
-    urgent = hog(server, start("opencl", wrapped=False, prefix=login, **as_user(ANN)))
-    assert re.search(rf"{urgent.pid} +{ANN} +opencl-tenant +1 +priority 3", cli("rules").out)
+    # The favoured user's work goes first, by a rule, until the keeper steps in.
+    urgent = hog(server, start("opencl", wrapped=False, prefix=login, **as_user(FAVOURED)))
+    assert re.search(rf"{urgent.pid} +{FAVOURED} +opencl-tenant +1 +priority 3", cli("rules").out)
     hold(server, batch)
-    cli("suspend", "--user", ANN)
+    cli("suspend", "--user", FAVOURED)
     batch.expect()
     urgent.kill()
 
-    # Bob's training meets its cap, which the device gives as its size, and the keeper raises it.
+    # A script meets its cap, which the device gives as its size, and the keeper raises it.
     script = shutil.copy(Path(__file__).with_name("train.py"), machine)
-    training = Tenant([*login, "python3", script], **as_user(BOB))
+    training = Tenant([*login, "python3", script], **as_user(ORDINARY))
     try:
         assert training.ask("") == f"4 {CL_MEM_OBJECT_ALLOCATION_FAILURE}"
         server.queue_of(training, name="train.py", memory_bytes=64 << 20)
-        sizes = run(*login, "clinfo", "--raw", **as_user(BOB)).stdout
+        sizes = run(*login, "clinfo", "--raw", **as_user(ORDINARY)).stdout
         assert re.search(rf"CL_DEVICE_GLOBAL_MEM_SIZE +{64 << 20}\n", sizes)
         configure(RULES.replace("64MiB", "96MiB"), "root/etc")
         server.queue_of(training, memory_cap_bytes=96 << 20)
@@ -98,7 +98,7 @@ def test_the_keepers_day(machine, server, start, spawn, configure, cli):
     finally:
         training.kill()
 
-    # After a restart, the hour's usage has those who have gone, and Bob's job once.
+    # After a restart, the hour's usage has those who have gone, and the survivor once.
     before = server.queue_of(batch, state="idle")
     xsched("server", "--stop")
     server.process.wait()
@@ -106,17 +106,17 @@ def test_the_keepers_day(machine, server, start, spawn, configure, cli):
     server.queue_of(batch, commands_completed=before["commands_completed"])
     after = server.queue_of(batch.do("batch"), state="idle")
     users = usage("user")
-    assert users.keys() == {ANN, BOB} and users[ANN]["busy_us"] > 0
-    assert users[BOB]["busy_us"] == pytest.approx(after["busy_us"], rel=0.02)
-    assert users[BOB]["waited_us"] == pytest.approx(after["waited_us"], rel=0.02)
+    assert users.keys() == {FAVOURED, ORDINARY} and users[FAVOURED]["busy_us"] > 0
+    assert users[ORDINARY]["busy_us"] == pytest.approx(after["busy_us"], rel=0.02)
+    assert users[ORDINARY]["waited_us"] == pytest.approx(after["waited_us"], rel=0.02)
     assert usage("command")["train.py"]["peak_memory_bytes"] == 96 << 20
-    cli("usage")  # which loads modules that Bob may not be able to read
-    with acting_as(pwd.getpwnam(BOB).pw_uid):
+    cli("usage")  # which loads modules that the user may not be able to read
+    with acting_as(pwd.getpwnam(ORDINARY).pw_uid):
         assert "train.py" in cli("usage").out
 
     server.queue_of(spawn(*login, sys.executable, "-c", ASKS_FOR_ITSELF), priority=9)
     xsched("disable", "--system")
-    later = start("opencl", wrapped=False, prefix=login, **as_user(ANN)).do("batch")
+    later = start("opencl", wrapped=False, prefix=login, **as_user(FAVOURED)).do("batch")
     assert not server.queues(later.pid)
     batch.do("batch").finish()
     wait_until(lambda: not server.queues(batch.pid))

@@ -35,8 +35,10 @@ def run(options: argparse.Namespace) -> int:
     for line in done:
         print(printable(line))
     if options.system and not options.renew and not SHARED_SOCKET.exists():
-        alone = "gets a server of their own" if _all_may_run(sys.executable) else "has no server"
-        warn(f"until a shared server runs, each user {alone}: see `xsched server --group`")
+        result = "each user's programs compete only among themselves"
+        if not _all_may_run(sys.executable):
+            result = f"other users go unscheduled, since they may not run {sys.executable}"
+        warn(f"until a shared server runs, {result}: see `xsched server --help`")
     return 0
 
 
