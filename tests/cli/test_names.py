@@ -88,4 +88,3 @@ def test_memory_is_shown_with_its_cap_and_counted_once(server, spawn, cli, tmp_p
         assert sorted(rows) == [("-", str(idle.pid)), ("1", str(busy.pid)), ("2", str(busy.pid))]
     metrics = cli("metrics", "--all").out
     assert re.findall(r"(?m)^xsched_process_memory_bytes\{.* (\d+)$", metrics) == ["3145728"] * 2
-    assert "xsched_unscheduled_info" not in samples(cli, idle)

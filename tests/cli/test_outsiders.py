@@ -57,6 +57,14 @@ def test_each_kind_of_user_is_told_apart_with_no_server(socket_path, start, spaw
     assert [uses_a_device(pid) for pid in (simulated.pid, bystander.pid, PID)] == [1, 0, 0]
 
 
+def test_a_hog_that_opted_out_is_not_hidden_by_its_account_of_memory(server, start, cli):
+    hog = start("opencl", "--memory", "1GiB", env=os.environ | {"XSCHED_AUTO_XQUEUE": "OFF"})
+    hog.do("batch")
+    (row,) = rows_of(hog, cli("list", "--all", "--json").out)
+    assert (row["scheduled"], row["state"], row["memory_cap_bytes"]) == (False, "no queue", 1 << 30)
+    assert row["busy_us"] > 0
+
+
 def test_a_vulkan_program_on_the_cpu_is_found(socket_path, spawn, cli, monkeypatch):
     manifests = list(Path("/usr/share/vulkan/icd.d").glob("lvp_*"))
     if not manifests:

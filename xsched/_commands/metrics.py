@@ -84,7 +84,7 @@ def _lines(status: _Record, listing: _Record) -> Iterator[str]:
 
 
 def _unscheduled_lines(processes: list[_Record]) -> Iterator[str]:
-    labelled = [(_labels(process), process) for process in processes if not process["scheduled"]]
+    labelled = [(_labels(process), process) for process in processes]
     present = [(labels, 1) for labels, _ in labelled]
     yield from _family("unscheduled_info", "A process that uses a device unscheduled.", present)
     yield from _families("unscheduled", _UNSCHEDULED_METRICS, labelled)

@@ -16,7 +16,10 @@ _PROC = Path("/proc")
 _OUR_LIBRARY = "libxsched.so"
 _SERVICE_UIDS = (range(1000), range(60001, 65536))  # as systemd hands them out
 _Record = dict[str, Any]
-_NO_QUEUE: _Record = {
+_NO_QUEUE = {"state": "no queue", "why_unscheduled": "no queue on this server"}
+_NO_SHIM = {"state": "unscheduled", "why_unscheduled": "not started under xsched"}
+_UNKNOWN: _Record = {
+    "scheduled": False,
     **dict.fromkeys(["id", "level", "priority", "ranked_by", "commands_completed"]),
     **dict.fromkeys(["busy_us", "busy_percent", "memory_bytes", "memory_cap_bytes"]),
 }
@@ -66,20 +69,20 @@ class Survey:
 
     def look(self, listing: _Record) -> list[_Record]:
         """A row for each user of a device that has no queue in the server's answer to `list`."""
-        known = {(row["pid"], row["device"]) for row in listing["queues"]}
-        idle = [
-            row for row in listing.get("memory", ()) if (row["pid"], row["device"]) not in known
-        ]
-        known |= {(row["pid"], row["device"]) for row in idle}
-        pids = {pid for pid, _ in known}
-        keys = {drm.pci_key(device): device for _, device in known}
+        queues, accounts = listing["queues"], listing.get("memory", [])
+        pids = {queue["pid"] for queue in queues}
+        keys = {drm.pci_key(row["device"]): row["device"] for row in (*queues, *accounts)}
         self._scan()
         uses = sorted((use for use in self._uses() if use.pid not in pids), key=lambda u: u[:2])
-        rows = [_NO_QUEUE | {"scheduled": True, "state": "idle"} | row for row in idle]
-        rows += [self._describe(use) | {"device": keys.get(use.device, use.device)} for use in uses]
+        rows = {(use.pid, keys.get(use.device, use.device)): self._describe(use) for use in uses}
+        # The server may know of a process's memory before, or without, any queue.
+        with_queue = {(queue["pid"], queue["device"]) for queue in queues}
+        for account in accounts:
+            if (key := (account["pid"], account["device"])) not in with_queue:
+                rows[key] = rows.get(key, _UNKNOWN) | account | _NO_QUEUE
         self._engines = {(use.pid, use.device): use.engines for use in uses}
         self._looked_us = proc.uptime_us()
-        return rows
+        return [row | {"device": device} for (_, device), row in rows.items()]
 
     def _scan(self) -> None:
         """Reading a process's maps takes its lock, so it is spared that unless it has changed."""
@@ -138,19 +141,14 @@ class Survey:
         holdings = self._holdings.get(use.pid)
         has_shim = holdings is not None and _OUR_LIBRARY in holdings.libraries
         uid = processes.owner(use.pid)
-        return _NO_QUEUE | {
-            "scheduled": False,
+        return _UNKNOWN | {
             "pid": use.pid,
             "uid": uid,
             "user": "?" if uid is None else processes.user_name(uid),
             "name": processes.program_name(use.pid),
             "command": processes.command_line(use.pid),
             "platform": use.platform,
-            "device": use.device,
-            "state": "unscheduled",
-            "why_unscheduled": "no queue on this server"
-            if has_shim
-            else "not started under xsched",
+            **(_NO_QUEUE if has_shim else _NO_SHIM),
             "busy_us": use.busy_us,
             "busy_percent": None if percent is None else round(min(max(percent, 0), 100), 1),
             "memory_bytes": use.memory_bytes,

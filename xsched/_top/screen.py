@@ -68,8 +68,6 @@ def _steer(row: Row | None, key: str) -> str:
     if key in _SUSPENSIONS:
         reply = request("suspend", pid=row["pid"], suspended=_SUSPENSIONS[key])
         done = "suspended" if _SUSPENSIONS[key] else "resumed"
-    elif row["priority"] is None:
-        raise XschedError(f"{who} has no queue yet")
     else:
         lowest = min(row["priority"], NEVER_PRIORITY + 1)  # one step too many must not stop it
         priority = min(max(row["priority"] + _STEPS[key], lowest), HINTS["priority"].highest)

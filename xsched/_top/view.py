@@ -36,6 +36,7 @@ _STYLES = {
     "suspended": "red",
     "idle": "dim",
     "unscheduled": "magenta",
+    "no queue": "magenta",
 }
 
 
@@ -50,9 +51,9 @@ def plain(text: object, style: str = "") -> Text:
 
 def summary(watch: Watch) -> Iterator[Text]:
     server = watch.server
-    yield plain(
-        server.get("trouble") or f"policy {server['policy']}, {len(server['queues'])} queues"
-    )
+    count = len(server["queues"])
+    queues = f"{count} queue{'' if count == 1 else 's'}"
+    yield plain(server.get("trouble") or f"policy {server['policy']}, {queues}")
     for failure in filter(None, [server.get("failure"), *server.get("config_errors", ())]):
         yield plain(failure, "red")
     if watch.survey.hidden:
