@@ -10,6 +10,7 @@ import pytest
 
 from tests.support import ROOT, XSCHED, Server, run
 from xsched._client import NoServerError, request
+from xsched._environment import ENABLED_FOLDER
 
 
 @pytest.fixture(scope="session")
@@ -46,6 +47,11 @@ def isolation():
         for name in set(os.environ) - {"XSCHED_REFERENCE_DIR", "XSCHED_CFLAGS"}:
             if name.startswith("XSCHED_"):
                 patch.delenv(name)
+        for name, value in list(os.environ.items()):  # what `xsched enable` has added
+            if ENABLED_FOLDER in value:
+                patch.delenv(name)
+                if others := [item for item in value.split(":") if ENABLED_FOLDER not in item]:
+                    patch.setenv(name, ":".join(others))
         patch.setenv("PATH", f"{Path(XSCHED).parent}:{os.environ['PATH']}")
         patch.setenv("XSCHED_CACHE_DIR", str(ROOT / "build" / "test-cache"))
         patch.setenv("XDG_DATA_HOME", str(ROOT / "build" / "test-data"))

@@ -1,5 +1,6 @@
 """libxsched through cffi. The C headers describe it."""
 
+import os
 import re
 from typing import Any
 
@@ -19,3 +20,6 @@ ffi.cdef(
     "void xs_mark_inside_driver(bool); void xs_wake_promptly(); void xs_futex_bump(uint32_t*);"
 )
 lib: Any = ffi.dlopen(str(LIBRARY))
+# After `xsched enable`, a shim that came first has loaded a copy, and its queues are in that one.
+_first: Any = ffi.dlopen(LIBRARY.name, os.RTLD_NOLOAD)
+libraries = [lib] if _first.xs_key == lib.xs_key else [lib, _first]

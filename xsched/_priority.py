@@ -2,10 +2,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
 import warnings
 from collections.abc import Iterator
-from typing import Any
 
 from xsched._errors import XschedError
 
@@ -16,22 +14,14 @@ def _warn_once() -> None:
     warnings.warn(f"{message}: start it with `xsched run`", RuntimeWarning, stacklevel=4)
 
 
-@functools.cache
-def _libraries() -> tuple[Any, Any]:
-    """Ours and the shims'. After `xsched enable`, a shim that came first has loaded a copy."""
-    from xsched._native import ffi, lib
-    from xsched.build import LIBRARY
-
-    return lib, ffi.dlopen(LIBRARY.name, os.RTLD_NOLOAD)
-
-
 @contextlib.contextmanager
 def priority(value: int) -> Iterator[None]:
     """Give this priority to the queues on which the calling thread enqueues inside the block.
 
     It lasts until those commands finish. Where such hints overlap, the highest wins.
     """
-    libraries = _libraries()
+    from xsched._native import libraries
+
     if type(value) is not int or not -255 <= value <= 255:
         raise XschedError(f"priority must be a whole number from -255 to 255, not {value!r}")
     outer = libraries[0].xs_set_thread_priority(value)

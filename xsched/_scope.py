@@ -12,7 +12,7 @@ def set_scheduler(scheduler: str, policy: str | None = None) -> None:
     "GLB" is the server, among everyone's queues. "LCL" is the server, among this process's alone,
     with `policy`. With "APP" nobody does, and the program suspends and resumes them itself.
     """
-    from xsched._native import ffi, lib
+    from xsched._native import ffi, lib, libraries
 
     kinds = {"GLB": lib.XS_SCHEDULER_GLB, "LCL": lib.XS_SCHEDULER_LCL, "APP": lib.XS_SCHEDULER_APP}
     kind = _plugins.choose("scheduler", scheduler, kinds)
@@ -22,5 +22,5 @@ def set_scheduler(scheduler: str, policy: str | None = None) -> None:
         with contextlib.suppress(XschedError, OSError):  # the library says that there is none
             _client.ensure_server()
     name = ffi.NULL if policy is None else policy.encode()
-    if lib.xs_set_scheduler(kind, name) == lib.XS_SCOPE_UNKNOWN_POLICY:
+    if lib.XS_SCOPE_UNKNOWN_POLICY in [each.xs_set_scheduler(kind, name) for each in libraries]:
         raise XschedError(f"the server has no policy called {policy!r}: see `xsched policy`")

@@ -23,6 +23,14 @@ def parse_size(text: str) -> int:
     return int(exact)
 
 
+def parse_cap(text: str) -> int:
+    """As on the command line or in a rule, where a small bare number has lost its unit."""
+    count = parse_size(text)
+    if 0 < count < 2**20 and not text.strip()[-1].isalpha():
+        raise XschedError(f"give {text} a unit, such as MiB or GiB")
+    return count
+
+
 def format_size(count: int) -> str:
     power = min(max(count.bit_length() - 1, 0) // 10, len(_PREFIXES))
     unit = f"{_PREFIXES[power - 1]}iB" if power else "B"

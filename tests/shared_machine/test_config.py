@@ -74,6 +74,7 @@ def test_a_file_means_the_same_however_it_was_typed(tmp_path, text):
         (SAMPLE.replace("-5", "-0.5"), 6, "whole number"),
         (SAMPLE.replace('"40ms"', "40"), 8, "us, ms, s or min"),
         (SAMPLE.replace("2GiB", "2,5GiB"), 9, "is not a size"),
+        (SAMPLE.replace('"2GiB"', "2"), 9, "give 2 a unit"),
         (SAMPLE + "lax_priority = 3", 10, "given twice"),
         (SAMPLE + "history = false", 10, "above the first [[rule]]"),
         (SAMPLE + "[[rule]]\nuser = 'a'", 10, "gives nothing"),

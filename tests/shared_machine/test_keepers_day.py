@@ -32,6 +32,7 @@ ASKS_FOR_ITSELF = """
 import pyopencl as cl
 queue = cl.CommandQueue(cl.create_some_context(interactive=False))
 import xsched
+xsched.set_scheduler("LCL")
 with xsched.priority(9):
     cl.enqueue_copy(queue, cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 1), b"x")
 input()
@@ -114,7 +115,9 @@ def test_the_keepers_day(machine, server, start, spawn, configure, cli):
     with acting_as(pwd.getpwnam(ORDINARY).pw_uid):
         assert "train.py" in cli("usage").out
 
-    server.queue_of(spawn(*login, sys.executable, "-c", ASKS_FOR_ITSELF), priority=9)
+    server.queue_of(
+        spawn(*login, sys.executable, "-c", ASKS_FOR_ITSELF), priority=9, scheduler="LCL"
+    )
     xsched("disable", "--system")
     later = start("opencl", wrapped=False, prefix=login, **as_user(FAVOURED)).do("batch")
     assert not server.queues(later.pid)

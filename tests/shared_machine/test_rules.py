@@ -56,6 +56,7 @@ def test_a_users_file_comes_before_the_systems_and_a_variable_replaces_both(
     users = configure(f"policy = 'CFS'\n{LOW}")
     assert book()["settings"] == {"policy": "CFS", "max_priority": 3, "history": True}
     assert [rule["place"] for rule in book()["rules"]] == [f"{users}:3", f"{systems}:4"]
+    assert "*  CFS" in cli("policy").out
     monkeypatch.setenv("XSCHED_CONFIG", str(systems))
     assert (book()["files"], book()["policy"]) == ([str(systems)], "PUP")
     monkeypatch.setenv("XSCHED_CONFIG", f"{systems}.gone")
@@ -68,6 +69,8 @@ def test_a_draft_is_checked_without_taking_effect(server, tmp_path, cli):
     printed = cli("rules", "--check", draft)
     assert "user no\\x1bbody" in printed.out and "there is no user" in printed.err
     assert server.request("rules")["rules"] == []
+    draft.write_text("[[rule]]")
+    assert cli("rules", "--check", draft, status=1).out == ""
 
 
 def test_a_rule_matches_the_cgroup_that_the_kernel_gives(server, start, configure):

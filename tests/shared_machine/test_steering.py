@@ -70,6 +70,11 @@ def test_steering_an_outsider_says_that_it_is_one(server, spawn, tmp_path, cli, 
         assert f"{outsider.pid} has no queue: {name} was not started under xsched:" in errors
 
 
+def test_steering_a_program_that_opted_out_says_that_it_is_not_reached(server, start, cli):
+    tenant = start("opencl", env=os.environ | {"XSCHED_AUTO_XQUEUE": "OFF"})
+    assert "does not reach its work" in cli("suspend", "--pid", tenant.pid).err
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "cause"),
     [
@@ -80,6 +85,8 @@ def test_steering_an_outsider_says_that_it_is_one(server, spawn, tmp_path, cli, 
         ("hint --pid 1 --reset colour", 2, "colour"),
         ("hint --queue 1 --memory 1G", 1, "for a whole process"),
         ("env --memory lots", 2, "is not a size"),
+        ("env --memory 2", 2, "give 2 a unit"),
+        ("hint --user no-such-user -p 1", 1, "there is no user"),
         ("usage --since soon", 2, "not a length of time"),
         ("usage --since 2026-13-01", 2, "not a date"),
         ("usage --by colour", 2, "choose from user, command, device"),

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from xsched._errors import XschedError
 from xsched._hints import HINTS, VARIABLES, parse_flag
-from xsched._sizes import MEMORY_VARIABLE, parse_size
+from xsched._sizes import MEMORY_VARIABLE, parse_cap
 
 _Value = TypeVar("_Value")
 _HELP = {
@@ -53,7 +53,7 @@ def add_hint_options(parser: argparse.ArgumentParser) -> None:
         flags = ["-p", hint.flag] if name == "priority" else [hint.flag]
         group.add_argument(*flags, dest=name, type=hint_type(name), metavar=metavar, help=text)
     cap = "the most that it may allocate on each device, such as 2GiB; 0 for no cap"
-    parser.add_argument("--memory", type=option_type(parse_size), metavar="SIZE", help=cap)
+    parser.add_argument("--memory", type=option_type(parse_cap), metavar="SIZE", help=cap)
 
 
 def hints_of(options: argparse.Namespace) -> dict[str, int]:

@@ -2,7 +2,9 @@
 
 import argparse
 import os
+import pwd
 from fnmatch import fnmatchcase
+from typing import Any
 
 from xsched._client import NoServerError, request, steer
 from xsched._errors import XschedError
@@ -47,6 +49,8 @@ def steer_targets(options: argparse.Namespace, op: str, **fields: object) -> Non
     for target in dict.fromkeys(getattr(options, kind) or _find_pids(options)):
         try:
             steer(op, **fields, **{kind: target})
+            if options.pid and uses_a_device(target) and not _has_queue(target):
+                warn(_why_missed(target))
         except NoServerError:
             if kind == "queue" or processes.is_under_xsched(target) is not False:
                 raise
@@ -62,13 +66,26 @@ def _is_meant(options: argparse.Namespace, uid: int, name: str) -> bool:
     return is_user and any(name == glob or fnmatchcase(name, glob) for glob in options.name or "*")
 
 
-def _find_pids(options: argparse.Namespace) -> list[int]:
+def _rows() -> list[dict[str, Any]]:
     try:
         listing = request("list")
     except NoServerError:
-        listing = {"queues": []}
-    rows = [*listing["queues"], *listing.get("memory", ())]
-    pids = [row["pid"] for row in rows if _is_meant(options, row["uid"], row.get("name", ""))]
+        return []
+    return [*listing["queues"], *listing.get("memory", ())]
+
+
+def _has_queue(pid: int) -> bool:
+    return any(row["pid"] == pid and "id" in row for row in _rows())
+
+
+def _why_missed(pid: int) -> str:
+    if not processes.is_under_xsched(pid):
+        return processes.why_no_queue(pid)
+    return f"the process {pid} uses a device but has no queue, so this does not reach its work"
+
+
+def _find_pids(options: argparse.Namespace) -> list[int]:
+    pids = [row["pid"] for row in _rows() if _is_meant(options, row["uid"], row.get("name", ""))]
     others = [
         pid
         for pid in map(int, filter(str.isdecimal, os.listdir("/proc")))
@@ -76,13 +93,21 @@ def _find_pids(options: argparse.Namespace) -> list[int]:
         and (uid := processes.owner(pid)) is not None
         and _is_meant(options, uid, processes.program_name(pid))
     ]
-    missed = [pid for pid in others if not processes.is_under_xsched(pid) and uses_a_device(pid)]
+    missed = list(filter(uses_a_device, others))
     if pids:
         for pid in missed:
-            warn(processes.why_no_queue(pid))
+            warn(_why_missed(pid))
         return pids
-    if missed or (others and options.name):
-        raise XschedError("; ".join(map(processes.why_no_queue, missed or others[:1])))
+    if missed:
+        raise XschedError("; ".join(map(_why_missed, missed)))
+    if others and options.name:
+        raise XschedError(processes.why_no_queue(others[0]))
+    for user in options.user or ():
+        try:
+            if not user.isdecimal():
+                pwd.getpwnam(user)
+        except KeyError:
+            raise XschedError(f"there is no user {user!r}") from None
     whose = f" of {' or '.join(options.user)}" if options.user else ""
     called = f" called {' or '.join(options.name)}" if options.name else ""
     raise XschedError(f"no program{whose}{called} has a queue: see `xsched list --all`")

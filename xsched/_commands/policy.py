@@ -11,8 +11,9 @@ import argparse
 from xsched import _plugins
 from xsched._client import NoServerError, ensure_server, request, steer
 from xsched._errors import UnknownNameError, XschedError
-from xsched._paths import socket_path
+from xsched._paths import config_paths, socket_path
 from xsched._server.choice import PolicyChoice
+from xsched._server.rulebook import Rulebook
 from xsched._terminal import print_table, warn
 
 
@@ -32,7 +33,8 @@ def _show() -> None:
     try:
         status = request("status")
     except NoServerError:
-        status = {"policy": PolicyChoice(socket_path()).recall() or "default"}
+        from_file = Rulebook(config_paths()).settings.get("policy", "default")
+        status = {"policy": PolicyChoice(socket_path()).recall() or from_file}
     rows = [
         ["*" * (name == status["policy"]), name, (policy.__doc__ or "").strip().split("\n")[0]]
         for name, policy in _plugins.policies().items()

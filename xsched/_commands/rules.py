@@ -45,7 +45,7 @@ def run(options: argparse.Namespace) -> int:
     book = _read([options.check], True) if options.check else _in_force()
     if options.json:
         print(json.dumps(book, indent=2))
-    else:
+    elif book["rules"] or not book["errors"]:
         _show(book)
     for complaint in dict.fromkeys([*_doubts(book), *book["errors"]]):
         warn(complaint)

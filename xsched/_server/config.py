@@ -16,7 +16,7 @@ from xsched import _plugins
 from xsched._errors import XschedError
 from xsched._hints import HINTS, parse_flag
 from xsched._server.rules import MATCHERS, Rule
-from xsched._sizes import parse_size
+from xsched._sizes import parse_cap
 from xsched._spans import parse_span_s
 
 VERSION = 1
@@ -121,7 +121,7 @@ _RULE_KEYS: _Readers = {
     **dict.fromkeys(MATCHERS, _patterns),
     "command": _commands,
     **{key: partial(_hint, name) for key, name in _HINT_OF_KEY.items()},
-    "memory": lambda value: parse_size(_word(value)),
+    "memory": lambda value: parse_cap(_word(value)),
     "max_priority": _ceiling,
 }
 

@@ -105,7 +105,7 @@ class Server:
         check_ns = self._check_socket_at_ns
         if check_ns is not None and check_ns <= lib.xs_now_ns():
             return self._keep_socket()
-        timers_ns = (self._requests.do_chores(), self._scheduler.run_timers(), check_ns)
+        timers_ns = (self._requests.upkeep.run_if_due(), self._scheduler.run_timers(), check_ns)
         times_ns = [when for when in timers_ns if when is not None]
         timeout_s = (min(times_ns) - lib.xs_now_ns()) / 1e9 if times_ns else None
         is_idle = not self._clients and check_ns is None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import logging
 import os
 from collections.abc import Callable, Mapping
 
@@ -21,11 +20,8 @@ from xsched._server.reasons import ranked_by
 from xsched._server.rulebook import Rulebook
 from xsched._server.scheduler import Scheduler
 from xsched._server.steering import Steering
-from xsched._terminal import printable
+from xsched._server.upkeep import Upkeep
 from xsched.policies.default import PriorityThenShares as DefaultPolicy
-
-_CHORES_EVERY_NS = 1_000_000_000
-_log = logging.getLogger("xsched")
 
 
 def _with_warnings(reply: Reply, warnings: list[str]) -> Reply:
@@ -56,9 +52,8 @@ class Requests:
         self._accounts = Accounts(scheduler.table.shared)
         self._rulebook = rulebook or Rulebook()
         self._ledger = ledger or Ledger(None)
-        self._chores_at_ns = 0
-        self._untold_errors: list[str] = []
-        self._heed_files()
+        parts = (self._rulebook, self._ledger, self._accounts)
+        self.upkeep = Upkeep(scheduler, self.members, *parts, lambda new: policy_chosen(new, True))
 
     def answer(self, sender: Process, message: object) -> Reply:
         try:
@@ -76,41 +71,11 @@ class Requests:
         self._ledger.read_process(process)
         self.scheduler.remove(process.queues.values())
         self._accounts.close_all(process)
-        if not self.members:  # and so no chore will come
+        if not self.members:  # and so no upkeep will come
             self._ledger.read(())
 
-    def do_chores(self) -> int | None:
-        """Looks for edits and keeps the history, while there are programs. Returns when next."""
-        if not self.members:
-            return None
-        if self._chores_at_ns <= lib.xs_now_ns():
-            self._follow_edits()
-            self._ledger.read_if_due(self.members)
-            self._chores_at_ns = lib.xs_now_ns() + _CHORES_EVERY_NS
-        return self._chores_at_ns
-
-    def _follow_edits(self) -> None:
-        rulebook = self._rulebook
-        policy_before = rulebook.settings.get("policy")
-        if not rulebook.refresh():
-            return
-        self._heed_files()
-        for process in self.members:
-            rulebook.apply(process)
-        self._accounts.announce_caps()
-        self.scheduler.review(self.scheduler.queues.values())
-        if (name := rulebook.settings.get("policy")) != policy_before:
-            self.scheduler.set_policy(_choose_policy(name or DefaultPolicy.name))
-            self._policy_chosen(self.scheduler.policy, True)
-
-    def _heed_files(self) -> None:
-        self._ledger.is_on = self._rulebook.settings["history"]
-        self._untold_errors = self._rulebook.errors
-        for error in self._untold_errors:
-            _log.warning("%s", printable(error))
-
     def _identify(self, process: Process) -> None:
-        self._follow_edits()
+        self.upkeep.follow_edits()
         process.command = processes.command_line(process.pid)
         process.name = processes.program_name(process.pid)
         process.user = processes.user_name(process.uid)
@@ -148,7 +113,7 @@ class Requests:
         if not is_checked or self._rulebook.ceiling_goes_by_name:
             warnings += remarks.on_ceiling(sender.flags, sender)
         if sender.is_operator:  # who has probably just made the edit
-            warnings, self._untold_errors = warnings + self._untold_errors, []
+            warnings, self.upkeep.untold_errors = warnings + self.upkeep.untold_errors, []
         return _with_warnings({"table": True}, warnings)
 
     def _do_scope(self, sender: Process, request: messages.Scope) -> Reply:
@@ -236,7 +201,7 @@ class Requests:
 
     def _do_policy(self, sender: Process, request: messages.Policy) -> Reply:
         sender.require_operator("change the policy")
-        self._follow_edits()  # or else an earlier edit would undo this choice
+        self.upkeep.follow_edits()  # or else an earlier edit would undo this choice
         policy = _choose_policy(request.name)
         self.scheduler.set_policy(policy)
         if self.scheduler.failure:
@@ -270,7 +235,7 @@ class Requests:
         return sorted(self.members, key=lambda process: process.pid)
 
     def _do_rules(self, sender: Process, request: Request) -> Reply:
-        self._follow_edits()
+        self.upkeep.follow_edits()
         programs = [process.describe_grant() for process in self._by_pid()]
         policy = self.scheduler.policy.name
         return self._rulebook.describe() | {"policy": policy, "programs": programs}
@@ -278,7 +243,7 @@ class Requests:
     def _do_history(self, sender: Process, request: messages.History) -> Reply:
         """With `write`, all use until now is in the file once `finished` reaches `handed_over`."""
         if request.write:
-            self._follow_edits()
+            self.upkeep.follow_edits()
             self._ledger.read(self.members)
         return self._ledger.describe()
 
@@ -290,7 +255,7 @@ class Requests:
         return {"table": True}
 
     def _do_status(self, sender: Process, request: Request) -> Reply:
-        self._follow_edits()
+        self.upkeep.follow_edits()
         scheduler = self.scheduler
         return {
             "pid": os.getpid(),
