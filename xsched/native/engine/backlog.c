@@ -37,6 +37,14 @@ const char *xs_backlog_oldest_name(XsBacklog *backlog) {
     return entry_of(backlog, backlog->completed + 1)->name;
 }
 
+const char *xs_backlog_longest_name(XsBacklog *backlog, uint64_t through) {
+    Entry *longest = entry_of(backlog, backlog->completed + 1);
+    for (uint64_t number = backlog->completed + 2; number <= through; number++)
+        if (entry_of(backlog, number)->estimate_ns > longest->estimate_ns)
+            longest = entry_of(backlog, number);
+    return longest->name;
+}
+
 /* What has no estimate fills any window. */
 static uint64_t cost_ns(float estimate) {
     return estimate == 0 || estimate > XS_LONG_WINDOW_NS ? XS_LONG_WINDOW_NS : (uint64_t)estimate;

@@ -36,6 +36,8 @@ float xs_backlog_estimate_ns(XsBacklog *backlog, XsCommand command);
 float xs_backlog_expected_ns(XsBacklog *backlog);
 /* Of the oldest unfinished command, which must exist. */
 const char *xs_backlog_oldest_name(XsBacklog *backlog);
+/* Of the unfinished command, up to `through`, whose estimate is the longest. */
+const char *xs_backlog_longest_name(XsBacklog *backlog, uint64_t through);
 uint64_t xs_backlog_window_ns(XsBacklog *backlog);
 /* Whether the command may follow the last one added. */
 bool xs_backlog_fits(XsBacklog *backlog, XsCommand command);

@@ -184,6 +184,8 @@ void xs_engine_completed(XsEngine *engine, uint64_t through) {
     /* Were our own patience learnt as a command's time, each wait would be longer than the last. */
     uint64_t since = engine->overdue_since_ns,
              elapsed = since ? now - since : busy - engine->timed_to_ns;
+    if (engine->member.traced.queue)
+        xs_member_rename_run(&engine->member, xs_backlog_longest_name(&engine->backlog, through));
     xs_backlog_complete(&engine->backlog, through, elapsed);
     engine->overdue_since_ns = engine->last_extra = 0;
     engine->timed_to_ns = busy;

@@ -142,6 +142,21 @@ XsVerdict xs_member_judge(XsMember *member, uint64_t now, uint64_t length_ns) {
     return verdict;
 }
 
+static void set_kernel(XsEvent *event, const char *kernel) {
+    memset(event->kernel, 0, sizeof event->kernel);
+    if (kernel) memcpy(event->kernel, kernel, strnlen(kernel, sizeof event->kernel));
+}
+
+/* Of two events at one time, the reader takes the later. */
+void xs_member_rename_run(XsMember *member, const char *kernel) {
+    XsEvent *last = &member->traced;
+    if (last->state == XS_RUNNING && kernel != member->kernel) {
+        set_kernel(last, kernel);
+        xs_table_trace(member->table, *last);
+    }
+    last->queue = 0;
+}
+
 void xs_member_trace(XsMember *member, uint64_t now) {
     XsEvent *last = &member->traced;
     if (!member->table || XS_LOAD(member->table->traced_until_ns) <= now) {
@@ -156,8 +171,7 @@ void xs_member_trace(XsMember *member, uint64_t now) {
     else if (member->ready)
         event.state = XS_MAX(member->why_held, (uint32_t)XS_ABOUT_TO_RUN);
     if (event.state == XS_OUTRANKED) event.behind = member->behind;
-    if (member->kernel)
-        memcpy(event.kernel, member->kernel, strnlen(member->kernel, sizeof event.kernel));
+    set_kernel(&event, member->kernel);
     if (event.queue == last->queue && event.state == last->state && event.behind == last->behind &&
         memcmp(event.kernel, last->kernel, sizeof event.kernel) == 0)
         return;

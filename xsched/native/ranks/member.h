@@ -67,6 +67,8 @@ XsVerdict xs_member_judge(XsMember *member, uint64_t now, uint64_t length_ns);
 XsVerdict xs_table_judge_length(XsTable *table, XsSlot *me, uint64_t now, uint64_t length_ns);
 /* Call when the stopwatches have been set. Records a change of state while someone is tracing. */
 void xs_member_trace(XsMember *member, uint64_t now);
+/* While tracing, ends the present run under this name. Commands may have joined since it began. */
+void xs_member_rename_run(XsMember *member, const char *kernel);
 
 /* Where xs_fall_back counts from now on. While that is NULL, the counts are kept for later. */
 void xs_count_fallbacks_in(XsTable *table);
