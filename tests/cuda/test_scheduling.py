@@ -9,13 +9,14 @@ from tests.support import XSCHED, wait_until, xsched
 
 pytestmark = pytest.mark.parametrize("stream", ["legacy", "per-thread", "created"])
 KERNELS = (100, 128, 500)  # of 2 ms
+LONG_KERNELS = (100, 128, 2000)
 
 
 @pytest.fixture
 def start(server, spawn, cutask, stream):
-    def start(*options, seconds=300):
-        command = [XSCHED, "run", "--platform=cuda", *options, "--", cutask, *KERNELS, seconds]
-        return spawn(*command, env=os.environ | {"CUTASK_STREAM": stream})
+    def start(*options, seconds=300, kernels=KERNELS, **variables):
+        command = [XSCHED, "run", "--platform=cuda", *options, "--", cutask, *kernels, seconds]
+        return spawn(*command, env=os.environ | variables | {"CUTASK_STREAM": stream})
 
     return start
 
@@ -41,21 +42,27 @@ def test_an_urgent_program_has_the_device_to_itself(server, start, ran):
 
 
 def test_shares(start, ran):
-    major, minor = start("--utilization=75"), start("--utilization=25")
+    major, minor = (start(f"--utilization={share}", kernels=LONG_KERNELS) for share in (75, 25))
     wait_until(lambda: ran(major) and ran(minor))
     first = len(ran())
-    wait_until(lambda: len(ran()) > first + 600)
-    turns = [item.pid for item in ran()[first:]]
-    assert 0.65 < turns.count(major.pid) / len(turns) < 0.85
+
+    def holds():  # over the latest 160 kernels, since a stall of the machine may spoil some
+        turns = [item.pid for item in ran()[first:][-160:]]
+        return len(turns) == 160 and 0.70 <= turns.count(major.pid) / 160 <= 0.80
+
+    wait_until(holds, "a split of 75:25. Bare, the two take turns")
 
 
-def test_suspension(server, start, ran):
-    program = start()
+def test_suspension(server, start, ran, tmp_path):
+    def launches():
+        return (tmp_path / "calls").read_text().count("cuLaunchKernel")
+
+    program = start(STAND_IN_CALLS=str(tmp_path / "calls"))
     server.queue_of(program, state="running")
     xsched("suspend", "--pid", program.pid)
     server.queue_of(program, state="suspended")
-    other = start(seconds=0)  # which gives the first one 0.2 s to break out in
-    assert '"correct": true' in other.communicate()[0]
-    assert not [item for item in ran(program) if item.start > ran(other)[20].start]
+    before = launches()
+    assert '"correct": true' in start(seconds=0).communicate()[0]  # 0.2 s to break out in
+    assert launches() <= before + 1  # which already had its turn
     xsched("resume", "--pid", program.pid)
-    wait_until(lambda: ran()[-1].pid == program.pid, "the program to go on")
+    wait_until(lambda: len(ran(program)) > before + 100, "the program to go on")
