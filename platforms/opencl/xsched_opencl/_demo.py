@@ -100,11 +100,18 @@ def _tabulate(durations: _Durations) -> Table:
     return table
 
 
+def _leave_the_scheduler() -> None:
+    """The demo needs unscheduled programs too, also after `xsched enable`."""
+    for name in ("OPENCL_LAYERS", "OCL_ICD_FILENAMES", "LD_PRELOAD"):
+        paths = os.environ.pop(name, "").split(":")
+        if others := ":".join(path for path in paths if "xsched_opencl" not in path):
+            os.environ[name] = others
+
+
 def run(options: argparse.Namespace) -> int:
     if not 1 <= options.seconds <= 3600:
         raise XschedError("--seconds must be from 1 to 3600")
-    if any("xsched_opencl" in os.environ.get(name, "") for name in ("OPENCL_LAYERS", "LD_PRELOAD")):
-        raise XschedError("the demo needs unscheduled programs too: start it without `xsched run`")
+    _leave_the_scheduler()
     platform = OpenCL()
     if why := platform.why_unavailable():
         raise XschedError(why)
