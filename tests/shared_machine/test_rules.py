@@ -104,3 +104,10 @@ def test_one_user_is_allowed_more_than_the_rest(server, configure):
         configure("max_priority = 6")
         server.request("status")
         assert [queue["priority"] for queue in server.queues()] == [6, 6]
+
+
+def test_the_doctor_names_a_bad_file(configure):
+    path = configure("[[rule]]\npriorty = 1\n")
+    report = xsched("doctor", "--platform", "opencl", check=False)
+    assert f"FAIL  rules      {path}, line 3: there is no key 'priorty'" in report.stdout
+    assert report.returncode == 1

@@ -1,4 +1,4 @@
-"""Check the plugins, compiler, socket, drivers and shims, and say how to mend what is wrong.
+"""Check the plugins, compiler, rules, socket, drivers and shims, and say how to mend what is wrong.
 
 Each platform runs a tiny program under a server of its own, to prove that it is intercepted. The
 exit status is 1 if anything failed. A platform whose driver is not installed is no failure.
@@ -21,7 +21,7 @@ from xsched._client import NoServerError, check_length, request
 from xsched._environment import shim_variables
 from xsched._errors import XschedError
 from xsched._hints import hints_from
-from xsched._paths import cache_folder, socket_path
+from xsched._paths import cache_folder, config_paths, socket_path
 from xsched._platform import Platform
 from xsched._terminal import printable
 from xsched.build import LIBRARY, compile_library
@@ -47,6 +47,7 @@ def run(options: argparse.Namespace) -> int:
         _report("compiler", _check_compiler),
         _report("cache", _check_cache),
         _report("variables", _check_variables),
+        _report("rules", _check_rules),
         _report("server", _check_server),
     ]
     for platform in named or known.values():
@@ -110,6 +111,15 @@ def _check_variables() -> str:
         return "XSCHED_POLICY is set, so each program's queues compete only with one another"
     names = sorted(name for name in os.environ if name.startswith("XSCHED_"))
     return ", ".join(f"{name}={os.environ[name]}" for name in names) or "none is set"
+
+
+def _check_rules() -> str:
+    from xsched._server.rulebook import Rulebook
+
+    book = Rulebook(config_paths(), must_exist=bool(os.environ.get("XSCHED_CONFIG"))).describe()
+    if book["errors"]:
+        raise XschedError("; ".join(book["errors"]))
+    return f"{len(book['rules']) or 'none'} in {' and '.join(book['files'])}"
 
 
 def _check_server() -> str:
