@@ -36,7 +36,8 @@ def test_each_case_has_a_latency_and_every_batch_program_works_in_it(outcome):
 
 def test_one_timeline_shows_the_pipeline_holding_batch_work_on_all_three_devices(outcome):
     events = outcome[1]["traceEvents"]
-    tracks = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
+    labels = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
+    tracks = {tid: label.rpartition(" (")[0] for tid, label in labels.items()}  # less the user
     running, waits = defaultdict(set), []
     for event in (event for event in events if event["ph"] == "X"):
         role = tracks[event["tid"]].split()[-1]

@@ -161,7 +161,8 @@ def test_top_and_metrics_show_names_as_plain_text(server, start, cli):
         view, metrics = cli("top", "--interval", 0.1).out, cli("metrics").out
     assert "[bold]\\x1b[31m" in view
     assert re.search(rf"{tenant.pid} .* 0% +100% +1 +0 waiting .*opencl-tenant", view)
-    assert re.search(rf"{rival.pid} .* 100% +0% +0 +\d+ running", view)
+    # Whatever else runs on the CPU meanwhile takes from its share.
+    assert re.search(rf"{rival.pid} .* \d+% +0% +0 +\d+ running", view)
 
     text = r'"(?:[^"\\\n]|\\["\\])*"'
     for line in metrics.splitlines():

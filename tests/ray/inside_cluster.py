@@ -221,7 +221,7 @@ def test_one_call_switches_every_node_s_policy(actors):
 def test_a_reused_worker_does_not_keep_the_last_task_s_priority():
     urgent = report.options(**on("first"), **options(priority=5))
     steered = urgent.remote(wait_for_priority=9)
-    wait_until(lambda: steer(lambda queue: queue["priority"] == 5, priority=9))
+    steer(wait_until(lambda: [queue for queue in queues() if queue["priority"] == 5]), priority=9)
     workers = {get(steered)[0]}
 
     def reuses_a_worker():

@@ -9,6 +9,7 @@ import pytest
 from tests.support import ROOT, run
 from xsched import Hints, XschedError
 from xsched._hints import hints_from
+from xsched._server.rulebook import Rulebook
 
 pytest.importorskip("ray")
 from xsched.ray import options, queues, steer
@@ -65,4 +66,5 @@ def test_the_slurm_example_s_priorities_are_under_the_unit_s_ceiling():
     steps = re.findall(r"\$ srun .*", (ROOT / "docs" / "cluster.md").read_text())
     priorities = {int(re.search(r"--priority (\S+)|$", step)[1] or 0) for step in steps}
     assert len(priorities) > 1
-    assert max(priorities) <= int(re.search(r"--max-priority (\S+)", unit)[1])
+    assert "--max-priority" not in unit
+    assert max(priorities) <= Rulebook().settings["max_priority"]

@@ -121,7 +121,8 @@ class _Recording:
     def _label(self, number: int) -> str:
         if not (queue := self._queues.get(number)):
             return f"queue {number}"
-        program = f"{queue['name']} ({queue['user']})"
+        arguments = queue["command"].partition(f"{queue['name']} ")[2]
+        program = f"{queue['name']} {arguments[:40]}".rstrip() + f" ({queue['user']})"
         return printable(f"queue {number}, pid {queue['pid']}: {program}")
 
     def _entries(self) -> Iterator[dict[str, Any]]:

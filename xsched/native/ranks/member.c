@@ -48,12 +48,19 @@ static void publish_lingering(XsMember *member) {
     XS_STORE(member->slot->lingering, member->ready ? 0 : 1 + steps);
 }
 
+/* A word at a time, since other queues read from it meanwhile. */
+static void publish_report(XsMember *member) {
+    typedef uint64_t __attribute__((may_alias)) Word;
+    Word *from = (Word *)&member->own.report, *to = (Word *)&member->slot->report;
+    for (size_t i = 0; i < sizeof(XsReport) / sizeof(Word); i++) XS_STORE(to[i], from[i]);
+}
+
 void xs_member_renew(XsMember *member, uint64_t now) {
     XsSlot *slot = member->slot;
     if (!member->table || XS_LOAD(slot->id) != member->id) return;
     for (int hint = 0; hint < XS_HINT_COUNT; hint++)
         xs_table_read_hint(slot, hint, &member->own.hints[hint]);
-    slot->report = member->own.report;
+    publish_report(member);
     XS_STORE(slot->awaits, member->own.awaits);
     XS_STORE(slot->waits_for, member->own.waits_for);
     XS_STORE(slot->ready_since_ns, member->own.ready_since_ns);
