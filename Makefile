@@ -78,9 +78,11 @@ needs-test: needs-run
 	$(PIP) hatchling --editable .
 	touch $@
 
-# PyTorch is pinned so that its CPU build is taken where the index has one.
+# PyTorch is pinned so that its CPU build is taken where the index has one. Compiling all of it and
+# of Ray takes a minute, so only what the tests import gets byte code.
+unexport PYTHONDONTWRITEBYTECODE
 .venv/installed-dev: .venv/installed | needs-test
-	$(PIP) --editable '.[dev,ray,cuda]' torch==2.13.0
+	$(PIP) --no-compile --editable '.[dev,ray,cuda]' torch==2.13.0
 	touch $@
 
 clean:
