@@ -6,19 +6,22 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: demo test lint test-clients test-designs test-models test-pythons soak bench native clean
-.PHONY: test-gpu gpu-kit needs-run needs-test
+.PHONY: test-long test-gpu gpu-kit needs-run needs-test
 
 demo: .venv/installed native
 	$(BIN)/xsched demo
 
 test: lint
-	XSCHED_CFLAGS=-Werror $(BIN)/pytest --numprocesses=3 --dist=loadfile
+	XSCHED_CFLAGS=-Werror $(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder
 
 lint: .venv/installed-dev native
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/mypy tools/build_native.py
+
+test-long: .venv/installed-dev native
+	XSCHED_CFLAGS=-Werror $(BIN)/pytest -m long
 
 test-clients: .venv/installed-dev native
 	tools/fetch_clients.sh

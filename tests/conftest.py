@@ -12,6 +12,19 @@ from tests.support import ROOT, XSCHED, Server, run
 from xsched._client import NoServerError, request
 from xsched._environment import ENABLED_FOLDER
 
+LONGEST_FILES = (
+    "tests/opencl/test_habits.py",
+    "tests/engine/test_sanitizers.py",
+    "tests/ray/test_cluster.py",
+    "tests/conformance/test_porting_guide.py",
+    "tests/vulkan/",
+)
+
+
+def pytest_collection_modifyitems(items):
+    """The longest go first, so that no worker is left running one alone at the end."""
+    items.sort(key=lambda item: not item.nodeid.startswith(LONGEST_FILES))
+
 
 @pytest.fixture(scope="session")
 def reference_dir():

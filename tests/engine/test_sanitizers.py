@@ -202,6 +202,7 @@ def test_the_opencl_layer_under_the_address_sanitizer(
     run_habits(server, start, compile_c(HABITS, LIGHT), checked_environment("opencl"))
 
 
+@pytest.mark.long
 def test_the_opencl_layer_under_the_thread_sanitizer(server, start, racing_library, compile_c):
     building = os.environ | {"XSCHED_CFLAGS": " ".join(THREAD)}
     lines = xsched("env", "--platform", "opencl", env=building).stdout.splitlines()

@@ -138,6 +138,7 @@ def test_queues_past_the_limit_run_unscheduled_with_a_warning(server, start, pla
 
 
 @pytest.mark.parametrize("size", [16, pytest.param(100, marks=pytest.mark.soak)])
+@pytest.mark.long
 def test_a_cold_crowd_gets_one_server_and_one_build_of_each_shim(
     socket_path, start, tmp_path, size
 ):

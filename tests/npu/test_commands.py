@@ -88,6 +88,7 @@ def blocks(language):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
 
 
+@pytest.mark.long
 def test_the_docs_run(tmp_path, server):
     shutil.copytree(EXAMPLES, tmp_path / "examples" / "npu")
     for code in blocks("python"):

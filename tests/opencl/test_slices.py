@@ -78,6 +78,7 @@ class TestInEveryMode:
 
 
 @pytest.mark.parametrize("case", FUZZED, ids=lambda case: case.name)
+@pytest.mark.long
 def test_generated_sources_give_their_bare_results(bare, always, case):
     assert_same_in_slices(case, bare, always)
 

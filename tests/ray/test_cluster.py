@@ -35,6 +35,7 @@ def test_everything_inside_the_cluster(monkeypatch):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.long
 def test_the_command_in_the_docs():
     command = re.search(r"```sh\n(.*?)```", (ROOT / "docs/cluster.md").read_text(), re.DOTALL)[1]
     output = run("sh", "-ec", f"exec {command}", cwd=ROOT, timeout=580).stdout

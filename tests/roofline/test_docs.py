@@ -34,6 +34,7 @@ def test_the_simulated_devices(shell):
     assert bounds["matmul"] == "compute"
 
 
+@pytest.mark.long
 def test_opencl_is_measured_and_the_json_is_as_described(shell):
     found = json.loads(shell(2))
     (saxpy,) = found["workloads"]

@@ -46,9 +46,9 @@ def talk(process, server, on_blocked=lambda: None):
 @pytest.mark.parametrize(
     ("driver", "level", "cut"),
     [
-        ("lavapipe", 1, "auto"),
+        pytest.param("lavapipe", 1, "auto", marks=pytest.mark.long),
         ("lavapipe", 3, "auto"),
-        ("lavapipe", 2, "always"),
+        pytest.param("lavapipe", 2, "always", marks=pytest.mark.long),
         ("gpulike", 2, "auto"),
         ("gpulike", 2, "always"),
     ],
