@@ -165,6 +165,19 @@ static void buffer_released_at_once(void) {
     for (size_t i = 2; i < ITEMS; i++) REQUIRE(x[i] & 1);
 }
 
+static void require_no_launch_is_left(void) { REQUIRE(x[0] && x[ITEMS - 1]); }
+
+/* With its own kernel compiled, the program may exit at once. The driver must not then be found
+ * compiling the twin. Bare, the launch is simply lost, so this case waits for it there. */
+static void exit_during_first_launch(void) {
+    cl_kernel kernel = build("", "x[i] = v | 1;");
+    cl_mem shared = clCreateBuffer(context, CL_MEM_USE_HOST_PTR, sizeof x, x, NULL);
+    CHECK(clSetKernelArg(kernel, 0, sizeof shared, &shared));
+    launch(kernel);
+    atexit(require_no_launch_is_left); /* as late as a destructor of the compiler's */
+    CHECK(getenv("XSCHED_OPENCL_SLICE") ? clFlush(queue) : clFinish(queue));
+}
+
 static const struct {
     const char *name;
     void (*run)(void);
@@ -177,6 +190,7 @@ static const struct {
     {"look-back", look_back},
     {"event-is-the-launchs", event_is_the_launchs},
     {"buffer-released-at-once", buffer_released_at_once},
+    {"exit-during-first-launch", exit_during_first_launch},
 };
 
 int main(int argc, char **argv) {

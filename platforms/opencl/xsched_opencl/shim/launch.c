@@ -11,6 +11,7 @@ typedef struct {
     size_t offset[3], global[3], local[3];
     uint64_t ticket;
     Span *span;
+    bool is_debut;
 } Guarded;
 
 static bool always;
@@ -83,6 +84,7 @@ static void finish(XsPasses *passes, void *last_pass) {
     Guarded *guarded = (Guarded *)passes;
     end_span(guarded->span, last_pass);
     xs_next(clReleaseKernel)(guarded->twin);
+    if (guarded->is_debut) end_debut();
     free(guarded);
 }
 
@@ -122,6 +124,7 @@ static const char *try_passes(const XsLaunch *launch, Kernel *kernel, Range rang
     guarded->passes = (XsPasses){launch_pass, stop_passes, finish, always ? FORCED_PASSES : 0};
     guarded->queue = queue;
     guarded->extra = kernel->argument_count;
+    guarded->is_debut = begin_debut(queue, kernel, launch->command.key);
     size_t size = (guarded->dimensions = range.dimensions) * sizeof(size_t);
     memcpy(guarded->global, range.global, size);
     if (range.offset) memcpy(guarded->offset, range.offset, size);

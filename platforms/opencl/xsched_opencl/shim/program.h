@@ -47,6 +47,7 @@ typedef struct {
     char name[256];
     const char *traced_name;
     uint64_t key; /* of its name and its arguments' magnitudes, on which its time may depend */
+    uint64_t twin_key; /* of its last launch in passes */
     const char *why_whole;
     cl_uint argument_count, slots; /* the settings of clSetKernelExecInfo follow the arguments */
     Argument arguments[];
@@ -88,6 +89,10 @@ void hold_kernel(Kernel *kernel);
 cl_int keep_argument(cl_int status, cl_kernel handle, int kind, cl_uint index, size_t size,
                      const void *value);
 bool copy_arguments(const Kernel *kernel, cl_kernel twin);
+
+/* debuts.c. True if the driver may have to compile for this launch; then `end_debut` follows. */
+bool begin_debut(const Queue *queue, Kernel *kernel, uint64_t key);
+void end_debut(void);
 
 /* twin.c. Makes a new twin, with the kernel's present arguments. Returns why it can't, or NULL. */
 const char *make_twin(Kernel *kernel, const Queue *queue, bool has_local, cl_kernel *twin);
