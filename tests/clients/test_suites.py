@@ -4,7 +4,6 @@ import ast
 import gzip
 import json
 import re
-import signal
 import sys
 from importlib.metadata import version
 from pathlib import Path
@@ -90,13 +89,11 @@ def test_pyopencl(scheduled, assert_passes_as_bare, name, tmp_path):
         report = tmp_path / "report.xml"
         report.unlink(missing_ok=True)
         options = ["-c", tmp_path / "pytest.ini", "--noconftest", f"--junitxml={report}"]
-        command = [sys.executable, "-m", "pytest", *options, PYOPENCL / name]
-        settings = {"PYOPENCL_TEST": "0:0", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1}
-        outcome = run(*command, **settings)
-        if outcome.status == -signal.SIGSEGV and report.exists():
-            # Some end with a launch pending, and bare PoCL too can crash compiling it at exit.
-            report.unlink()
-            outcome = run(*command, **settings)
+        outcome = run(
+            *[sys.executable, "-m", "pytest", *options, PYOPENCL / name],
+            PYOPENCL_TEST="0:0",
+            PYTEST_DISABLE_PLUGIN_AUTOLOAD=1,
+        )
         cases = ElementTree.parse(report).iter("testcase") if report.exists() else []
         # A case's name has the address of its device in it, so cases are known by their place.
         results = {f"case {n}": len(case) == 0 for n, case in enumerate(cases)}
