@@ -54,7 +54,8 @@ test-designs: .venv/installed-dev native
 
 soak: .venv/installed-dev native
 	$(BIN)/pytest -m soak
-	$(BIN)/pytest tests/faults tests/core tests/opencl/test_manners.py tests/opencl/test_slices.py
+	$(BIN)/pytest -m 'not soak' tests/faults tests/core \
+		tests/opencl/test_manners.py tests/opencl/test_slices.py
 
 bench: .venv/installed-dev native
 	@tools/require_packages.sh libclblast1 clpeak

@@ -137,8 +137,9 @@ def test_queues_past_the_limit_run_unscheduled_with_a_warning(server, start, pla
     server.queue_of(start(platform))
 
 
-@pytest.mark.parametrize("size", [16, pytest.param(100, marks=pytest.mark.soak)])
-@pytest.mark.long
+@pytest.mark.parametrize(
+    "size", [pytest.param(16, marks=pytest.mark.long), pytest.param(100, marks=pytest.mark.soak)]
+)
 def test_a_cold_crowd_gets_one_server_and_one_build_of_each_shim(
     socket_path, start, tmp_path, size
 ):
