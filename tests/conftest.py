@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from tests.support import ROOT, XSCHED, Server, run
-from xsched._client import NoServerError, request
-from xsched._environment import ENABLED_FOLDER
+from xsched._launch.environment import ENABLED_FOLDER
+from xsched._server.client import NoServerError, request
 
 LONGEST_FILES = (
     "tests/opencl/test_habits.py",

@@ -39,7 +39,7 @@ class Server:
         self.process = None
 
     def start(self, *options, command=(XSCHED,)):
-        from xsched._client import is_listening
+        from xsched._server.client import is_listening
 
         self.process = subprocess.Popen([*command, "server", *options])
         wait_until(lambda: is_listening(self.socket), "the server to listen")
@@ -49,7 +49,7 @@ class Server:
         self.process.wait()
 
     def request(self, op, **fields):
-        from xsched._client import request
+        from xsched._server.client import request
 
         return request(op, self.socket, **fields)
 

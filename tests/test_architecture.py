@@ -11,7 +11,7 @@ from importlib.metadata import packages_distributions
 import pytest
 
 from tests.support import ROOT, run
-from xsched._hints import HINTS, Hints
+from xsched._queues.hints import HINTS, Hints
 from xsched.build import INCLUDE_FOLDER, LIBRARY
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
@@ -175,7 +175,7 @@ def test_planning_a_start_loads_nothing_heavy(server):
     run(sys.executable, *command)  # which builds the shims
     log = run(sys.executable, "-X", "importtime", *command).stderr
     loaded = set(re.findall(r"(?m)\| +([\w.]+)$", log))
-    assert "xsched._plugins" in loaded
+    assert "xsched._plugins.registry" in loaded
     heavy = {"numpy", "cffi", "jinja2", "pycparser", "rich", "xsched.roofline", *OPTIONAL}
     heavy |= {"elftools", "msgspec", "subprocess"}
     assert not loaded & heavy

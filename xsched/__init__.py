@@ -3,30 +3,30 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from xsched._command import Command
-from xsched._driver_queue import DriverQueue
-from xsched._errors import XschedError
-from xsched._hints import Hints
-from xsched._hooks import hookimpl
-from xsched._hw import HwCommand, HwQueue
-from xsched._platform import Meter, Platform, Shim
-from xsched._plugins import plugin_manager
-from xsched._policy import Decision, Policy, QueueView
-from xsched._priority import priority
-from xsched._scope import set_scheduler
-from xsched._terminal import print_table, printable, warn
+from xsched._base.errors import XschedError
+from xsched._base.terminal import print_table, printable, warn
+from xsched._plugins.command import Command
+from xsched._plugins.hooks import hookimpl
+from xsched._plugins.platform import Meter, Platform, Shim
+from xsched._plugins.policy import Decision, Policy, QueueView
+from xsched._plugins.registry import plugin_manager
+from xsched._queues.driver_queue import DriverQueue
+from xsched._queues.hints import Hints
+from xsched._queues.hw import HwCommand, HwQueue
+from xsched._queues.priority import priority
+from xsched._queues.scope import set_scheduler
 
 if TYPE_CHECKING:
-    from xsched._private_scheduler import Scheduler
-    from xsched._xqueue import XQueue, XQueueState
+    from xsched._queues.private_scheduler import Scheduler
+    from xsched._queues.xqueue import XQueue, XQueueState
 else:
     # These load cffi and threads, which would double the time that `xsched run` takes.
-    _LAZY = {"Scheduler": "_private_scheduler", "XQueue": "_xqueue", "XQueueState": "_xqueue"}
+    _LAZY = {"Scheduler": "private_scheduler", "XQueue": "xqueue", "XQueueState": "xqueue"}
 
     def __getattr__(name: str) -> object:
         if name not in _LAZY:
             raise AttributeError(f"module 'xsched' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"xsched.{_LAZY[name]}"), name)
+        return getattr(importlib.import_module(f"xsched._queues.{_LAZY[name]}"), name)
 
 
 __all__ = [

@@ -1,5 +1,5 @@
 import sys
 
-from xsched._cli import main
+from xsched._cli.main import main
 
 sys.exit(main())

@@ -10,10 +10,10 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from xsched import _cache
-from xsched._errors import XschedError
-from xsched._paths import cache_folder
-from xsched._program import run_paths
+from xsched._base.errors import XschedError
+from xsched._base.paths import cache_folder
+from xsched._launch import cache as entries
+from xsched._launch.program import run_paths
 
 __all__ = ["INCLUDE_FOLDER", "LIBRARY", "cached", "compile_library", "library_paths"]
 
@@ -34,21 +34,21 @@ def cached(name: str, inputs: Iterable[Path | str], make: Callable[[Path], None]
     compilers = [_identify(_compiler(is_cxx)) for is_cxx in _COMPILERS]
     try:
         cache = cache_folder()
-        _cache.check_loadable(cache)
+        entries.check_loadable(cache)
     except (OSError, XschedError) as error:
         raise _unusable_cache(error) from None
     folder = cache / f"{stem}{_digest(compilers)[:6]}"
     if not compilers[0]:  # as in a container: then any compiler's build is better than none
         folder = next(cache.glob(f"{stem}*"), folder)
-    _cache.note_use(folder)  # before looking, so that it is not evicted in between
+    entries.note_use(folder)  # before looking, so that it is not evicted in between
     if not folder.exists():
         try:
-            _cache.fill(folder, make)
+            entries.fill(folder, make)
         except OSError as error:
             if error.errno not in (errno.EROFS, errno.EACCES, errno.ENOSPC, errno.EDQUOT):
                 raise
             raise _unusable_cache(error) from None
-        _cache.note_use(folder)
+        entries.note_use(folder)
     return folder
 
 

@@ -16,14 +16,14 @@ from typing import Any
 
 import xsched_autogen as autogen
 
-from xsched._errors import XschedError
-from xsched._platform import Platform, Shim
+from xsched._base.errors import XschedError
+from xsched._plugins.platform import Platform, Shim
 from xsched.build import cached, compile_library
 
 __all__ = ["GeneratedPlatform", "build_shim", "link_flags", "witness"]
 
 _SOURCE_SUFFIXES = (".c", ".cpp")
-_WITNESS = Path(__file__).with_name("_witness.c")
+_WITNESS = Path(__file__).parent / "_launch" / "witness.c"
 
 
 def build_shim(

@@ -14,11 +14,11 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from xsched import _plugins
-from xsched._client import NoServerError, ensure_server, request
-from xsched._errors import XschedError
-from xsched._hints import HINTS, check_hints
-from xsched._paths import socket_path
+from xsched._base.errors import XschedError
+from xsched._base.paths import socket_path
+from xsched._plugins import registry
+from xsched._queues.hints import HINTS, check_hints
+from xsched._server.client import NoServerError, ensure_server, request
 
 try:
     import ray
@@ -71,7 +71,7 @@ def options(
         flags.append(f"--level={_check_level(level)}")
     for name in [platform] if isinstance(platform, str) else platform:
         # Checked here, since Ray would start a failing worker again and again.
-        flags.append(f"--platform={_plugins.choose('platform', name, _plugins.platforms()).name}")
+        flags.append(f"--platform={registry.choose('platform', name, registry.platforms()).name}")
     own = dict(runtime_env or {})
     inherited = dict(ray.get_runtime_context().runtime_env) if ray.is_initialized() else {}
     if clash := _OTHER_LAUNCHERS & {name for name, value in (inherited | own).items() if value}:

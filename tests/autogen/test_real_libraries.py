@@ -148,8 +148,7 @@ def test_the_template_keeps_a_users_files_and_says_what_is_missing(tmp_path, mon
     assert (plugin / "README.md").exists()
 
     pip_install(plugin, tmp_path / "site")
-    script = (
-        "from xsched._plugins import platforms; print(platforms()['my-card'].why_unavailable())"
-    )
+    script = "from xsched._plugins.registry import platforms\n"
+    script += "print(platforms()['my-card'].why_unavailable())"
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
     assert "run `xsched autogen gen`" in run("python", "-c", script).stdout

@@ -7,7 +7,7 @@ import pytest
 
 from tests.cli.terminal import Terminal
 from tests.faults.wire import Wire
-from xsched._commands import completion
+from xsched._cli.commands import completion
 
 SHELLS = {
     "bash": ["bash", "--norc", "--noprofile", "+o", "history"],

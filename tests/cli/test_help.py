@@ -6,8 +6,8 @@ import re
 import pytest
 
 from tests.support import ROOT, xsched
-from xsched import _builtin, _plugins
-from xsched._spelling import known_variables, mistyped_variables
+from xsched._cli.spelling import known_variables, mistyped_variables
+from xsched._plugins import builtin, registry
 
 
 def test_the_main_help_has_each_command_once_and_the_everyday_ones_first(cli):
@@ -15,10 +15,10 @@ def test_the_main_help_has_each_command_once_and_the_everyday_ones_first(cli):
     assert text == cli("--help").out == cli(status=2).out
     names = re.findall(r"(?m)^  (\w+)  ", text)
     assert names[:3] == ["run", "top", "list"]
-    assert sorted(names) == sorted(_plugins.commands())
+    assert sorted(names) == sorted(registry.commands())
     strays = re.findall(r"(?m)^  (\w+)  ", text.partition("from plugins:")[2])
     assert "demo" in strays
-    assert not {command.name for command in _builtin.xsched_commands()} & set(strays)
+    assert not {command.name for command in builtin.xsched_commands()} & set(strays)
 
 
 @pytest.mark.parametrize("topic", ["run", "help", "systolic cycles"])

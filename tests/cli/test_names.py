@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.cli.terminal import Terminal
 from tests.support import XSCHED, wait_until
-from xsched._commands._cells import command
+from xsched._cli.commands._cells import command
 
 USER = pwd.getpwuid(os.geteuid()).pw_name
 SCRIPT = """

@@ -8,7 +8,7 @@ from tests.cli.terminal import DOWN, UP, Terminal
 from tests.faults.tenants import hold
 from tests.faults.wire import Wire
 from tests.support import XSCHED
-from xsched._top.watch import Watch, _shared_out
+from xsched._cli.top.watch import Watch, _shared_out
 
 LEAVE_THE_SCREEN = b"\x1b[?1049l"
 

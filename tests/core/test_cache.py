@@ -8,7 +8,8 @@ import time
 import pytest
 
 from tests.support import run
-from xsched import XschedError, _cache
+from xsched import XschedError
+from xsched._launch import cache as entries
 from xsched.build import cached, library_paths
 
 
@@ -64,7 +65,7 @@ def test_only_what_nobody_has_used_for_a_month_is_evicted(cache, spawn):
 
 
 def test_a_builder_that_was_stopped_holds_nobody_for_ever(cache, monkeypatch):
-    monkeypatch.setattr(_cache, "_PATIENCE_S", 0.1)
+    monkeypatch.setattr(entries, "_PATIENCE_S", 0.1)
     entry("a")
     with (cache / "build.lock").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

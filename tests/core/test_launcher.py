@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import ROOT, XSCHED, run, xsched
-from xsched._commands._options import add_program_options
+from xsched._cli.commands._options import add_program_options
 
 PLUGIN = """
 import os, pathlib, xsched

@@ -4,8 +4,9 @@ from importlib import metadata
 import pytest
 
 from tests.support import xsched
-from xsched import HwCommand, HwQueue, _plugins
-from xsched._entry_points import entry_points
+from xsched import HwCommand, HwQueue
+from xsched._plugins import registry
+from xsched._plugins.entry_points import entry_points
 
 GOOD = """
 import xsched
@@ -105,6 +106,6 @@ def test_entry_points_are_read_as_the_standard_library_reads_them(tmp_path, monk
 
 @pytest.mark.parametrize("name", ["opencl", "systolic", "npu"])
 def test_each_platform_s_hook_gives_its_python_classes(name):
-    queue, command = _plugins.platforms()[name].hw_classes()
+    queue, command = registry.platforms()[name].hw_classes()
     assert issubclass(queue, HwQueue) and issubclass(command, HwCommand)
     assert queue.platform == name and not queue.__abstractmethods__

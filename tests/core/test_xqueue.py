@@ -6,8 +6,8 @@ import xsched
 from tests.core.device import Queue, Step, occupy, wait_until_held
 from tests.support import wait_until
 from xsched import XQueue, XQueueState, XschedError
-from xsched._client import request
-from xsched._native import ffi, lib
+from xsched._base.native import ffi, lib
+from xsched._server.client import request
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from hypothesis.stateful import run_state_machine_as_test as run_machine
 from tests.engine.support import build_library
 from tests.faults.wire import Wire
 from tests.support import Server, wait_until
-from xsched._native import ffi, lib
+from xsched._base.native import ffi, lib
 from xsched.build import INCLUDE_FOLDER
 
 QUEUES = st.integers(0, 2)

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from tests.support import XSCHED, run, wait_until
-from xsched import _plugins
+from xsched._plugins import registry
 
 SOURCES = Path(__file__).with_name("tenant")
 PLATFORMS = ["opencl", "systolic"]
@@ -24,7 +24,7 @@ def _folder():
 
 @functools.cache
 def build(platform):
-    plugin = _plugins.platforms()[platform]
+    plugin = registry.platforms()[platform]
     program = Path(_folder().name, f"{platform}-tenant")
     sources = [SOURCES / "main.c", SOURCES / f"{platform}.c"]
     flags = [*plugin.compile_flags(), *plugin.link_flags()]

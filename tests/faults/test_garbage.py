@@ -12,8 +12,8 @@ from tests.faults.tenants import hog
 from tests.faults.wire import Wire
 from tests.support import wait_until
 from xsched import Hints
-from xsched._hints import VARIABLES
-from xsched._native import ffi, lib
+from xsched._base.native import ffi, lib
+from xsched._queues.hints import VARIABLES
 from xsched._server.loop import MAX_REQUEST_BYTES
 from xsched._server.queues import Process
 from xsched._server.requests import Requests

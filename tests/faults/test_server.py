@@ -13,7 +13,7 @@ import pytest
 from tests.faults.tenants import PLATFORMS, hog, hold
 from tests.faults.wire import Wire
 from tests.support import wait_until, xsched
-from xsched._native import lib
+from xsched._base.native import lib
 
 
 def held_in_every_way(server, start, platform):

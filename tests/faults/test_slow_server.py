@@ -10,8 +10,9 @@ import pytest
 
 from tests.faults.wire import Wire
 from tests.support import XSCHED, run, wait_until, xsched
-from xsched import XschedError, _client
-from xsched._client import ensure_server, request
+from xsched import XschedError
+from xsched._server import client
+from xsched._server.client import ensure_server, request
 
 URGENT = """
 import sys, xsched, tests.core.device as device
@@ -24,7 +25,7 @@ queue.hint(priority=1)
 """
 # Runnable for longer than a stopped server is waited for, as a server is among a crowd.
 BUSY_SERVER = """
-import sys, time, xsched._cli, xsched._server.requests as requests
+import sys, time, xsched._cli.main, xsched._server.requests as requests
 hello = requests.Requests._do_hello
 def slowly(*arguments, until=time.monotonic):
     end = until() + 0.8
@@ -32,7 +33,7 @@ def slowly(*arguments, until=time.monotonic):
         pass
     return hello(*arguments)
 requests.Requests._do_hello = slowly
-xsched._cli.main(["server", "--detach"])
+xsched._cli.main.main(["server", "--detach"])
 """
 
 
@@ -68,12 +69,12 @@ def test_a_shim_goes_on_without_a_slow_start_and_joins_it_later(socket_path, sta
     tenant = start("opencl", wrapped=False, env=environment).do("batch")
     gate.write_text("")
     assert "slow to start" in tenant.errors
-    wait_until(lambda: _client.is_listening(socket_path) and request("list")["queues"])
+    wait_until(lambda: client.is_listening(socket_path) and request("list")["queues"])
     assert request("status")["fallbacks"]["no_server"] == 1
 
 
 def test_python_gives_up_on_a_start_that_hangs(socket_path, tmp_path, monkeypatch):
-    monkeypatch.setattr(_client, "_START_PATIENCE_S", 0.2)
+    monkeypatch.setattr(client, "_START_PATIENCE_S", 0.2)
     with open(f"{socket_path}.start", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         with pytest.raises(XschedError, match="another process holds"):

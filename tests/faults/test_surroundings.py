@@ -11,8 +11,8 @@ import pytest
 
 from tests.faults.tenants import hog, hold
 from tests.support import run, wait_until, xsched
-from xsched._client import is_listening
 from xsched._server.choice import PolicyChoice
+from xsched._server.client import is_listening
 
 PRIVATE_MOUNTS = ["unshare", "--user", "--map-root-user", "--mount"]
 

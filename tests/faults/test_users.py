@@ -10,8 +10,8 @@ from tests.faults.tenants import build, hog, hold
 from tests.faults.wire import Wire
 from tests.support import ROOT, XSCHED, run, xsched
 from xsched import XschedError
-from xsched._native import lib
-from xsched._paths import private_folder
+from xsched._base.native import lib
+from xsched._base.paths import private_folder
 
 GROUP, MEMBER, OTHER_MEMBER, OUTSIDER = 54320, 54321, 54322, 54323
 

@@ -5,8 +5,8 @@ import mmap
 import os
 import socket
 
-from xsched._client import connect
-from xsched._native import ffi, lib
+from xsched._base.native import ffi, lib
+from xsched._server.client import connect
 
 
 def _unpack(packed):

@@ -14,7 +14,7 @@ from tests.autogen.support import DRIVERS, build_library, build_program, under
 from tests.opencl.support import GPULIKE
 from tests.support import ROOT, XSCHED, run, wait_until, xsched
 from tests.vulkan.support import driver, lavapipe
-from xsched._sizes import parse_size
+from xsched._base.sizes import parse_size
 from xsched.ports import build_shim
 
 HERE = Path(__file__).parent

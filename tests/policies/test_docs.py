@@ -9,8 +9,9 @@ import pytest
 from tests.faults.tenants import build
 from tests.faults.wire import Wire
 from tests.support import ROOT, run, xsched
-from xsched import Decision, QueueView, _plugins
-from xsched._hints import VARIABLES
+from xsched import Decision, QueueView
+from xsched._plugins import registry
+from xsched._queues.hints import VARIABLES
 
 POLICIES, OPERATING = (
     (ROOT / "docs" / name).read_text() for name in ("policies.md", "operating.md")
@@ -55,7 +56,7 @@ def test_no_name_is_left_out(server):
         wire.add()
         metrics = re.findall(r"# TYPE (\w+)", xsched("metrics").stdout)
     for page, names in [
-        (POLICIES, [*_plugins.policies(), *VARIABLES, *Decision._fields, *QueueView._fields]),
+        (POLICIES, [*registry.policies(), *VARIABLES, *Decision._fields, *QueueView._fields]),
         (OPERATING, [*VARIABLES.values(), *metrics, *server.request("status")["fallbacks"]]),
     ]:
         assert [name for name in names if f"`{name}`" not in page] == []

@@ -12,9 +12,10 @@ import pytest
 from tests.faults.tenants import build, hog, hold
 from tests.faults.wire import Wire
 from tests.support import XSCHED, run, wait_until, xsched
-from xsched import XschedError, _builtin
-from xsched._cli import main
-from xsched._hints import parse_hint
+from xsched import XschedError
+from xsched._cli.main import main
+from xsched._plugins import builtin
+from xsched._queues.hints import parse_hint
 
 HOSTILE = '[bold]\x1b[31m"\\\n[/x]'
 
@@ -35,7 +36,7 @@ def cli(capsys):
     return cli
 
 
-@pytest.mark.parametrize("command", [command.name for command in _builtin.xsched_commands()])
+@pytest.mark.parametrize("command", [command.name for command in builtin.xsched_commands()])
 def test_every_help_has_an_example(cli, command):
     assert f"xsched {command}" in cli(command, "--help").out.partition("example")[2]
 
@@ -311,7 +312,7 @@ def test_a_program_chooses_its_scheduler(server):
 import pytest, xsched
 from tests.core.device import Queue, Step, occupy, wait_until_held
 from tests.support import wait_until
-from xsched._client import request
+from xsched._server.client import request
 
 def queues():
     return request("list")["queues"]

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.policies.virtual import Client, Device
-from xsched import _plugins
+from xsched._plugins import registry
 
 NEVER_US = 10**15
 SHARING = ["default", "UP", "PUP", "SPUP"]
@@ -19,7 +19,7 @@ def interactive(**hints):
     return Client(hints, burst_us=4000, rest_us=16_000, starts_us=200_000)
 
 
-@pytest.mark.parametrize("policy", list(_plugins.policies()))
+@pytest.mark.parametrize("policy", list(registry.policies()))
 def test_an_idle_device_needs_no_timer(policy):
     hints = {"utilization": 30, "deadline_us": 5000, "laxity_us": 1000}
     device = Device(policy, *(Client(hints, burst_us=50_000, rest_us=NEVER_US) for _ in range(3)))

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from xsched import Hints, QueueView, _plugins
+from xsched import Hints, QueueView
+from xsched._plugins import registry
 
 STEP_US = 100
 
@@ -37,7 +38,7 @@ class Device:
     """Kernels in flight divide it evenly, and none can be stopped."""
 
     def __init__(self, policy, *clients):
-        self.policy = _plugins.policies()[policy]()
+        self.policy = registry.policies()[policy]()
         self.clients = dict(enumerate(clients, 1))
         self.now_us = self.decisions = 0
         self.decide()

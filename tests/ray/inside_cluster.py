@@ -14,7 +14,7 @@ import ray
 import xsched.ray
 from tests.support import ROOT, run, wait_until
 from xsched import XschedError
-from xsched._client import is_listening, request
+from xsched._server.client import is_listening, request
 from xsched.ray import NodeWarning, options, queues, set_policy, steer
 
 assert not Path("/proc/net/route").read_text().splitlines()[1:], "run these under two_nodes.py"

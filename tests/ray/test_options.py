@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import ROOT, run
 from xsched import Hints, XschedError
-from xsched._hints import hints_from
+from xsched._queues.hints import hints_from
 from xsched._server.rulebook import Rulebook
 
 pytest.importorskip("ray")

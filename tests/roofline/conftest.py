@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from xsched._cli import main
+from xsched._cli.main import main
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
-from xsched._client import request
+from xsched._server.client import request
 from xsched.conformance import Rig, _checks
 
 mill = SimpleNamespace(

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import ROOT
 from xsched import XschedError
-from xsched._hints import HINTS
+from xsched._queues.hints import HINTS
 from xsched._server import processes
 from xsched._server.config import MAX_FILE_BYTES, MAX_RULES, parse_config, read_config
 from xsched._server.rules import Program, RuleSet

@@ -9,7 +9,7 @@ import pytest
 
 from tests.faults.tenants import build
 from tests.support import XSCHED, run, wait_until
-from xsched._enable.record import folder_for
+from xsched._launch.enable.record import folder_for
 from xsched.build import LIBRARY
 
 GENERATOR = Path("/usr/lib/systemd/user-environment-generators/30-systemd-environment-d-generator")

@@ -8,8 +8,8 @@ import pytest
 
 from tests.support import wait_until, xsched
 from xsched import XschedError
+from xsched._base.sizes import format_size, parse_size
 from xsched._server.names import name_of
-from xsched._sizes import format_size, parse_size
 
 WITH_A_WORKER = """
 import multiprocessing, time, tests.core.device as device, xsched

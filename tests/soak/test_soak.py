@@ -13,7 +13,8 @@ import pytest
 from tests.faults.tenants import PLATFORMS, crowd
 from tests.opencl.support import ALL_MANNERS, GPULIKE, MANNERS
 from tests.support import wait_until
-from xsched import XschedError, _plugins
+from xsched import XschedError
+from xsched._plugins import registry
 
 SECONDS = float(os.environ.get("XSCHED_SOAK_SECONDS", "600"))
 SEED = int(os.environ.get("XSCHED_SOAK_SEED") or random.randrange(10**6))
@@ -65,7 +66,7 @@ class Soak:
         self.steer("level", self.anyone(), level=self.chance.randint(1, 3))
 
     def change_policy(self):
-        self.server.request("policy", name=self.chance.choice(list(_plugins.policies())))
+        self.server.request("policy", name=self.chance.choice(list(registry.policies())))
 
     def suspend(self):
         tenant = self.anyone()

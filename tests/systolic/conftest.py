@@ -5,7 +5,7 @@ import pytest
 from xsched_systolic_sim import NATIVE_FOLDER
 
 from tests.support import ROOT, run
-from xsched._cli import main
+from xsched._cli.main import main
 
 
 @pytest.fixture

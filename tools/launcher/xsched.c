@@ -2,7 +2,7 @@
  * `xsched run`: Python would change the program's signals, and takes 100 ms to start.
  *
  * So Python only writes a plan: the variables to set, and the facts that it went by. While those
- * facts hold, later starts follow the plan without Python. xsched/_plan.py gives its format.
+ * facts hold, later starts follow the plan without Python. xsched/_launch/plan.py gives its format.
  */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -73,7 +73,7 @@ static void name_plan(char **words, int count) {
     for (char **variable = environ; *variable; variable++)
         if (starts(*variable, "XSCHED_") || starts(*variable, "PYTHON"))
             hash = mix(hash, *variable);
-    /* Agrees with _paths.py. */
+    /* Agrees with _base/paths.py. */
     static const char *const PLACES[][2] = {
         {"HOME", "/.cache/xsched"}, {"XDG_CACHE_HOME", "/xsched"}, {"XSCHED_CACHE_DIR", ""}};
     for (int place = 0; place < 3; place++) {

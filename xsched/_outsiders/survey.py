@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from xsched import _plugins
 from xsched._outsiders import drm, proc
 from xsched._outsiders.use import Counter, Use
+from xsched._plugins import registry
 from xsched._server import processes
 
 _PROC = Path("/proc")
@@ -35,7 +35,7 @@ def _drivers() -> dict[str, tuple[str, str]]:
     """The platform and the device's key, by the driver's library."""
     return {
         library: (platform.name, device)
-        for platform in _plugins.platforms().values()
+        for platform in registry.platforms().values()
         for library, device in platform.drivers
     }
 

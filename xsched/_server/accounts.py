@@ -6,8 +6,8 @@ import heapq
 import itertools
 from typing import Any
 
-from xsched._errors import XschedError
-from xsched._native import lib
+from xsched._base.errors import XschedError
+from xsched._base.native import lib
 from xsched._server.queues import Account, Process
 
 _MOST_FOR_ONE_PROCESS = 256

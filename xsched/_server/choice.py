@@ -10,7 +10,7 @@ from typing import Literal
 import msgspec
 import safer
 
-from xsched._paths import open_own
+from xsched._base.paths import open_own
 
 
 class _Record(msgspec.Struct):

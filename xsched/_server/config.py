@@ -12,12 +12,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from xsched import _plugins
-from xsched._errors import XschedError
-from xsched._hints import HINTS, parse_flag
+from xsched._base.errors import XschedError
+from xsched._base.sizes import parse_cap
+from xsched._base.spans import parse_span_s
+from xsched._plugins import registry
+from xsched._queues.hints import HINTS, parse_flag
 from xsched._server.rules import MATCHERS, Rule
-from xsched._sizes import parse_cap
-from xsched._spans import parse_span_s
 
 VERSION = 1
 MAX_FILE_BYTES, MAX_RULES = 1 << 20, 5000
@@ -110,7 +110,7 @@ def _canonical(key: str) -> str:
 
 _Readers = Mapping[str, Callable[[object], Any]]
 _SETTINGS: _Readers = {
-    "policy": lambda value: _plugins.choose("policy", _word(value), _plugins.policies()).name,
+    "policy": lambda value: registry.choose("policy", _word(value), registry.policies()).name,
     "max_priority": _ceiling,
     "history": _switch,
     "group": _word,

@@ -4,7 +4,7 @@ import contextlib
 import os
 import resource
 
-from xsched._paths import open_own
+from xsched._base.paths import open_own
 
 _UNLIMITED = resource.RLIM_INFINITY
 _ALL_CPUS = range(8192)  # the kernel keeps those that exist, and that the cgroup allows

@@ -9,8 +9,8 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xsched._native import lib
-from xsched._policy import Decision, Policy, QueueView
+from xsched._base.native import lib
+from xsched._plugins.policy import Decision, Policy, QueueView
 
 # Shorter than a client's patience. Counted in steps, so that time for which the whole server was
 # stopped is not held against the policy.

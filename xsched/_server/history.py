@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from xsched._errors import XschedError
+from xsched._base.errors import XschedError
 
 VERSION = 1
 FILE_NAME = "history.sqlite"

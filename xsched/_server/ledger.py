@@ -11,14 +11,14 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from xsched._errors import XschedError
-from xsched._native import lib
-from xsched._paths import make_state_folder
+from xsched._base.errors import XschedError
+from xsched._base.native import lib
+from xsched._base.paths import make_state_folder
+from xsched._base.terminal import printable
 from xsched._server import history
 from xsched._server.history import Reading, Stopwatches, Tenant
 from xsched._server.queues import Process, Queue
 from xsched._server.table import stopwatch_us
-from xsched._terminal import printable
 
 _WRITE_EVERY_NS = 4_000_000_000  # so that a kill loses under 10 s, even on a slow disk
 _REPEAT_EVERY_NS = 60_000_000_000  # for what has not changed, so that an idle disk may rest

@@ -9,9 +9,9 @@ import time
 from pathlib import Path
 from typing import IO, Self
 
-from xsched._client import check_length, is_listening
-from xsched._errors import XschedError
-from xsched._paths import open_own, try_lock
+from xsched._base.errors import XschedError
+from xsched._base.paths import open_own, try_lock
+from xsched._server.client import check_length, is_listening
 
 
 class AlreadyRunningError(XschedError):

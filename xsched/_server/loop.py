@@ -15,8 +15,9 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from xsched._native import lib
-from xsched._policy import Policy
+from xsched._base.native import lib
+from xsched._base.terminal import printable
+from xsched._plugins.policy import Policy
 from xsched._server import linux
 from xsched._server.choice import PolicyChoice
 from xsched._server.focus import FocusFollower
@@ -27,7 +28,6 @@ from xsched._server.queues import Process
 from xsched._server.requests import Requests
 from xsched._server.rulebook import Rulebook
 from xsched._server.scheduler import Scheduler
-from xsched._terminal import printable
 
 MAX_REQUEST_BYTES = 64 * 1024
 _BYTES_A_TURN = 4096  # so that a flood from one client keeps nobody waiting

@@ -11,10 +11,10 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from xsched._errors import XschedError
-from xsched._native import ffi, lib
-from xsched._sizes import MAX_BYTES
-from xsched._terminal import printable
+from xsched._base.errors import XschedError
+from xsched._base.native import ffi, lib
+from xsched._base.sizes import MAX_BYTES
+from xsched._base.terminal import printable
 
 Reply = dict[str, Any]
 """May hold an `error` or a `warning`. With `table`, the rank table's descriptor goes with it."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from xsched._native import lib
+from xsched._base.native import lib
 from xsched._server import processes
 from xsched._server.queues import Process, Queue, Suspension
 

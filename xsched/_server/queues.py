@@ -7,13 +7,13 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from xsched._errors import XschedError
-from xsched._hints import HINTS, NEVER_PRIORITY, Hints, only_hints
-from xsched._native import ffi, lib
-from xsched._policy import Policy, QueueView
+from xsched._base.errors import XschedError
+from xsched._base.native import ffi, lib
+from xsched._base.sizes import MAX_BYTES
+from xsched._plugins.policy import Policy, QueueView
+from xsched._queues.hints import HINTS, NEVER_PRIORITY, Hints, only_hints
 from xsched._server.rules import Grant
 from xsched._server.table import is_ready, stopwatch_us
-from xsched._sizes import MAX_BYTES
 
 
 class Suspension(enum.IntEnum):

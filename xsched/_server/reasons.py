@@ -1,7 +1,7 @@
 """Says in a few words what decides a queue's rank."""
 
-from xsched._hints import HINTS, NEVER_PRIORITY, format_hint
-from xsched._policy import Policy
+from xsched._plugins.policy import Policy
+from xsched._queues.hints import HINTS, NEVER_PRIORITY, format_hint
 from xsched._server import processes
 from xsched._server.queues import Queue
 from xsched.policies.chpf import CpuPriority

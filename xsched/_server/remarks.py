@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from xsched import _plugins
-from xsched._hints import NEVER_PRIORITY
-from xsched._policy import Policy
+from xsched._plugins import registry
+from xsched._plugins.policy import Policy
+from xsched._queues.hints import NEVER_PRIORITY
 from xsched._server.queues import Process
 
 _PRIORITIES = ("priority", "lax_priority", "critical_priority")
@@ -17,7 +17,7 @@ def on_policy(hints: Mapping[str, int], policy: type[Policy]) -> list[str]:
     if not ignored:
         return []
     names = ", ".join(name.removesuffix("_us").replace("_", " ") for name in ignored)
-    heeders = [p.name for p in _plugins.policies().values() if p.hints >= set(ignored)]
+    heeders = [p.name for p in registry.policies().values() if p.hints >= set(ignored)]
     cure = f", unlike {', '.join(heeders)}: see `xsched policy`" if heeders else ""
     return [f"the policy {policy.name} ignores {names}{cure}"]
 

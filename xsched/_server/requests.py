@@ -6,11 +6,11 @@ import contextlib
 import os
 from collections.abc import Callable, Mapping
 
-from xsched import _plugins
-from xsched._errors import UnknownNameError, XschedError
-from xsched._hints import HINTS, NEVER_PRIORITY, check_hints, hints_from
-from xsched._native import lib
-from xsched._policy import Policy
+from xsched._base.errors import UnknownNameError, XschedError
+from xsched._base.native import lib
+from xsched._plugins import registry
+from xsched._plugins.policy import Policy
+from xsched._queues.hints import HINTS, NEVER_PRIORITY, check_hints, hints_from
 from xsched._server import messages, processes, remarks
 from xsched._server.accounts import Accounts
 from xsched._server.ledger import Ledger
@@ -29,7 +29,7 @@ def _with_warnings(reply: Reply, warnings: list[str]) -> Reply:
 
 
 def _choose_policy(name: str) -> type[Policy]:
-    return _plugins.choose("policy", name[:64], _plugins.policies())
+    return registry.choose("policy", name[:64], registry.policies())
 
 
 class Requests:

@@ -11,8 +11,8 @@ from typing import Any
 
 import safer
 
-from xsched._errors import XschedError
-from xsched._paths import make_state_folder
+from xsched._base.errors import XschedError
+from xsched._base.paths import make_state_folder
 from xsched._server import processes
 from xsched._server.config import Config, parse_config, read_config
 from xsched._server.queues import Process

@@ -9,14 +9,14 @@ from collections import Counter, deque
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
-from xsched._hints import NEVER_PRIORITY, check_hints
-from xsched._native import lib
-from xsched._policy import Decision, Policy, QueueView
+from xsched._base.native import lib
+from xsched._base.terminal import printable
+from xsched._plugins.policy import Decision, Policy, QueueView
+from xsched._queues.hints import NEVER_PRIORITY, check_hints
 from xsched._server.guard import Guard, PolicyError, Worker
 from xsched._server.messages import MAX_DEVICE_LENGTH, MAX_PLATFORM_LENGTH, Add
 from xsched._server.queues import Process, Queue, Suspension
 from xsched._server.table import RankTable, is_ready
-from xsched._terminal import printable
 from xsched.policies.default import PriorityThenShares as DefaultPolicy
 from xsched.policies.hpf import HighestPriorityFirst
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from xsched._errors import XschedError
-from xsched._hints import only_hints
-from xsched._native import ffi, lib
+from xsched._base.errors import XschedError
+from xsched._base.native import ffi, lib
+from xsched._queues.hints import only_hints
 from xsched._server import processes
 from xsched._server.messages import Targeted
 from xsched._server.orders import Orders, Subject

@@ -7,8 +7,8 @@ import mmap
 import os
 from typing import Any
 
-from xsched._errors import XschedError
-from xsched._native import ffi, lib
+from xsched._base.errors import XschedError
+from xsched._base.native import ffi, lib
 from xsched._server.linux import open_sealed_memory
 
 _LONGEST_LEASE_NS = 2_000_000 * lib.XS_LEASE_MS

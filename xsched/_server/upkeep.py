@@ -5,15 +5,15 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Collection
 
-from xsched import _plugins
-from xsched._native import lib
-from xsched._policy import Policy
+from xsched._base.native import lib
+from xsched._base.terminal import printable
+from xsched._plugins import registry
+from xsched._plugins.policy import Policy
 from xsched._server.accounts import Accounts
 from xsched._server.ledger import Ledger
 from xsched._server.queues import Process
 from xsched._server.rulebook import Rulebook
 from xsched._server.scheduler import Scheduler
-from xsched._terminal import printable
 
 _EVERY_NS = 1_000_000_000
 _log = logging.getLogger("xsched")
@@ -58,7 +58,7 @@ class Upkeep:
         self._accounts.announce_caps()
         scheduler.review(scheduler.queues.values())
         if (name := rulebook.settings.get("policy")) != policy_before:
-            scheduler.set_policy(_plugins.policies()[name or "default"])
+            scheduler.set_policy(registry.policies()[name or "default"])
             self._policy_edited(scheduler.policy)
 
     def _heed_files(self) -> None:

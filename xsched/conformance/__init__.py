@@ -14,9 +14,9 @@ from typing import ClassVar
 
 import pytest
 
-from xsched import _plugins
-from xsched._client import NoServerError, request
-from xsched._platform import Platform
+from xsched._plugins import registry
+from xsched._plugins.platform import Platform
+from xsched._server.client import NoServerError, request
 from xsched.conformance._rig import NOT_CLAIMED, Rig
 
 __all__ = ["Conformance", "Rig"]
@@ -60,7 +60,7 @@ class Conformance:
     def _platform(self) -> Platform | None:
         if self.rig.platform is None:
             return None
-        platform = _plugins.choose("platform", self.rig.platform, _plugins.platforms())
+        platform = registry.choose("platform", self.rig.platform, registry.platforms())
         if why := platform.why_unavailable():
             pytest.skip(f"{platform.name} is unavailable: {why}")
         return platform

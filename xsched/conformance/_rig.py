@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 
-from xsched._hw import HwCommand, HwQueue
+from xsched._queues.hw import HwCommand, HwQueue
 
 # A check's exit status when the HwQueue lacks the level.
 NOT_CLAIMED = 77

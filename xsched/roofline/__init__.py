@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from xsched._errors import XschedError
+from xsched._base.errors import XschedError
 
 __all__ = ["Placement", "Roofline", "Workload"]
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import safer
 
-from xsched._errors import XschedError
-from xsched._terminal import printable
+from xsched._base.errors import XschedError
+from xsched._base.terminal import printable
 from xsched.roofline._units import rate_text
 
 if TYPE_CHECKING:

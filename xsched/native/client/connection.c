@@ -133,7 +133,7 @@ static int open_socket(XsConnection *connection, const char *path) {
     return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &connection->server, &size) ? errno : 0;
 }
 
-/* The paths agree with _paths.py. */
+/* The paths agree with _base/paths.py. */
 XsFallback xs_connect(XsConnection *connection, const char *path, const char *scope,
                       XsReply *reply) {
     char usual[64];

@@ -22,7 +22,7 @@ struct XsEngine {
     XsBacklog backlog;
 };
 
-/* Of _witness.c, where that is preloaded. */
+/* Of _launch/witness.c, where that is preloaded. */
 extern bool xs_witness_saw_work __attribute__((weak, visibility("default")));
 
 static _Thread_local int thread_priority = XS_NO_PRIORITY;

@@ -80,7 +80,7 @@ void xs_accounts_set_cap(XsTable *table, uint32_t seen, uint64_t bytes) {
     cap.is_known = cap.is_asked = true;
 }
 
-/* The grammar agrees with _sizes.py. strtod would go by the program's locale. */
+/* The grammar agrees with _base/sizes.py. strtod would go by the program's locale. */
 static bool parse_size(const char *text, uint64_t *bytes) {
     static const char PREFIXES[] = "kmgt";
     long double size = 0, divisor = 1;

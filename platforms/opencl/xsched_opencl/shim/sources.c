@@ -54,7 +54,7 @@ static const char *variable(const char *name) {
     return value && *value ? value : NULL;
 }
 
-/* Makes the entry's folders, the last of which must be our user's. Agrees with _paths.py. */
+/* Makes the entry's folders, the last of which must be our user's. Agrees with _base/paths.py. */
 static bool find_entry(Digest binary, char path[PATH_MAX]) {
     const char *own = variable("XSCHED_CACHE_DIR"), *base = variable("XDG_CACHE_HOME");
     const char *top = own ?: base ?: variable("HOME"), *below = own ? "" : base ? "/xsched" : "/.cache/xsched";

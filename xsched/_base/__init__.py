@@ -1,0 +1,1 @@
+"""What every other part uses: errors, paths, units, terminal output and the C library."""

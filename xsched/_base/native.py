@@ -1,0 +1,25 @@
+"""libxsched through cffi. The C headers describe it."""
+
+import os
+import re
+from typing import Any
+
+import cffi
+
+from xsched._queues.hints import HINTS
+from xsched.build import INCLUDE_FOLDER, LIBRARY
+
+ffi = cffi.FFI()
+# cffi has no preprocessor to expand hints.h with.
+_hints = ", ".join(f"XS_HINT_{hint.constant}" for hint in HINTS.values())
+ffi.cdef(f"typedef enum {{ {_hints}, XS_HINT_COUNT }} XsHint;")
+for _header in ("fallback.h", "engine.h", "table.h", "scope.h"):
+    ffi.cdef(re.sub(r"(?m)^#.*$", "", (INCLUDE_FOLDER / _header).read_text()))
+# The rest of xqueue.h and host.h is for shims.
+ffi.cdef(
+    "void xs_mark_inside_driver(bool); void xs_wake_promptly(); void xs_futex_bump(uint32_t*);"
+)
+lib: Any = ffi.dlopen(str(LIBRARY))
+# After `xsched enable`, a shim that came first has loaded a copy, and its queues are in that one.
+_first: Any = ffi.dlopen(LIBRARY.name, os.RTLD_NOLOAD)
+libraries = [lib] if _first.xs_key == lib.xs_key else [lib, _first]

@@ -1,0 +1,113 @@
+"""How the commands that steer are told which programs they are for."""
+
+import argparse
+import os
+import pwd
+from fnmatch import fnmatchcase
+from typing import Any
+
+from xsched._base.errors import XschedError
+from xsched._base.terminal import warn
+from xsched._outsiders import uses_a_device
+from xsched._server import processes
+from xsched._server.client import NoServerError, request, steer
+
+
+class _Numbers(argparse.Action):
+    """Takes them as pgrep and pidof print them, or with commas."""
+
+    def __call__(  # type: ignore[override]
+        self, parser: object, options: argparse.Namespace, words: list[str], flag: object = None
+    ) -> None:
+        parts = " ".join(words).replace(",", " ").split()
+        if not parts or not all(part.isdecimal() and len(part) < 19 for part in parts):
+            raise argparse.ArgumentError(self, f"give whole numbers, not {' '.join(words)!r}")
+        setattr(options, self.dest, [*(getattr(options, self.dest) or ()), *map(int, parts)])
+
+
+def add_target_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("which programs").add_argument
+    whose = "these processes' queues, or if one has none its descendants'"
+    add("--pid", action=_Numbers, nargs="+", help=whose)
+    add("--queue", action=_Numbers, nargs="+", metavar="ID", help="as `xsched list` numbers them")
+    add("--user", action="append", help="the programs that this user is running; repeatable")
+    named = "the running programs of this name, such as train.py or 'train*'; repeatable"
+    add("--name", action="append", help=named)
+    parser.set_defaults(usage_error=parser.error)
+
+
+def check_targets(options: argparse.Namespace) -> None:
+    if sum(map(bool, (options.pid, options.queue, options.user or options.name))) != 1:
+        options.usage_error("give one of --pid --queue --user --name, or --user with --name")
+
+
+def steer_targets(options: argparse.Namespace, op: str, **fields: object) -> None:
+    """A target that is refused does not keep the request from the others."""
+    check_targets(options)
+    kind = "queue" if options.queue else "pid"
+    refusals = []
+    for target in dict.fromkeys(getattr(options, kind) or _find_pids(options)):
+        try:
+            steer(op, **fields, **{kind: target})
+            if options.pid and uses_a_device(target) and not _has_queue(target):
+                warn(_why_missed(target))
+        except NoServerError:
+            if kind == "queue" or processes.is_under_xsched(target) is not False:
+                raise
+            refusals.append(processes.why_no_queue(target))
+        except XschedError as error:
+            refusals.append(str(error))
+    if refusals:
+        raise XschedError("; ".join(dict.fromkeys(refusals)))
+
+
+def _is_meant(options: argparse.Namespace, uid: int, name: str) -> bool:
+    is_user = not options.user or bool({str(uid), processes.user_name(uid)} & {*options.user})
+    return is_user and any(name == glob or fnmatchcase(name, glob) for glob in options.name or "*")
+
+
+def _rows() -> list[dict[str, Any]]:
+    try:
+        listing = request("list")
+    except NoServerError:
+        return []
+    return [*listing["queues"], *listing.get("memory", ())]
+
+
+def _has_queue(pid: int) -> bool:
+    return any(row["pid"] == pid and "id" in row for row in _rows())
+
+
+def _why_missed(pid: int) -> str:
+    if not processes.is_under_xsched(pid):
+        return processes.why_no_queue(pid)
+    return f"the process {pid} uses a device but has no queue, so this does not reach its work"
+
+
+def _find_pids(options: argparse.Namespace) -> list[int]:
+    pids = [row["pid"] for row in _rows() if _is_meant(options, row["uid"], row.get("name", ""))]
+    others = [
+        pid
+        for pid in map(int, filter(str.isdecimal, os.listdir("/proc")))
+        if pid not in (*pids, os.getpid())
+        and (uid := processes.owner(pid)) is not None
+        and _is_meant(options, uid, processes.program_name(pid))
+    ]
+    missed = list(filter(uses_a_device, others))
+    if pids:
+        for pid in missed:
+            warn(_why_missed(pid))
+        return pids
+    if missed:
+        raise XschedError("; ".join(map(_why_missed, missed)))
+    if others and options.name:
+        raise XschedError(processes.why_no_queue(others[0]))
+    for user in options.user or ():
+        try:
+            if not user.isdecimal():
+                pwd.getpwnam(user)
+        except KeyError:
+            raise XschedError(f"there is no user {user!r}") from None
+    whose = f" of {' or '.join(options.user)}" if options.user else ""
+    called = f" called {' or '.join(options.name)}" if options.name else ""
+    raise XschedError(f"no program{whose}{called} has a queue: see `xsched list --all`")

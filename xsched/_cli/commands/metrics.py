@@ -1,0 +1,120 @@
+"""Print the server's and the queues' counters in Prometheus's text format.
+
+With no server, it prints `xsched_up 0`, and nothing of queues.
+
+example:
+  xsched metrics > xsched.prom
+"""
+
+import argparse
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from xsched._base.terminal import encode_stdout, printable
+from xsched._cli.commands._cells import program_name
+from xsched._outsiders import Survey
+from xsched._server.client import NoServerError, request
+
+_Record = dict[str, Any]
+_Sample = tuple[Mapping[str, object], object]
+
+_SERVER_COUNTERS = {
+    "decisions": "Times that a policy has ranked a domain.",
+    "policy_failures": "Policies that raised, hung or returned nonsense.",
+    "requests_refused": "Requests that were answered with an error.",
+    "clients_dropped": "Clients cut off for a malformed message.",
+    "sockets_restored": "Times that the socket was removed, and made again.",
+}
+# The metric's name, the field of `xsched list --json`, and the help.
+_QUEUE_METRICS = [
+    ("busy_seconds_total", "busy_us", "Time with work on the device."),
+    ("waited_seconds_total", "waited_us", "Time ready, with nothing on the device."),
+    ("commands_total", "commands_completed", "Commands completed."),
+    ("preemptions_total", "preemptions", "Times that the queue was held back."),
+    ("priority", "priority", "The priority in force."),
+    ("utilization_percent", "utilization", "The share asked for."),
+    ("level", "level", "The preemption level."),
+]
+_PROCESS_METRICS = [
+    ("memory_bytes", "memory_bytes", "What the process has allocated on the device."),
+    ("memory_cap_bytes", "memory_cap_bytes", "The most that it may allocate there."),
+]
+_UNSCHEDULED_METRICS = [
+    ("busy_seconds_total", "busy_us", "An unscheduled process's time on the device."),
+    ("busy_percent", "busy_percent", "Its recent share, where the driver keeps no total."),
+    ("memory_bytes", "memory_bytes", "Its memory on the device."),
+]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-a", "--all", action="store_true", help="unscheduled processes too")
+
+
+def run(options: argparse.Namespace) -> int:
+    try:
+        status, listing = request("status"), request("list")
+    except NoServerError:
+        status, listing = {}, {"queues": []}
+    encode_stdout("strict", "utf-8")  # the format's own, whatever the locale
+    print(*_lines(status, listing), sep="\n")
+    if options.all:
+        print(*_unscheduled_lines(Survey().look(listing)), sep="\n")
+    return 0
+
+
+def _lines(status: _Record, listing: _Record) -> Iterator[str]:
+    queues = listing["queues"]
+    yield from _family("up", "Whether a server is running.", [({}, int(bool(status)))])
+    if not status:
+        return
+    yield from _family("policy_info", "The active policy.", [({"policy": status["policy"]}, 1)])
+    yield from _family("queues", "Queues being scheduled.", [({}, len(queues))])
+    for name, text in _SERVER_COUNTERS.items():
+        yield from _family(f"{name}_total", text, [({}, status["counts"].get(name, 0))])
+    fallbacks = [({"kind": kind}, count) for kind, count in status.get("fallbacks", {}).items()]
+    yield from _family("fallbacks_total", "Times that a program got less than it asked.", fallbacks)
+    by_queue = [({"queue": queue["id"]} | _labels(queue), queue) for queue in queues]
+    yield from _families("queue", _QUEUE_METRICS, by_queue)
+    states = [(labels | {"state": queue["state"]}, 1) for labels, queue in by_queue]
+    yield from _family("queue_state", "Running, waiting, idle or suspended.", states)
+    ranks = [(labels | {"ranked_by": q.get("ranked_by", "")}, 1) for labels, q in by_queue]
+    yield from _family("queue_rank_info", "What decides its rank.", ranks)
+    accounts = [(_labels(account), account) for account in listing.get("memory", ())]
+    yield from _families("process", _PROCESS_METRICS, accounts)
+
+
+def _unscheduled_lines(processes: list[_Record]) -> Iterator[str]:
+    labelled = [(_labels(process), process) for process in processes]
+    present = [(labels, 1) for labels, _ in labelled]
+    yield from _family("unscheduled_info", "A process that uses a device unscheduled.", present)
+    yield from _families("unscheduled", _UNSCHEDULED_METRICS, labelled)
+
+
+def _labels(row: _Record) -> _Record:
+    # The program alone: arguments may hold secrets, and metrics travel.
+    labels = {name: row[name] for name in ("pid", "platform", "device")}
+    return labels | {"program": program_name(row), "user": row.get("user", "")}
+
+
+def _families(
+    prefix: str, metrics: list[tuple[str, str, str]], rows: list[tuple[_Record, _Record]]
+) -> Iterator[str]:
+    for name, field, text in metrics:
+        samples = [
+            (labels, row[field] / 1e6 if field.endswith("_us") else row[field])
+            for labels, row in rows
+            if row.get(field) is not None
+        ]
+        yield from _family(f"{prefix}_{name}", text, samples)
+
+
+def _family(name: str, text: str, samples: Iterable[_Sample]) -> Iterator[str]:
+    yield f"# HELP xsched_{name} {text}"
+    yield f"# TYPE xsched_{name} {'counter' if name.endswith('_total') else 'gauge'}"
+    for labels, value in samples:
+        pairs = ",".join(f'{label}="{_escape(item)}"' for label, item in labels.items())
+        yield f"xsched_{name}{{{pairs}}} {value}" if pairs else f"xsched_{name} {value}"
+
+
+def _escape(value: object) -> str:
+    return printable(value).replace("\\", "\\\\").replace('"', '\\"')

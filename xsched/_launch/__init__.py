@@ -1,0 +1,1 @@
+"""Puts programs under the scheduler: `run`, `env`, bundles and `enable`."""

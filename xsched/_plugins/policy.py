@@ -1,0 +1,69 @@
+"""The policy interface: queues and the time go in, ranks and the next wake-up come out."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from typing import ClassVar, NamedTuple
+
+from xsched._queues.hints import Hints
+
+
+class QueueView(NamedTuple):
+    """What a policy knows of one queue."""
+
+    id: int
+    pid: int = 0
+    hints: Hints = Hints()
+    ready: bool = False
+    """It has a command that could run now, and is not suspended."""
+    ready_since_us: int = 0
+    busy_us: int = 0
+    """The device time that it has used so far."""
+    waited_us: int = 0
+    """How long it has been ready, so far, with nothing on the device."""
+    cpu_priority: int = 0
+    """Its process's: minus the nice value, 20 plus a real-time priority, or -20 for SCHED_IDLE."""
+    focused: bool = False
+    """Its process owns the active window."""
+
+    @property
+    def priority(self) -> int:
+        return self.hints.priority or 0
+
+
+class Decision(NamedTuple):
+    """A queue launches while fewer than `width` ready queues have a lower rank than its own.
+
+    Queues of equal rank run together. Clients apply that rule by themselves, so a policy need
+    not hear of every launch.
+    """
+
+    ranks: Mapping[int, int | None]
+    """A rank for each queue's id. None holds the queue even on an idle device."""
+    wake_at_us: int | None = None
+    """When to decide again. The ranks lapse soon after, in case the server has stopped."""
+    wake_on_ready: Collection[int] = ()
+    """Decide again when one of these queues next becomes ready."""
+    width: int = 1
+    from_ready: Collection[int] = ()
+    """The queues whose rank is in microseconds, counted from whenever they become ready."""
+    steady: Collection[int] = ()
+    """The queues whose place among the others the coming decisions will leave as it is."""
+
+
+class Policy(ABC):
+    """Ranks the queues of one domain. Each domain has an instance of its own.
+
+    `decide` runs when a queue arrives or leaves, when a hint changes, and when the last Decision
+    asked for it. It reads no clock and does no I/O, so tests can drive it in virtual time.
+    """
+
+    name: ClassVar[str]
+    hints: ClassVar[frozenset[str]] = frozenset({"priority"})
+    """The fields of Hints that it heeds, and "focus" if it heeds the active window."""
+    spans_devices: ClassVar[bool] = False
+    """All devices make one domain, where otherwise each is its own."""
+
+    @abstractmethod
+    def decide(self, queues: Sequence[QueueView], now_us: int) -> Decision: ...

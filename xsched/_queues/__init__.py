@@ -1,0 +1,1 @@
+"""Queues and hints for Python programs."""
