@@ -77,7 +77,7 @@ needs-test: needs-run
 		libvulkan-dev libze-dev xvfb xauth x11-utils \
 		mesa-vulkan-drivers glslc vulkan-validationlayers vulkan-tools zsh fish
 
-.venv/installed: pyproject.toml tools/launcher/xsched.c | needs-run
+.venv/installed: pyproject.toml $(wildcard tools/launcher/*) xsched/native/host/settings.c | needs-run
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(PIP) hatchling --editable .
 	touch $@

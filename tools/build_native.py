@@ -63,7 +63,9 @@ class NativeHook(BuildHookInterface[Any]):
         root = Path(self.root)
         build_data["artifacts"] += [f"/{path.relative_to(root)}" for path in build_all(root)]
         (launcher := root / "build" / "xsched").parent.mkdir(exist_ok=True)
-        compile_c(launcher, [root / "tools" / "launcher" / "xsched.c"], [])
+        native = root / "xsched" / "native"
+        sources = [*root.glob("tools/launcher/*.c"), native / "host" / "settings.c"]
+        compile_c(launcher, sources, ["-D_GNU_SOURCE", f"-I{native}"])
         build_data["shared_scripts"][str(launcher)] = "xsched"
         build_data["pure_python"] = False
         build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import hashlib
 import os
 import shlex
 import shutil
@@ -12,13 +11,14 @@ from pathlib import Path
 
 from xsched._base.errors import XschedError
 from xsched._base.paths import cache_folder
-from xsched._launch import cache as entries
+from xsched._base.settings import LIBRARY
+from xsched._launch import store
+from xsched._launch.inputs import depend_on
 from xsched._launch.program import run_paths
 
 __all__ = ["INCLUDE_FOLDER", "LIBRARY", "cached", "compile_library", "library_paths"]
 
-INCLUDE_FOLDER = Path(__file__).with_name("native")
-LIBRARY = INCLUDE_FOLDER / "libxsched.so"
+INCLUDE_FOLDER = LIBRARY.parent
 # By whether the source is C++: the variable that names the compiler, its default, and its package.
 _COMPILERS = {False: ("CC", "cc", "gcc"), True: ("CXX", "c++", "g++")}
 
@@ -29,26 +29,27 @@ def cached(name: str, inputs: Iterable[Path | str], make: Callable[[Path], None]
     A Path stands for its content, and a str for itself. Racing callers get one build. A folder
     that has not been asked for in 30 days is removed, unless a running program depends on it.
     """
-    headers = sorted(INCLUDE_FOLDER.glob("*.h"))
-    stem = f"{name}-{_digest([str(LIBRARY), *_user_flags(), *headers, *inputs])[:14]}"
+    inputs = [*sorted(INCLUDE_FOLDER.glob("*.h")), *inputs]
+    depend_on(*(item for item in inputs if isinstance(item, Path)))
+    stem = f"{name}-{store.digest([str(LIBRARY), *_user_flags(), *inputs])[:14]}"
     compilers = [_identify(_compiler(is_cxx)) for is_cxx in _COMPILERS]
     try:
         cache = cache_folder()
-        entries.check_loadable(cache)
+        store.check_loadable(cache)
     except (OSError, XschedError) as error:
         raise _unusable_cache(error) from None
-    folder = cache / f"{stem}{_digest(compilers)[:6]}"
+    folder = cache / f"{stem}{store.digest(compilers)[:6]}"
     if not compilers[0]:  # as in a container: then any compiler's build is better than none
         folder = next(cache.glob(f"{stem}*"), folder)
-    entries.note_use(folder)  # before looking, so that it is not evicted in between
+    store.note_use(folder)  # before looking, so that it is not evicted in between
     if not folder.exists():
         try:
-            entries.fill(folder, make)
+            store.evict_unused(cache)
+            store.fill(folder, make)
         except OSError as error:
             if error.errno not in (errno.EROFS, errno.EACCES, errno.ENOSPC, errno.EDQUOT):
                 raise
             raise _unusable_cache(error) from None
-        entries.note_use(folder)
     return folder
 
 
@@ -59,37 +60,33 @@ def _unusable_cache(error: OSError | XschedError) -> XschedError:
     return XschedError(f"cannot build in the cache: {error.strerror}: {cure}")
 
 
-def _digest(items: Iterable[Path | str]) -> str:
-    digest = hashlib.sha256()
-    for item in items:
-        digest.update(item.read_bytes() if isinstance(item, Path) else os.fsencode(item))
-        digest.update(b"\0")
-    return digest.hexdigest()
-
-
 def _compiler(is_cxx: bool) -> list[str]:
     variable, default, _ = _COMPILERS[is_cxx]
+    depend_on(variable)
     return shlex.split(os.environ.get(variable, "")) or [default]
 
 
 def _identify(compiler: list[str]) -> str:
     """By its files, since asking for its version would slow every start. Empty if it is missing."""
     files = [shutil.which(word) for word in compiler]  # several, as in `ccache gcc`
+    depend_on(*(Path(file) for file in files if file))
     found = [os.stat(file) for file in files if file]
     return f"{compiler} {[(item.st_size, item.st_mtime_ns) for item in found]}" if files[0] else ""
 
 
 def library_paths(soname: str, program: Path | None = None) -> Iterator[Path]:
     """Where the dynamic loader would look for a program's library, in order. Some may not exist."""
-    before, after = run_paths(program, soname) if program else ([], [])
-    yield from before
-    for folder in filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")):
-        yield Path(folder, soname)
-    yield from after
     cache = Path("/etc/ld.so.cache")
+    depend_on(cache, "LD_LIBRARY_PATH")
+    paths, after = run_paths(program, soname) if program else ([], [])
+    folders = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
+    paths += [*(Path(folder, soname) for folder in folders), *after]
     names = cache.read_bytes() if cache.exists() else b""
     for entry in names.split(os.fsencode(f"/{soname}\0"))[:-1]:
-        yield Path(os.fsdecode(entry.rpartition(b"\0")[2]), soname)
+        paths.append(Path(os.fsdecode(entry.rpartition(b"\0")[2]), soname))
+    for path in paths:
+        depend_on(path)
+        yield path
 
 
 def _user_flags() -> list[str]:
@@ -105,8 +102,8 @@ def compile_library(output: Path, sources: Iterable[Path], flags: Iterable[str] 
     compiler, (variable, _, package) = _compiler(is_cxx), _COMPILERS[is_cxx]
     command = [*compiler, "-O2", "-Wall", "-Wextra", "-fPIC", "-shared", "-pthread"]
     command += [f"-I{INCLUDE_FOLDER}", "-o", str(output), *map(str, sources), *flags, str(LIBRARY)]
-    # $ORIGIN lets a bundle carry its own copy. Our threads outlive a dlclose, hence nodelete.
-    command += [f"-Wl,-rpath,$ORIGIN:{LIBRARY.parent}", "-Wl,-z,nodelete", *_user_flags()]
+    # A copy of the store has libxsched above its entries. Our threads outlive a dlclose.
+    command += [f"-Wl,-rpath,$ORIGIN/..:{LIBRARY.parent}", "-Wl,-z,nodelete", *_user_flags()]
     try:
         result = subprocess.run(command, capture_output=True, text=True, errors="replace")
     except FileNotFoundError:

@@ -6,10 +6,9 @@ A shim arrives by LD_LIBRARY_PATH, so only programs that load the driver ever se
 from __future__ import annotations
 
 import contextlib
-import hashlib
-import json
 import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,11 +16,13 @@ from typing import Any
 import xsched_autogen as autogen
 
 from xsched._base.errors import XschedError
+from xsched._launch.inputs import depend_on
 from xsched._plugins.platform import Platform, Shim
 from xsched.build import cached, compile_library
 
-__all__ = ["GeneratedPlatform", "build_shim", "link_flags", "witness"]
+__all__ = ["GeneratedPlatform", "bind", "build_shim", "link_flags", "witness"]
 
+_GENERATE = "run `xsched autogen gen` as its README.md shows, and install the plugin again"
 _SOURCE_SUFFIXES = (".c", ".cpp")
 _WITNESS = Path(__file__).parent / "_launch" / "witness.c"
 
@@ -57,9 +58,7 @@ def build_shim(
         source = folder / "merged.h" if header.is_dir() else header
         if header.is_dir():
             source.write_bytes(os.fsencode(autogen.merge_headers(header, exclude)))
-        generated = autogen.generate(recipe._replace(header=source), driver, intercept)
-        driver.write_bytes(os.fsencode(generated.driver))
-        intercept.write_bytes(os.fsencode(generated.intercept))
+        soname = _generate(recipe._replace(header=source), driver, intercept)
         for path, text in (files or {}).items():
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_text(text)
@@ -68,7 +67,7 @@ def build_shim(
             _link(folder, library, [intercept, *sources], [*includes, *flags], driver)
         else:
             options = [*includes, *flags, "-fvisibility=hidden", "-ldl"]
-            compile_library(folder / generated.soname, [intercept, *sources], options)
+            compile_library(folder / soname, [intercept, *sources], options)
 
     own = [*sources, *([port] if port else [])]
     beside = sorted({path for item in own for path in item.parent.glob("*.h")})
@@ -77,8 +76,33 @@ def build_shim(
     vendors = map(_identity, [*([library] if library else []), header, *sorted(related)])
     inputs: list[Path | str] = [repr((recipe, files)), *flags, *exclude, *vendors, *own, *beside]
     with _as_xsched_errors():
-        folder = cached(name, [*inputs, Path(__file__), *autogen.generator_files()], make)
+        folder = cached(name, [*inputs, *_generator()], make)
     return Shim("LD_LIBRARY_PATH", folder)
+
+
+def bind(
+    soname: str, header: Path, names: Iterable[str], flags: Iterable[str] = ()
+) -> tuple[Any, Any]:
+    """Returns cffi's `ffi` and `lib` for some of a driver's functions, types and constants.
+
+    They are declared as the header has them, except that handles are integers. `flags` are for
+    the preprocessor.
+    """
+    import cffi
+
+    names, flags = list(names), list(flags)
+
+    def make(folder: Path) -> None:
+        (folder / "cdef.h").write_text(autogen.declarations(header, names, flags))
+
+    with _as_xsched_errors():
+        folder = cached("binding", [header, *names, *flags, *autogen.generator_files()], make)
+    ffi = cffi.FFI()
+    ffi.cdef((folder / "cdef.h").read_text())
+    try:
+        return ffi, ffi.dlopen(soname)
+    except OSError:
+        raise XschedError(f"{soname} cannot be loaded: install the driver") from None
 
 
 def link_flags(library: Path) -> list[str]:
@@ -119,50 +143,76 @@ class GeneratedPlatform(Platform):
     """The platform of a plugin made by `xsched autogen template`, whose files are in `folder`."""
 
     def __init__(self, name: str, folder: Path) -> None:
-        self.name = name
-        self._folder = folder
-        self._record_path = next(iter(sorted(folder.glob(f"shim/**/{autogen.RECORD}"))), None)
+        self.name, self._folder = name, folder
         self._record: dict[str, Any] = {}
-        if self._record_path:
-            self._record = json.loads(self._record_path.read_bytes())
-            self.max_level = self._record.get("max_level", 1)
-            if self._record.get("libraries"):
-                self.drivers = [(re.sub(r"\.so\..*", ".so", self._record["soname"]), f"{name}:?")]
-
-    def _path(self, recorded: str) -> Path:
-        return (self._record_path or self._folder).parent / recorded
+        self._trouble = "its shim has not been generated"
+        self._record_path = min(folder.glob(f"shim/**/{autogen.RECORD}"), default=None)
+        try:
+            self._record = autogen.read_record(self._record_path) if self._record_path else {}
+        except autogen.AutogenError as error:
+            self._trouble = str(error)
+        self.max_level = self._record.get("max_level", 1)
+        if self._record.get("libraries"):
+            self.drivers = [(re.sub(r"\.so\..*", ".so", self._record["soname"]), f"{name}:?")]
 
     def why_unavailable(self) -> str | None:
-        record, again = self._record, "run `xsched autogen gen`, and install the plugin again"
-        if record.get("version") != autogen.RECORD_VERSION:
-            return f"its shim has not been generated for this xsched: {again}"
-        if not Path(record["library"]).exists():
-            return f"{record['library']} is missing: install the driver"
-        port = self._folder / "port.toml"
-        if record["port"] and port.exists():
-            digest = hashlib.sha256(port.read_bytes()).hexdigest()
-            if digest != record["port"]:
-                return f"port.toml has changed since its shim was generated: {again}"
+        if not self._record_path:
+            return f"{self._trouble}: {_GENERATE}"
+        if self._record and not Path(self._record["library"]).exists():
+            return f"{self._record['library']} is missing: install the driver"
         return None
 
+    def inputs(self) -> Iterable[Path | str]:
+        files = [*self._folder.glob("shim/**/*"), *self._folder.glob("hal/**/*")]
+        return [self._folder, *files, Path(self._record.get("library", self._folder))]
+
     def shims(self) -> Sequence[Shim]:
-        library, driver = Path(self._record["library"]), self._path(self._record["driver"])
-        files = [*self._folder.glob("shim/**/*"), *self._folder.glob("hal/**/*"), driver]
-        files = sorted(path for path in files if path.is_file())
-        sources = [path for path in files if path.suffix in _SOURCE_SUFFIXES]
-        folders = [self._folder / "hal" / "include", driver.parent]
-        flags = [f"-I{item}" for item in (*folders, *map(self._path, self._record["include"]))]
-
-        def make(folder: Path) -> None:
-            _link(folder, library, sources, flags, driver)
-
+        """Generates the shim anew, since what `gen` wrote may be for another version of xsched."""
+        if not self._record:
+            raise XschedError(f"{self._trouble}: {_GENERATE}")
+        record, library = self._record, Path(self._record["library"])
+        files = [*self._folder.glob("shim/**/*"), *self._folder.glob("hal/**/*")]
+        files += [self._path(record[key]) for key in ("header", "port") if record[key]]
+        files = [*sorted(filter(Path.is_file, files)), *_generator()]
         with _as_xsched_errors():
-            folder = cached(self.name, [_identity(library), Path(__file__), *files], make)
-        libraries = self._record.get("libraries")
+            folder = cached(self.name, [_identity(library), *files], self._build)
+        libraries = record.get("libraries")
         return [
             Shim("LD_LIBRARY_PATH", folder),
             *(witness(self.name, libraries) if libraries else ()),
         ]
+
+    def _path(self, recorded: str) -> Path:
+        return Path(os.path.normpath((self._record_path or self._folder).parent / recorded))
+
+    def _build(self, folder: Path) -> None:
+        """Builds in a copy of the sources, where hand-written files include the new driver.h."""
+        record, copy = self._record, folder / "source"
+        for part in ("shim", "hal"):
+            if (self._folder / part).is_dir():
+                shutil.copytree(self._folder / part, copy / part, copy_function=shutil.copyfile)
+
+        def copied(recorded: str) -> Path:
+            path = self._path(recorded)
+            inside = copy / os.path.relpath(path, self._folder)
+            return inside if path.is_relative_to(self._folder) and inside.exists() else path
+
+        driver, intercept = copied(record["driver"]), copied(record["intercept"])
+        driver = driver if driver.is_relative_to(copy) else copy / driver.name
+        includes = tuple(map(copied, record["include"]))
+        recipe = autogen.Recipe(
+            platform=record["platform"],
+            header=copied(record["header"]),
+            library=Path(record["library"]),
+            prefix=record["prefix"],
+            port=record["port"] and copied(record["port"]),
+            include_dirs=includes,
+            defines=tuple(record["defines"]),
+        )
+        _generate(recipe, driver, intercept)
+        sources = sorted(path for path in copy.rglob("*") if path.suffix in _SOURCE_SUFFIXES)
+        flags = [f"-I{item}" for item in (copy / "hal/include", driver.parent, *includes)]
+        _link(folder, Path(record["library"]), sources, flags, driver)
 
     def preloads(self) -> Sequence[Shim]:
         """Reaches programs that find the driver by DT_RPATH, or are linked to it by its path."""
@@ -170,6 +220,18 @@ class GeneratedPlatform(Platform):
 
     def link_flags(self) -> Sequence[str]:
         return link_flags(Path(self._record["library"]))
+
+
+def _generate(recipe: autogen.Recipe, driver: Path, intercept: Path) -> str:
+    """Writes the two files, and returns the SONAME of the library that they wrap."""
+    generated = autogen.generate(recipe, driver, intercept)
+    driver.write_bytes(os.fsencode(generated.driver))
+    intercept.write_bytes(os.fsencode(generated.intercept))
+    return generated.soname
+
+
+def _generator() -> list[Path]:
+    return [Path(__file__), *autogen.generator_files()]
 
 
 @contextlib.contextmanager
@@ -181,6 +243,7 @@ def _as_xsched_errors() -> Iterator[None]:
 
 
 def _identity(path: Path) -> str:
+    depend_on(path)
     status = path.stat()
     return f"{path.resolve()} {status.st_size} {status.st_mtime_ns}"
 

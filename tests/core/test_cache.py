@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import run
 from xsched import XschedError
-from xsched._launch import cache as entries
+from xsched._launch import store
 from xsched.build import cached, library_paths
 
 
@@ -55,19 +55,17 @@ def test_only_what_nobody_has_used_for_a_month_is_evicted(cache, spawn):
     age(recent, 29)
     assert entry("c") == again
     script = spawn("cat", env=os.environ | {"SHIMS": f"{running}/shim.so"})
-    (released := cache / f"test-{'0' * 20}").mkdir()  # as the first release left them
-    age(released, 400)
     new = entry("e")
-    assert set(cache.glob("test-*")) == {recent, again, running, released, new}
+    assert set(cache.glob("test-*")) == {recent, again, running, new}
     script.communicate()
     entry("f")
     assert not running.exists()
 
 
 def test_a_builder_that_was_stopped_holds_nobody_for_ever(cache, monkeypatch):
-    monkeypatch.setattr(entries, "_PATIENCE_S", 0.1)
+    monkeypatch.setattr(store, "_PATIENCE_S", 0.1)
     entry("a")
-    with (cache / "build.lock").open() as lock:
+    with (cache / ".lock").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         assert (entry("b") / "shim.so").exists()
 

@@ -15,13 +15,16 @@ from xsched._cli.commands._options import add_program_options
 
 PLUGIN = """
 import os, pathlib, xsched
-HERE = pathlib.Path(__file__).parent
+HERE, UNDECLARED = pathlib.Path(__file__).parent, False
 print(file=open(HERE.parent / "asked", "a"))
 
 class Abacus(xsched.Platform):
     name = "abacus"
     def why_unavailable(self):
         return "no beads" if (HERE.parent / "broken").exists() else None
+    def inputs(self):
+        beads = HERE.parent / "beads"
+        return None if UNDECLARED else ["COLOUR", HERE.parent / "broken", beads, *beads.iterdir()]
     def shims(self):
         colour = os.environ.get("COLOUR", "plain")
         files = sorted(path.read_text() for path in (HERE.parent / "beads").iterdir())
@@ -52,7 +55,7 @@ def abacus(server, tmp_path, monkeypatch):
     return start
 
 
-def test_python_is_asked_again_only_when_what_it_looked_at_changes(abacus, tmp_path, monkeypatch):
+def test_python_is_asked_again_only_when_a_declared_input_changes(abacus, tmp_path, monkeypatch):
     def settles_on(expected):
         assert abacus() == (expected, True)
         assert (expected, False) in (abacus() for _ in range(2))  # byte code may have been written
@@ -79,6 +82,19 @@ def test_python_is_asked_again_only_when_what_it_looked_at_changes(abacus, tmp_p
     (tmp_path / "broken").touch()
     for _ in range(2):
         assert abacus() == ("own\nxsched: not scheduling abacus: no beads", True)
+
+
+def test_a_plugin_that_declares_no_inputs_is_always_asked(abacus, tmp_path):
+    (tmp_path / "site" / "abacus.py").write_text(PLUGIN.replace(", False", ", True"))
+    assert [abacus() for _ in range(3)] == [("plain", True)] * 3
+
+
+def test_a_plan_for_a_relative_path_holds_only_in_its_folder(socket_path, monkeypatch):
+    monkeypatch.setenv("XSCHED_SCHEDULER", "APP")
+    monkeypatch.setenv("XSCHED_SOCKET", "here")
+    for folder in (socket_path.parent, socket_path.parent, Path("/usr")):
+        result = xsched("run", "--", "printenv", "XSCHED_SOCKET", cwd=folder)
+        assert result.stdout == f"{folder}/here\n"
 
 
 def test_a_plan_still_hears_the_server_and_starts_one_that_has_gone(server, abacus):

@@ -13,9 +13,9 @@ class CudaRig(Rig):
     def open(self):
         call("cuInit", 0)
         call("cuCtxSetCurrent", handle_from("cuDevicePrimaryCtxRetain", 0))
-        self.kernel = handle_from("cuModuleGetFunction", None, b"append").value
+        self.kernel = handle_from("cuModuleGetFunction", 0, b"append")
         self.log = (ctypes.c_uint32 * 256)()  # the stand-in's kernels can reach any memory
-        self.queue = CudaQueue(handle_from("cuStreamCreate", 0).value)
+        self.queue = CudaQueue(handle_from("cuStreamCreate", 0))
         return self.queue
 
     def command(self, number):

@@ -17,12 +17,11 @@ TINY = (1, 2, 10, 0)
 KEYS = """
 from xsched_cuda._driver import call, current, handle_from
 from xsched_cuda.hal import CudaQueue
-import ctypes
 call("cuInit", 0)
 for device in 0, 1:
     with current(handle_from("cuDevicePrimaryCtxRetain", device)):
         print(CudaQueue().device)
-        call("cuMemsetD32Async", None, 0, ctypes.c_size_t(0), None)
+        call("cuMemsetD32Async", 0, 0, 0, 0)
 """
 
 

@@ -93,7 +93,7 @@ def test_the_lines_of_env_outlast_the_cache(server, start, tmp_path, monkeypatch
     lines = xsched("env", "--platform", "systolic").stdout.splitlines()
     environment = os.environ | dict(line.split("=", 1) for line in lines)
     nested = ["run", "--platform", "systolic", "--", "printenv", "LD_LIBRARY_PATH"]
-    assert xsched(*nested, env=environment).stdout.count("systolic-") == 1
+    assert xsched(*nested, env=environment).stdout.count("/systolic") == 1
     shutil.rmtree(cache)
     server.queue_of(start("systolic", wrapped=False, env=environment))
 

@@ -264,7 +264,8 @@ def test_a_bundle_needs_no_python_compiler_or_cache(server, start, platform, tmp
     with open(f"/proc/{tenant.pid}/maps") as maps:
         mapped = maps.read()
     assert os.environ["XSCHED_CACHE_DIR"] not in mapped
-    assert set(re.findall(r"\S+/libxsched\.so", mapped)) == {f"{tmp_path}/bundle/libxsched.so"}
+    own = tmp_path / "bundle/shims/libxsched.so"
+    assert set(re.findall(r"\S+/libxsched\.so", mapped)) == {str(own.resolve())}
 
     server.kill()
     stranded = start(platform, wrapped=False, env=environment).do("batch")

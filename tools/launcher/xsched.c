@@ -1,10 +1,11 @@
 /* The `xsched` command. It hands everything to `xsched-python`, beside it, except the last step of
  * `xsched run`: Python would change the program's signals, and takes 100 ms to start.
  *
- * So Python only writes a plan: the variables to set, and the facts that it went by. While those
- * facts hold, later starts follow the plan without Python. xsched/_launch/plan.py gives its format.
+ * So Python only writes a plan: the variables to set, and the inputs that it went by. While
+ * those stay the same, later starts follow the plan without Python. xsched/_launch/plan.py gives its format.
  */
-#define _GNU_SOURCE
+#include "settings.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -30,7 +31,7 @@ typedef struct {
     char *kind, *name, *value;
 } Step;
 
-static char python[PATH_MAX], plan_path[PATH_MAX];
+static char python[PATH_MAX], plan_path[PATH_MAX + 32];
 static Step steps[16384], *steps_end;
 static bool server_is_slow;
 
@@ -73,15 +74,9 @@ static void name_plan(char **words, int count) {
     for (char **variable = environ; *variable; variable++)
         if (starts(*variable, "XSCHED_") || starts(*variable, "PYTHON"))
             hash = mix(hash, *variable);
-    /* Agrees with _base/paths.py. */
-    static const char *const PLACES[][2] = {
-        {"HOME", "/.cache/xsched"}, {"XDG_CACHE_HOME", "/xsched"}, {"XSCHED_CACHE_DIR", ""}};
-    for (int place = 0; place < 3; place++) {
-        const char *base = getenv(PLACES[place][0]);
-        if (base && *base)
-            snprintf(plan_path, sizeof plan_path, "%s%s/plans/%016llx", base, PLACES[place][1],
-                     (unsigned long long)hash);
-    }
+    char cache[PATH_MAX];
+    if (xs_cache_folder(cache) == 0)
+        snprintf(plan_path, sizeof plan_path, "%s/plans/%016jx", cache, (uintmax_t)hash);
 }
 
 /* Closes the file. A plan sets LD_PRELOAD, so it must be our own. */
@@ -100,17 +95,17 @@ static bool read_plan(int fd) {
         steps_end->name = at = strchr(at, 0) + 1;
         steps_end++->value = at = strchr(at, 0) + 1;
     }
-    return steps_end > steps && is(steps_end[-1].kind, "end") && is(steps_end[-1].value, "1");
+    return steps_end > steps && is(steps_end[-1].kind, "end") && is(steps_end[-1].value, "2");
 }
 
 static bool file_is_as(const char *path, const char *expected) {
     struct stat file;
     char now[160] = "missing";
     if (stat(path, &file) == 0)
-        snprintf(now, sizeof now, "%ju %ju %u %u %d; %jd%09ld;", (uintmax_t)file.st_dev,
-                 (uintmax_t)file.st_ino, file.st_mode, file.st_uid, access(path, X_OK) == 0,
-                 (intmax_t)file.st_ctim.tv_sec, file.st_ctim.tv_nsec);
-    return starts(now, expected);
+        snprintf(now, sizeof now, "%ju %ju %jd%09ld %d", (uintmax_t)file.st_dev,
+                 (uintmax_t)file.st_ino, (intmax_t)file.st_ctim.tv_sec, file.st_ctim.tv_nsec,
+                 access(path, X_OK) == 0);
+    return is(now, expected);
 }
 
 /* Whether it runs, and has no remark on the request. One that is slow is left to the shim. */

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from xsched._base.errors import XschedError
+from xsched._base.settings import chosen_path
 
-SHARED_SOCKET = Path("/run/xsched/socket")
+SHARED_SOCKET = chosen_path("xs_shared_socket")
 
 
 def private_folder(path: Path) -> Path:
@@ -38,18 +39,22 @@ def try_lock(file: IO[Any]) -> bool:
     return True
 
 
+def home_folder() -> Path:
+    return chosen_path("xs_home_folder")
+
+
+def _base_folder(variable: str, in_home: str) -> Path:
+    """Reads one of XDG's variables, whose specification says to ignore a relative path."""
+    chosen = Path(os.environ.get(variable, ""))
+    return chosen if chosen.is_absolute() else home_folder() / in_home
+
+
 def cache_folder() -> Path:
-    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return private_folder(Path(os.environ.get("XSCHED_CACHE_DIR") or f"{base}/xsched").absolute())
+    return private_folder(chosen_path("xs_cache_folder"))
 
 
 def data_home() -> Path:
-    return Path(os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")).absolute()
-
-
-def kept_folder() -> Path:
-    """For the shims that `xsched env` names. Unlike a cache, nobody deletes it to make room."""
-    return private_folder(data_home() / "xsched")
+    return _base_folder("XDG_DATA_HOME", ".local/share")
 
 
 def system_path(path: str) -> Path:
@@ -58,7 +63,7 @@ def system_path(path: str) -> Path:
 
 
 def config_home() -> Path:
-    return Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")).absolute()
+    return _base_folder("XDG_CONFIG_HOME", ".config")
 
 
 def config_paths() -> list[Path]:
@@ -74,8 +79,7 @@ def state_folder(socket: Path) -> Path:
         return Path(chosen).absolute()
     if socket == SHARED_SOCKET:
         return system_path("/var/lib/xsched")
-    base = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-    return Path(base, "xsched").absolute()
+    return _base_folder("XDG_STATE_HOME", ".local/state") / "xsched"
 
 
 def make_state_folder(path: Path) -> None:
@@ -86,13 +90,4 @@ def make_state_folder(path: Path) -> None:
 
 
 def socket_path() -> Path:
-    """Agrees with native/client/connection.c.
-
-    XDG_RUNTIME_DIR plays no part: a user's cron jobs lack it, and must meet the same server.
-    Whoever may enter the shared server's folder uses that server.
-    """
-    if chosen := os.environ.get("XSCHED_SOCKET"):
-        return Path(chosen).absolute()
-    if os.access(SHARED_SOCKET.parent, os.X_OK):
-        return SHARED_SOCKET
-    return private_folder(Path(f"/tmp/xsched-{os.geteuid()}")) / "socket"
+    return chosen_path("xs_socket_path")

@@ -1,9 +1,10 @@
 """Amounts of memory, as people write and read them."""
 
-import re
-from fractions import Fraction
+import ctypes
+import errno
 
 from xsched._base.errors import XschedError
+from xsched._base.settings import library
 
 MEMORY_VARIABLE = "XSCHED_MEMORY"
 MAX_BYTES = 2**60
@@ -11,16 +12,13 @@ _PREFIXES = "KMGT"
 
 
 def parse_size(text: str) -> int:
-    """Agrees with the native client, which reads the variable itself when it has no server."""
-    pattern = r"([0-9]{1,19}(?:\.[0-9]{0,19})?|\.[0-9]{1,19}) *(?:B|([KMGT])(B|IB)?)?"
-    found = re.fullmatch(pattern, text.strip().upper())
-    if not found:
-        raise XschedError(f"{text[:40]!r} is not a size: give one such as 512MiB or 2GiB")
-    power = _PREFIXES.index(found[2]) + 1 if found[2] else 0
-    exact = Fraction(found[1]) * (1000 if found[3] == "B" else 1024) ** power
-    if exact > MAX_BYTES or 0 < exact < 1:
+    count = ctypes.c_uint64()
+    error = library().xs_parse_size(ascii(text.strip())[1:-1].encode(), ctypes.byref(count))
+    if error == errno.ERANGE:
         raise XschedError(f"a size must be 0, or from 1B to {format_size(MAX_BYTES)}, not {text}")
-    return int(exact)
+    if error:
+        raise XschedError(f"{text[:40]!r} is not a size: give one such as 512MiB or 2GiB")
+    return count.value
 
 
 def parse_cap(text: str) -> int:

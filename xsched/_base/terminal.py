@@ -5,6 +5,8 @@ import io
 import sys
 from collections.abc import Iterable, Sequence
 
+has_warned = False
+
 
 def encode_stdout(errors: str, encoding: str | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -18,7 +20,8 @@ def printable(text: object) -> str:
 
 def warn(message: object) -> None:
     """One line on stderr, starting "xsched: ". It never raises."""
-    sys.audit("xsched.warn")  # see _launch/facts.py
+    global has_warned
+    has_warned = True
     if sys.stderr is not None:
         with contextlib.suppress(OSError):
             print(f"xsched: {printable(message)}", file=sys.stderr, flush=True)

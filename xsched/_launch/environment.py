@@ -8,13 +8,21 @@ from pathlib import Path
 
 from xsched._base.errors import XschedError
 from xsched._base.terminal import warn
-from xsched._launch.cache import without_version
+from xsched._launch.inputs import depend_on
+from xsched._launch.store import stable_name
 from xsched._plugins import registry
-from xsched._plugins.platform import Shim
+from xsched._plugins.platform import Platform, Shim
 
 # What a program assumes for a variable that is not set, and must still find once we have set it.
 DEFAULT_LISTS = {"XDG_CONFIG_DIRS": "/etc/xdg"}
-ENABLED_FOLDER, ENABLED_SHIMS = "xsched/enabled", "shims"
+ENABLED_FOLDER = "xsched/enabled"
+
+
+def choose_platforms(names: Sequence[str]) -> list[Platform]:
+    """Returns those that are named, or else the default ones."""
+    known = registry.platforms()
+    named = [registry.choose("platform", name, known) for name in names]
+    return named or [platform for platform in known.values() if not platform.opt_in]
 
 
 def find_shims(
@@ -23,10 +31,8 @@ def find_shims(
     complain: Callable[[str], None] = warn,
 ) -> list[Shim]:
     """The shims of the platforms named, or else of all that are available. Warns of the rest."""
-    known = registry.platforms()
-    chosen = [registry.choose("platform", name, known) for name in platform_names]
     shims: list[Shim] = []
-    wanted = chosen or registry.default_platforms().values()
+    chosen, wanted = bool(platform_names), choose_platforms(platform_names)
     reasons = {platform: registry.why_unavailable(platform) for platform in wanted}
     # With no real device at all, the user is missing a driver and would want to know.
     has_device = any(not platform.simulated and not why for platform, why in reasons.items())
@@ -53,14 +59,11 @@ def shim_variables(shims: Sequence[Shim], environment: Mapping[str, str]) -> dic
     """
     variables = {"XSCHED_PYTHON": sys.executable}  # with which a shim can start a server
     for variable in dict.fromkeys(shim.variable for shim in shims):
+        depend_on(variable)
         ours = dict.fromkeys(str(path) for name, path in reversed(shims) if name == variable)
-        replaced = set(map(_any_copy, ours))
+        replaced = set(map(stable_name, ours))
         text = environment.get(variable) or DEFAULT_LISTS.get(variable)
         present = text.split(":") if text else []
-        others = [item for item in present if _any_copy(item) not in replaced]
+        others = [item for item in present if stable_name(item) not in replaced]
         variables[variable] = ":".join([*ours, *others])
     return variables
-
-
-def _any_copy(path: str) -> str:
-    return without_version(path).rpartition(f"/{ENABLED_FOLDER}/{ENABLED_SHIMS}/")[2]

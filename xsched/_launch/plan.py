@@ -2,7 +2,7 @@
 
 A plan is a list of steps, each of three strings that end in NUL: a kind, a name and a value.
 
-    file, folder      a file, or the working folder, that must be as Python saw it
+    file, folder      a file, or the working folder, that must be as it was (see inputs.py)
     present, absent   the same for a variable
     server            its socket, and a request on which it must have no remark
     set, unset        a variable of the program's
@@ -21,11 +21,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from xsched._base import terminal
 from xsched._base.errors import XschedError
 from xsched._base.paths import cache_folder
-from xsched._launch.facts import Facts
+from xsched._launch import inputs
 
-_VERSION = "1"
+_VERSION = "2"
 _LIFE_S = 86400  # as in the launcher. Planning again is what marks the shims as still in use.
 _HIDDEN = "XSCHED_HIDDEN_"
 
@@ -57,7 +58,7 @@ class _ProgramEnvironment(Mapping[str, str]):
 
 
 class Planner:
-    """Exists when the launcher has started this process. Make it before looking at anything."""
+    """Gives a plan to the launcher, when that has started this process."""
 
     def __init__(self, request: str) -> None:
         output, errors, program, path = request.split(" ", 3)
@@ -69,20 +70,17 @@ class Planner:
         if int(errors) >= 0:
             os.dup2(int(errors), 2)
             os.close(int(errors))
-        self._facts = Facts()
 
     def finish(self, status: int) -> None:
         """If no plan was delivered, tells the launcher to end with this status."""
         if not os.fstat(self._output).st_size:
             os.write(self._output, _encode([Step("exit", "", str(status))]))
 
-    def deliver(self, steps: list[Step], server: Step | None, files: Iterable[Path]) -> None:
-        """`files` are more facts, and so is `server`, which has just been asked."""
-        facts = self._facts.finish(files)
-        if facts is not None and self._path:
-            known = [Step(*fact) for fact in facts if not fact[1].startswith(_HIDDEN)]
+    def deliver(self, steps: list[Step], server: Step | None, is_repeatable: bool) -> None:
+        """Hands over the steps, and saves them for later starts. `server` has just been asked."""
+        if is_repeatable and self._path and not terminal.has_warned:  # or the user is told again
             with contextlib.suppress(OSError, XschedError):  # then the next start is slow too
-                self._keep(_encode([*known, *([server] if server else ()), *steps]))
+                self._keep(_encode([*_conditions(steps), *([server] if server else ()), *steps]))
         os.write(self._output, _encode(steps))
 
     def _keep(self, plan: bytes) -> None:
@@ -94,6 +92,31 @@ class Planner:
         for other in folder.iterdir():
             if other.stat().st_mtime < time.time() - _LIFE_S:
                 other.unlink()
+
+
+def _conditions(steps: list[Step]) -> Iterator[Step]:
+    """Yields what must stay as it is for the steps to be right."""
+    inputs.depend_on(*_installation(), *(name for name in os.environ if name.startswith("XSCHED_")))
+    paths = [str(item) for item in inputs.declared if isinstance(item, Path)]
+    paths += [step.value for step in steps]
+    for item, value in inputs.declared.items():
+        if isinstance(item, Path):
+            yield Step("file", str(item), value or "")
+            continue
+        if not item.startswith("XSCHED_"):  # on which the plan's name depends
+            yield Step("absent", item) if value is None else Step("present", item, value)
+        relative = [part for part in (value or "").split(":") if part and part[0] != "/"]
+        if any(path.startswith(os.path.abspath(part)) for part in relative for path in paths):
+            yield Step("folder", os.getcwd())
+
+
+def _installation() -> Iterator[Path]:
+    """Yields the folders in which a plugin may appear, and the code that made this plan."""
+    yield from map(Path, (sys.executable, *sys.path))
+    for name, module in list(sys.modules.items()):
+        file = vars(module).get("__file__")
+        if file and name.partition(".")[0] not in sys.stdlib_module_names:
+            yield Path(file)
 
 
 def _encode(steps: Iterable[Step]) -> bytes:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -59,8 +59,17 @@ class Platform(ABC):
     def why_unavailable(self) -> str | None:
         """One line with the cause and the cure, or None when programs can use it here.
 
-        `xsched run` asks each time, so look for files and do not load the driver.
+        `xsched run` asks this, so look for files and do not load the driver.
         """
+
+    def inputs(self) -> Iterable[Path | str] | None:
+        """The files or folders (each a Path) and the variables by which it chooses its shims.
+
+        While these stay the same, `xsched run` starts a program without asking the plugin again,
+        in a few milliseconds. What it gives to `xsched.build` or `xsched.ports` need not be
+        listed. With None it is asked at every start.
+        """
+        return None
 
     def shims(self) -> Sequence[Shim]:
         """What schedules unmodified programs, built with `xsched.build` when first asked for.

@@ -78,11 +78,6 @@ def platforms() -> dict[str, Platform]:
     return _collect("xsched_platforms")
 
 
-def default_platforms() -> dict[str, Platform]:
-    """Those that are used when the user names none."""
-    return {name: platform for name, platform in platforms().items() if not platform.opt_in}
-
-
 def policies() -> dict[str, type[Policy]]:
     return _collect("xsched_policies")
 

@@ -35,6 +35,19 @@ def _version(header: Path) -> int:
     return int(found[1]) if found else 0
 
 
+def _headers() -> list[Path]:
+    toolkits = [*filter(None, map(os.environ.get, ("CUDA_HOME", "CUDA_PATH"))), *_TOOLKITS]
+    folders = [Path(toolkit, "include") for toolkit in toolkits]
+    folders += [Path(folder) for folder in os.environ.get("CPATH", "").split(":") if folder]
+    folders += [Path(site, inside) for site in sys.path if site for inside in _IN_PACKAGES]
+    return [folder / "cuda.h" for folder in folders]
+
+
+def inputs() -> list[Path | str]:
+    """Lists what `find_header` goes by."""
+    return ["CUDA_HOME", "CUDA_PATH", "CPATH", *_headers()]
+
+
 def find_header() -> Path:
     """The newest, since a function that it does not declare is not scheduled."""
     if chosen := os.environ.get("XSCHED_CUDA_HEADER"):
@@ -42,11 +55,7 @@ def find_header() -> Path:
             cause = f"XSCHED_CUDA_HEADER={chosen} is not the cuda.h of CUDA 12 or later"
             raise XschedError(f"{cause}: mend or unset it")
         return Path(chosen).absolute()
-    toolkits = [*filter(None, map(os.environ.get, ("CUDA_HOME", "CUDA_PATH"))), *_TOOLKITS]
-    folders = [Path(toolkit, "include") for toolkit in toolkits]
-    folders += [Path(folder) for folder in os.environ.get("CPATH", "").split(":") if folder]
-    folders += [Path(site, inside) for site in sys.path if site for inside in _IN_PACKAGES]
-    header = max((folder / "cuda.h" for folder in folders), key=_version)
+    header = max(_headers(), key=_version)
     if _version(header) < _OLDEST_HEADER:
         cure = "pip install nvidia-cuda-runtime, or set CUDA_HOME"
         raise XschedError(f"the cuda.h of CUDA 12 or later is missing: {cure}")

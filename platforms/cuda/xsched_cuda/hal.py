@@ -1,11 +1,10 @@
 """Puts a CUDA stream under an XQueue, at Level 1. Handles are integers, from any binding."""
 
-import ctypes
 import math
 from collections.abc import Hashable, Sequence
 
 from xsched import HwCommand, HwQueue, XschedError
-from xsched_cuda._driver import call, current
+from xsched_cuda._driver import binding, call, current, handle_from
 
 __all__ = ["CudaQueue", "Kernel"]
 
@@ -20,12 +19,13 @@ class CudaQueue(HwQueue):
     def __init__(self, stream: int = 0) -> None:
         if stream == _PER_THREAD_STREAM:
             raise XschedError("an XQueue launches from its own thread: create a stream for it")
-        self._stream, self._context = ctypes.c_void_p(stream), ctypes.c_void_p()
-        call("cuStreamGetCtx", self._stream, ctypes.byref(self._context))
+        ffi = binding()[0]
+        call("cuStreamGetCtx", stream, context := ffi.new("CUcontext *"))
+        self._stream, self._context = stream, int(context[0])
         with current(self._context):
-            call("cuCtxGetDevice", ctypes.byref(device := ctypes.c_int()))
-        call("cuDeviceGetUuid_v2", uuid := ctypes.create_string_buffer(16), device)
-        self._device = f"uuid:{uuid.raw.hex()}"
+            device = handle_from("cuCtxGetDevice")
+        call("cuDeviceGetUuid_v2", uuid := ffi.new("CUuuid *"), device)
+        self._device = f"uuid:{ffi.buffer(uuid)[:].hex()}"
 
     @property
     def device(self) -> str:
@@ -33,7 +33,7 @@ class CudaQueue(HwQueue):
 
     @property
     def handle(self) -> int:
-        return self._stream.value or 0
+        return self._stream
 
     def launch(self, command: HwCommand) -> None:
         with current(self._context):
@@ -58,8 +58,8 @@ class Kernel(HwCommand):
     ) -> None:
         self._function, self._blocks = function, math.prod(grid)
         sizes = [*[*grid, 1, 1][:3], *[*block, 1, 1][:3], shared_bytes]
-        pointers = (ctypes.c_char_p * len(arguments))(*map(bytes, arguments))
-        self._call = (ctypes.c_void_p(function), *sizes, ctypes.c_void_p(queue.handle), pointers)
+        self._arguments = [binding()[0].from_buffer(bytes(argument)) for argument in arguments]
+        self._call = (function, *sizes, queue.handle, self._arguments)
 
     @property
     def kind(self) -> Hashable:
@@ -70,4 +70,4 @@ class Kernel(HwCommand):
         return self._blocks
 
     def enqueue(self) -> None:
-        call("cuLaunchKernel", *self._call, None)
+        call("cuLaunchKernel", *self._call, binding()[0].NULL)

@@ -25,6 +25,9 @@ class Cuda(Platform):
                 missing.append(str(error))
         return "; ".join(missing) or None
 
+    def inputs(self) -> Iterable[Path | str]:
+        return _locate.inputs()
+
     def shims(self) -> Sequence[Shim]:
         return self.shims_for(None)
 

@@ -21,6 +21,9 @@ class NpuPlatform(Platform):
     def why_unavailable(self) -> str | None:
         return None if _LIBRARY.exists() else f"{_LIBRARY} is missing: install xsched again"
 
+    def inputs(self) -> Sequence[Path]:
+        return [_LIBRARY]
+
     def shims(self) -> Sequence[Shim]:
         from xsched.ports import build_shim
 

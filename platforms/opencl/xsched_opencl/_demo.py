@@ -116,7 +116,8 @@ def run(options: argparse.Namespace) -> int:
     if why := platform.why_unavailable():
         raise XschedError(why)
     progress = Console(stderr=True, markup=False, highlight=False)
-    name = _driver.ask("clGetDeviceInfo", _driver.first_device(), _driver.DEVICE_NAME, "char[512]")
+    device = _driver.first_device()
+    name = _driver.ask("clGetDeviceInfo", device, _driver.loader().CL_DEVICE_NAME, "char[512]")
     progress.print(f"Preparing {name}")
     platform.shims()
     Console().print(_tabulate(_measure(options.seconds, progress)))

@@ -9,43 +9,27 @@ from typing import Any
 import cffi
 
 from xsched import XschedError
-from xsched_opencl._locate import SONAME
+from xsched.ports import bind
+from xsched_opencl._locate import SONAME, find_headers
 
-ALL_DEVICES = 0xFFFFFFFF
-DEVICE_COMPUTE_UNITS = 0x1002
-DEVICE_NAME = 0x102B
-QUEUE_PROPERTIES = 0x1093
-OUT_OF_ORDER = 1
+_NAMES = """
+    clGetPlatformIDs clGetDeviceIDs clGetDeviceInfo clCreateContext clReleaseContext
+    clCreateCommandQueue clGetCommandQueueInfo clRetainCommandQueue clReleaseCommandQueue clFinish
+    clCreateBuffer clEnqueueReadBuffer clEnqueueWriteBuffer clReleaseMemObject
+    clCreateProgramWithSource clBuildProgram clGetProgramInfo clGetProgramBuildInfo clReleaseProgram
+    clCreateKernel clGetKernelInfo clGetKernelArgInfo clSetKernelArg clEnqueueNDRangeKernel
+    clReleaseKernel
+    CL_DEVICE_TYPE_ALL CL_DEVICE_NAME CL_DEVICE_MAX_COMPUTE_UNITS CL_DEVICE_MAX_WORK_GROUP_SIZE
+    CL_DEVICE_MAX_MEM_ALLOC_SIZE CL_DEVICE_GLOBAL_MEM_SIZE CL_DEVICE_GLOBAL_MEM_CACHE_SIZE
+    CL_QUEUE_PROPERTIES CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE
+    CL_PROGRAM_BUILD_LOG CL_PROGRAM_KERNEL_NAMES CL_KERNEL_NUM_ARGS CL_KERNEL_ARG_NAME
+    CL_KERNEL_ARG_TYPE_NAME CL_KERNEL_ARG_ADDRESS_QUALIFIER CL_KERNEL_ARG_ADDRESS_LOCAL
+    CL_INVALID_WORK_GROUP_SIZE CL_INVALID_WORK_ITEM_SIZE
+"""
 
 ffi = cffi.FFI()
 ffi.cdef("""
     typedef uintptr_t handle;
-    int clGetPlatformIDs(unsigned, handle *, unsigned *);
-    int clGetPlatformInfo(handle, unsigned, size_t, void *, size_t *);
-    int clGetDeviceIDs(handle, uint64_t, unsigned, handle *, unsigned *);
-    int clGetDeviceInfo(handle, unsigned, size_t, void *, size_t *);
-    int clGetCommandQueueInfo(handle, unsigned, size_t, void *, size_t *);
-    handle clCreateContext(void *, unsigned, handle *, void *, void *, int *);
-    handle clCreateCommandQueue(handle, handle, uint64_t, int *);
-    handle clCreateBuffer(handle, uint64_t, size_t, void *, int *);
-    handle clCreateProgramWithSource(handle, unsigned, char **, size_t *, int *);
-    handle clCreateKernel(handle, char *, int *);
-    int clBuildProgram(handle, unsigned, handle *, char *, void *, void *);
-    int clSetKernelArg(handle, unsigned, size_t, void *);
-    int clEnqueueNDRangeKernel(handle, handle, unsigned, size_t *, size_t *, size_t *,
-                               unsigned, handle *, handle *);
-    int clEnqueueReadBuffer(handle, handle, unsigned, size_t, size_t, void *,
-                            unsigned, handle *, handle *);
-    int clEnqueueWriteBuffer(handle, handle, unsigned, size_t, size_t, void *,
-                             unsigned, handle *, handle *);
-    int clFinish(handle);
-    int clRetainCommandQueue(handle);
-    int clReleaseCommandQueue(handle);
-    int clReleaseContext(handle);
-    int clReleaseKernel(handle);
-    int clReleaseMemObject(handle);
-    int clReleaseProgram(handle);
-
     // shim/hal.c
     handle xsched_opencl_open(handle, char *, int *);
     void *xsched_opencl_function(char *);
@@ -72,10 +56,10 @@ class OpenCLError(XschedError):
 
 @functools.cache
 def loader() -> Any:
-    try:
-        return ffi.dlopen(SONAME)
-    except OSError:
-        raise XschedError(f"{SONAME} is missing: install ocl-icd-opencl-dev") from None
+    """Returns the loader's functions, and the constants of its header."""
+    folder = find_headers()
+    flags = [f"-I{folder}", "-DCL_TARGET_OPENCL_VERSION=120"]
+    return bind(SONAME, folder / "CL/cl.h", _NAMES.split(), flags)[1]
 
 
 def call(function: str, *arguments: object) -> None:
@@ -86,7 +70,7 @@ def call(function: str, *arguments: object) -> None:
 
 
 def create(function: str, *arguments: object) -> int:
-    status = ffi.new("int *")
+    status = ffi.new("int32_t *")
     pointers = (ffi.NULL if argument is None else argument for argument in arguments)
     made: int = getattr(loader(), function)(*pointers, status)
     if status[0]:
@@ -108,7 +92,7 @@ def first_device() -> int:
     found = ffi.new("handle *")
     try:
         call("clGetPlatformIDs", 1, found, None)
-        call("clGetDeviceIDs", found[0], ALL_DEVICES, 1, found, None)
+        call("clGetDeviceIDs", found[0], loader().CL_DEVICE_TYPE_ALL, 1, found, None)
     except OpenCLError as error:
         cure = "install your device's driver, or pocl-opencl-icd for the CPU"
         raise XschedError(f"there is no OpenCL device ({error}): {cure}") from None

@@ -60,9 +60,21 @@ def check_drivers() -> None:
         raise XschedError(f"there is no OpenCL driver in {vendors}: {cure}")
 
 
+def _include_folders() -> list[Path]:
+    return [*_folders("CPATH"), *_folders("C_INCLUDE_PATH"), *map(Path, _INCLUDE_FOLDERS)]
+
+
 def find_headers() -> Path:
     """The folder that holds CL/."""
-    for folder in (*_folders("CPATH"), *_folders("C_INCLUDE_PATH"), *map(Path, _INCLUDE_FOLDERS)):
+    for folder in _include_folders():
         if (folder / "CL/cl_icd.h").is_file():
             return folder.absolute()
     raise XschedError("the OpenCL headers are missing: install ocl-icd-opencl-dev, or set CPATH")
+
+
+def inputs() -> list[Path | str]:
+    """Lists what the functions above go by."""
+    drivers = ["OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH", "OCL_ICD_FILENAMES"]
+    files = [_vendors(), *_folders("XSCHED_OPENCL_LIB")]
+    files += [folder / "CL" for folder in _include_folders()]
+    return [*drivers, "CPATH", "C_INCLUDE_PATH", *files]

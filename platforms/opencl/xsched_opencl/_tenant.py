@@ -30,7 +30,7 @@ class _Task:
         device = _driver.first_device()
         context, self._queue = _driver.open_queue(device)
         self._kernels, groups = _SHAPES[role]
-        units = _driver.ask("clGetDeviceInfo", device, _driver.DEVICE_COMPUTE_UNITS)
+        units = _driver.ask("clGetDeviceInfo", device, _driver.loader().CL_DEVICE_MAX_COMPUTE_UNITS)
         self._items = groups * units * _LOCAL
         self._kernel = _driver.build_kernel(context, _SOURCE, "churn")
         buffer = _driver.create("clCreateBuffer", context, 0, 4 * self._items, None)

@@ -53,7 +53,8 @@ class OpenCLQueue(HwQueue):
 
     def __init__(self, command_queue: Any) -> None:
         queue = _handle(command_queue)
-        if ask("clGetCommandQueueInfo", queue, _driver.QUEUE_PROPERTIES) & _driver.OUT_OF_ORDER:
+        properties = ask("clGetCommandQueueInfo", queue, _driver.loader().CL_QUEUE_PROPERTIES)
+        if properties & _driver.loader().CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE:
             raise XschedError("an XQueue keeps order, so give it an in-order command queue")
         key, max_level = ffi.new("char[96]"), ffi.new("int *")
         self._runner = _shim().xsched_opencl_open(queue, key, max_level)

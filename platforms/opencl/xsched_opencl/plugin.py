@@ -23,6 +23,9 @@ class OpenCL(Platform):
             return str(error)
         return None
 
+    def inputs(self) -> Iterable[Path | str]:
+        return _locate.inputs()
+
     def shims(self) -> Sequence[Shim]:
         return self.shims_for(None)
 

@@ -22,6 +22,9 @@ class SystolicPlatform(Platform):
     def why_unavailable(self) -> str | None:
         return None if _driver().exists() else f"{_driver()} is missing: install xsched again"
 
+    def inputs(self) -> Sequence[Path]:
+        return [_driver()]
+
     def shims(self) -> Sequence[Shim]:
         from xsched.ports import build_shim
 

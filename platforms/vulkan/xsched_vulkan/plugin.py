@@ -39,6 +39,9 @@ class Vulkan(Platform):
             return str(error)
         return None
 
+    def inputs(self) -> Iterable[Path | str]:
+        return _locate.inputs()
+
     def shims(self) -> Sequence[Shim]:
         from xsched import ports
 

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from xsched_autogen._errors import AutogenError
 from xsched_autogen._model import Function, Generated, Header, Library, Parameter, Recipe, Type
+from xsched_autogen._record import RECORD, read_record
 
 __all__ = [
     "RECORD",
-    "RECORD_VERSION",
     "AutogenError",
     "Function",
     "Generated",
@@ -22,17 +22,15 @@ __all__ = [
     "Parameter",
     "Recipe",
     "Type",
+    "declarations",
     "generate",
     "generator_files",
     "merge_headers",
     "parse_header",
     "read_library",
+    "read_record",
     "render",
 ]
-
-RECORD = "generated.json"
-"""The file, beside the wrappers, in which `gen` tells the plugin how to build them."""
-RECORD_VERSION = 1
 
 
 def merge_headers(
@@ -52,6 +50,16 @@ def parse_header(
 
     flags = [f"-I{folder}" for folder in include_dirs] + [f"-D{define}" for define in defines]
     return _header.parse_header(paths, flags)
+
+
+def declarations(header: Path, names: Iterable[str], flags: Iterable[str] = ()) -> str:
+    """Returns, for cffi, these functions, types and constants, with the types that they use.
+
+    Handles become integers. `flags` are for the preprocessor.
+    """
+    from xsched_autogen import _declarations
+
+    return _declarations.declarations(header, list(names), list(flags))
 
 
 def read_library(path: Path) -> Library:

@@ -30,7 +30,7 @@ def parse_header(paths: Sequence[Path], flags: Sequence[str]) -> Header:
     try:
         source = preprocess(paths, flags)
         reader = _Reader(source)
-        for node in _parse(source, paths, flags).ext:
+        for node in parse(source, paths, flags).ext:
             reader.read(node)
     except AutogenError as error:
         raise blame(error) from None
@@ -51,7 +51,7 @@ def parse_header(paths: Sequence[Path], flags: Sequence[str]) -> Header:
     )
 
 
-def _parse(source: Preprocessed, paths: Sequence[Path], flags: Sequence[str]) -> Any:
+def parse(source: Preprocessed, paths: Sequence[Path], flags: Sequence[str]) -> Any:
     floats = {name.split()[-1] for name in _FLOAT_N.findall(source.text)}
     prelude = "".join(f"typedef {kind} {names};" for kind, names in _BUILT_IN.items())
     prelude += "".join(f"typedef double {name};" for name in sorted(floats))

@@ -74,13 +74,19 @@ def preprocess(paths: Sequence[Path], flags: Sequence[str]) -> Preprocessed:
     return result._replace(text="".join(_simplify(_DIRECTIVE.sub("", raw), result)))
 
 
+def expand(paths: Sequence[Path], flags: Sequence[str], names: Sequence[str]) -> dict[str, str]:
+    """Returns what each of these macros expands to in the end."""
+    output = _run(paths, ["-P", *flags], "".join(f'@"{name}" {name}\n' for name in names))
+    return dict(re.findall(r'^@"(\w+)" (.*?)\s*$', output, re.MULTILINE))
+
+
 def expand_macros(
     paths: Sequence[Path], flags: Sequence[str], macros: dict[str, str]
 ) -> dict[str, str]:
     """The macros that expand, in the end, to one name."""
     names = [name for name, body in macros.items() if _MAY_RENAME.fullmatch(body)]
-    output = _run(paths, ["-P", *flags], "".join(f'@"{name}" {name}\n' for name in names))
-    return dict(re.findall(r'^@"(\w+)" \(?(\w+)\)?\s*$', output, re.MULTILINE))
+    expanded = expand(paths, flags, names).items()
+    return {name: text.strip("()") for name, text in expanded if re.fullmatch(r"\(?\w+\)?", text)}
 
 
 def _end_of_group(tokens: Iterator[re.Match[str]], depth: int, length: int) -> int:

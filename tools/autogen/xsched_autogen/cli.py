@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import glob
-import hashlib
 import json
 import os
 import re
@@ -16,6 +15,7 @@ from typing import NamedTuple
 import xsched_autogen as autogen
 from xsched_autogen._errors import AutogenError
 from xsched_autogen._files import write_files
+from xsched_autogen._record import RECORD_VERSION
 
 __all__ = ["add_tools", "main"]
 
@@ -136,12 +136,17 @@ def _gen(options: argparse.Namespace) -> None:
         return os.path.relpath(path, intercept.parent) if moves_with_plugin else str(path)
 
     record = {
-        "version": autogen.RECORD_VERSION,
+        "version": RECORD_VERSION,
+        "platform": options.platform,
+        "header": recorded(Path(os.path.abspath(options.source))),
+        "prefix": options.prefix,
+        "defines": options.define,
         "library": os.path.abspath(options.lib),
         "soname": generated.soname,
         "driver": os.path.relpath(driver, intercept.parent),
+        "intercept": intercept.name,
         "include": [recorded(folder) for folder in includes],
-        "port": None if options.port or not port else hashlib.sha256(port.read_bytes()).hexdigest(),
+        "port": port and recorded(Path(os.path.abspath(port))),
         "max_level": generated.max_level,
         "left_out": generated.left_out,
         "libraries": [f"{glob.escape(generated.soname)}*", *generated.bypassed_by]

@@ -18,8 +18,8 @@ from pathlib import Path
 from xsched._base.errors import XschedError
 from xsched._base.paths import cache_folder, config_paths, socket_path
 from xsched._base.terminal import printable
-from xsched._launch.cache import check_loadable
 from xsched._launch.environment import shim_variables
+from xsched._launch.store import check_loadable
 from xsched._plugins import registry
 from xsched._plugins.platform import Platform
 from xsched._queues.hints import hints_from

@@ -11,18 +11,17 @@ example:
 import argparse
 import os
 import shlex
+import shutil
 from pathlib import Path
 
-import safer
-
 from xsched._base.errors import XschedError
-from xsched._base.paths import socket_path
+from xsched._base.paths import data_home, private_folder, socket_path
 from xsched._base.terminal import encode_stdout, warn
 from xsched._cli.commands._options import add_program_options, program_variables
-from xsched._launch.cache import check_loadable, keep
+from xsched._launch import store
 from xsched._launch.environment import find_shims, shim_variables
 from xsched._plugins.platform import Shim
-from xsched.build import LIBRARY
+from xsched.build import cached
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,10 +34,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     shims = find_shims(options.platform)
     if options.bundle:
-        shims = _bundle(shims, options.bundle.absolute())
+        if not shims:
+            raise XschedError("there is no shim to bundle: see `xsched platforms`")
+        options.bundle.mkdir(parents=True, exist_ok=True)
+        shims = store.publish([_stored(shim) for shim in shims], options.bundle.absolute())
     else:
         try:
-            shims = [Shim(variable, keep(path)) for variable, path in shims]
+            shims = store.copy(shims, private_folder(data_home() / "xsched"))
         except (OSError, XschedError) as error:
             warn(f"these lines last only as long as the cache: {error}: set XDG_DATA_HOME")
     # A shell evaluates the lines here and now, so what it has in those variables must stay.
@@ -52,28 +54,16 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _bundle(shims: list[Shim], bundle: Path) -> list[Shim]:
-    """Every shim goes in the one folder, where it finds libxsched beside itself."""
-    if not shims:
-        raise XschedError("there is no shim to bundle: see `xsched platforms`")
-    bundle.mkdir(parents=True, exist_ok=True)
-    check_loadable(bundle)
-    settings = [shim for shim in shims if not shim.path.is_absolute()]  # which name no file
-    shims = [shim for shim in shims if shim not in settings]
-    copies = {LIBRARY: bundle / LIBRARY.name}
-    for _, path in shims:
-        # A loader may find its layers by manifests, in folders that it chooses.
-        files = [*path.glob("*.so*"), *path.rglob("*.json")] if path.is_dir() else [path]
-        top = path if path.is_dir() else path.parent
-        copies |= {file: bundle / file.relative_to(top) for file in files}
-    for file, copy in copies.items():
-        if copy.is_symlink() or file.is_symlink():
-            copy.unlink(missing_ok=True)
-        if file.is_symlink():
-            copy.symlink_to(file.readlink())
-        else:  # running programs may have the old file mapped, so it is replaced, not rewritten
-            with safer.open(copy, "wb", temp_file=True, make_parents=True) as draft:
-                draft.write(file.read_bytes())
-            copy.chmod(0o755)
-    moved = [Shim(name, bundle if path.is_dir() else bundle / path.name) for name, path in shims]
-    return [*moved, *settings]
+def _stored(shim: Shim) -> Shim:
+    """Brings into the store a shim that a plugin keeps elsewhere, since a bundle needs them all."""
+    variable, path = shim
+    if not path.is_absolute() or store.entry_of(path):
+        return shim
+    files = sorted(path.glob("*.so*")) if path.is_dir() else [path]
+
+    def make(folder: Path) -> None:
+        for file in files:
+            shutil.copy(file, folder)
+
+    entry = cached(path.name, files, make)
+    return Shim(variable, entry if path.is_dir() else entry / path.name)

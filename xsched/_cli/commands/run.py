@@ -13,15 +13,16 @@ import os
 import shutil
 import signal
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from xsched._base.errors import XschedError
-from xsched._base.paths import socket_path
+from xsched._base.paths import SHARED_SOCKET, socket_path
 from xsched._base.terminal import warn
 from xsched._cli.commands._options import add_program_options, program_variables
-from xsched._launch.environment import find_shims, shim_variables
+from xsched._launch.environment import choose_platforms, find_shims, shim_variables
+from xsched._launch.inputs import depend_on
 from xsched._launch.plan import Planner, Step
 from xsched._launch.program import why_out_of_reach
 from xsched._queues.hints import VARIABLES
@@ -33,7 +34,7 @@ _CHECKED = "XSCHED_HINTS_CHECKED"
 class _Plan(NamedTuple):
     steps: list[Step]
     server: Step | None
-    shim_files: list[Path]
+    is_repeatable: bool
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -57,6 +58,7 @@ def run(options: argparse.Namespace) -> int:
 
 def _plan(options: argparse.Namespace, name: str, inherited: Mapping[str, str]) -> _Plan:
     complaints: list[str] = []
+    is_repeatable = _declare_inputs(name, options.platform)
     program = Path(found) if (found := shutil.which(name)) else None
     shims = find_shims(options.platform, program, complaints.append)
     if program and shims and (why := why_out_of_reach(program, shims)):
@@ -66,6 +68,7 @@ def _plan(options: argparse.Namespace, name: str, inherited: Mapping[str, str]) 
 
     changes = program_variables(options)
     environment = ChainMap(changes, inherited)  # type: ignore[arg-type]
+    depend_on(SHARED_SOCKET.parent)  # which decides the socket
     steps, server = [Step("unset", _CHECKED)], None
     try:
         is_self_managed = environment.get("XSCHED_SCHEDULER", "").upper() == "APP"
@@ -79,8 +82,24 @@ def _plan(options: argparse.Namespace, name: str, inherited: Mapping[str, str]) 
     except (XschedError, OSError) as error:
         warn(f"running unscheduled: {error}")
     steps += [Step("set", *change) for change in changes.items()]
-    files = [file for _, path in shims for file in (path, *path.glob("*.so*"))]
-    return _Plan(steps, server, files)
+    for _, path in shims:
+        depend_on(*(path.glob("*.so*") if path.is_dir() else [path]))
+    return _Plan(steps, server, is_repeatable)
+
+
+def _declare_inputs(program: str, platform_names: Sequence[str]) -> bool:
+    """Returns whether every platform has said what it depends on."""
+    depend_on("PATH", "HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME")
+    folders = [""] if "/" in program else os.get_exec_path()
+    depend_on(*(Path(folder, program) for folder in folders))
+    try:
+        for platform in choose_platforms(platform_names):
+            if (inputs := platform.inputs()) is None:
+                return False
+            depend_on(*inputs)
+    except Exception:  # which is reported when the plugin is asked for its shims
+        return False
+    return True
 
 
 def _check_hints(environment: Mapping[str, str], missing_shims: int) -> tuple[Step, list[Step]]:

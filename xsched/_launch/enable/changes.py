@@ -11,8 +11,9 @@ from pathlib import Path
 
 from xsched._base.errors import XschedError
 from xsched._base.paths import try_lock
+from xsched._launch import store
 from xsched._launch.enable import startup
-from xsched._launch.enable.copies import choose_shims, copy_shims
+from xsched._launch.enable.copies import choose_shims
 from xsched._launch.enable.record import Record, folder_for, installation_stamp, load_record
 from xsched._launch.enable.startup import StartupFile
 from xsched._plugins.platform import Shim
@@ -94,7 +95,7 @@ def _install(
     record.library, record.platforms = str(LIBRARY), list(shims)
     record.save(folder)  # first, so that what an interruption leaves can be undone
     lists: dict[str, list[str]] = {}
-    for variable, path in copy_shims([shim for some in shims.values() for shim in some], folder):
+    for variable, path in store.publish([shim for some in shims.values() for shim in some], folder):
         lists.setdefault(variable, []).insert(0, str(path))
     variables = {name: ":".join(paths) for name, paths in lists.items()}
     for file in files:

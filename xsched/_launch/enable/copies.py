@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-import shutil
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 
 from xsched._base.errors import XschedError
-from xsched._base.paths import cache_folder
 from xsched._base.terminal import warn
-from xsched._launch.cache import check_loadable, without_version
-from xsched._launch.environment import ENABLED_SHIMS
+from xsched._launch.environment import choose_platforms
 from xsched._plugins import registry
 from xsched._plugins.platform import Platform, Shim
-from xsched.build import LIBRARY
 
-_PREFIX = "build-"
 _FOR_PRELOADING = ("LD_PRELOAD", "ASAN_OPTIONS")
 
 
@@ -26,7 +19,7 @@ def choose_shims(names: Sequence[str]) -> dict[str, list[Shim]]:
         named = [registry.choose("platform", name, registry.platforms()) for name in names]
         return {platform.name: _shims_of(platform, is_named=True) for platform in named}
     found = {}
-    for platform in registry.default_platforms().values():
+    for platform in choose_platforms(()):
         try:
             if not platform.simulated and not registry.why_unavailable(platform):
                 found[platform.name] = _shims_of(platform, is_named=False)
@@ -55,32 +48,3 @@ def _shims_of(platform: Platform, is_named: bool) -> list[Shim]:
         cause = "its shim would be loaded into every program"
         warn(f"programs that use the system's {platform.name} still need `xsched run`: {cause}")
     return [shim for shim in shims if shim.variable not in _FOR_PRELOADING]
-
-
-def copy_shims(shims: Sequence[Shim], folder: Path) -> list[Shim]:
-    """Their new paths never change, and lead to a whole set at every moment."""
-    check_loadable(folder)
-    cache, link = cache_folder(), folder / ENABLED_SHIMS
-    build = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=folder))
-    shutil.copy(LIBRARY, build)
-    copies = []
-    for variable, path in shims:
-        if path.is_relative_to(cache):
-            entry = cache / path.relative_to(cache).parts[0]
-            _copy_entry(entry, build / without_version(str(entry)))
-            path = link / without_version(str(path))
-        copies.append(Shim(variable, path))
-    for path in (build, *build.rglob("*")):
-        if not path.is_symlink():
-            path.chmod(0o755 if path.is_dir() else 0o644)
-    (draft := build / "link").symlink_to(build.name)
-    draft.replace(link)
-    for old in set(folder.glob(f"{_PREFIX}*")) - {build}:
-        shutil.rmtree(old)
-    return copies
-
-
-def _copy_entry(entry: Path, copy: Path) -> None:
-    if not copy.exists():
-        shutil.copytree(entry, copy, True, shutil.ignore_patterns(".*", "*.[ch]"))
-        (copy / LIBRARY.name).symlink_to(f"../{LIBRARY.name}")  # a shim looks beside itself first

@@ -1,6 +1,7 @@
 #include "connection.h"
 
 #include "host.h"
+#include "settings.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -133,25 +134,21 @@ static int open_socket(XsConnection *connection, const char *path) {
     return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &connection->server, &size) ? errno : 0;
 }
 
-/* The paths agree with _base/paths.py. */
 XsFallback xs_connect(XsConnection *connection, const char *path, const char *scope,
                       XsReply *reply) {
-    char usual[64];
-    snprintf(usual, sizeof usual, "/tmp/xsched-%u/socket", geteuid());
-    if (!path) path = getenv("XSCHED_SOCKET");
-    if (!path || !*path) path = access("/run/xsched/", X_OK) == 0 ? "/run/xsched/socket" : usual;
+    char usual[PATH_MAX];
+    int error = path && *path ? 0 : xs_socket_path(usual);
+    if (!path || !*path) path = usual;
 
     XsReply answer = {0};
     XsFallback kind = XS_FALLBACK_UNUSABLE_SERVER;
     uint64_t began = xs_now_ns();
-    int error = open_socket(connection, path);
+    if (!error) error = open_socket(connection, path);
     const char *why = NULL;
     if (error == ENOENT || error == ECONNREFUSED)
         kind = XS_FALLBACK_NO_SERVER, why = "no server is running there";
     else if (error && error != EAGAIN)
-        why = strerror(error);
-    else if (!error && path == usual && connection->server.uid != geteuid())
-        why = "it belongs to another user";
+        why = error == EPERM ? "it belongs to another user" : strerror(error);
     else if (error || !say_hello(connection, scope, &answer))
         kind = XS_FALLBACK_SLOW_SERVER, why = "the server does not answer";
     else if (answer.refused || !connection->table)

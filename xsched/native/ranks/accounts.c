@@ -1,8 +1,8 @@
 #include "accounts.h"
 
 #include "host.h"
+#include "settings.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -80,32 +80,10 @@ void xs_accounts_set_cap(XsTable *table, uint32_t seen, uint64_t bytes) {
     cap.is_known = cap.is_asked = true;
 }
 
-/* The grammar agrees with _base/sizes.py. strtod would go by the program's locale. */
-static bool parse_size(const char *text, uint64_t *bytes) {
-    static const char PREFIXES[] = "kmgt";
-    long double size = 0, divisor = 1;
-    int digits = 0, end = 0;
-    for (text += strspn(text, " \t"); isdigit(*text); digits++) size = size * 10 + *text++ - '0';
-    if (*text == '.')
-        for (text++; isdigit(*text); digits++, divisor *= 10) size = size * 10 + *text++ - '0';
-    char unit[4] = "";
-    sscanf(text, " %n%3[a-zA-Z] %n", &end, unit, &end);
-    if (!digits || text[end]) return false;
-    const char *prefix = *unit ? strchr(PREFIXES, *unit | ' ') : NULL;
-    const char *rest = unit + !!prefix;
-    bool is_decimal = strcasecmp(rest, "b") == 0;
-    if (*rest && !is_decimal && !(prefix && strcasecmp(rest, "ib") == 0)) return false;
-    for (int steps = prefix ? prefix - PREFIXES + 1 : 0; steps--;) size *= is_decimal ? 1000 : 1024;
-    size /= divisor;
-    if (!(size == 0 || (1 <= size && size <= 0x1p60L))) return false;
-    *bytes = size;
-    return true;
-}
-
 void xs_accounts_settle_cap(void) {
     const char *given = getenv("XSCHED_MEMORY") ?: "";
     pthread_mutex_lock(&lock);
-    bool is_bad = !cap.is_known && *given && !parse_size(given, &cap.bytes);
+    bool is_bad = !cap.is_known && *given && xs_parse_size(given, &cap.bytes) != 0;
     cap.is_known = cap.is_asked = true;
     pthread_mutex_unlock(&lock);
     if (is_bad)

@@ -10,24 +10,8 @@ from typing import Any
 
 from xsched import XschedError
 from xsched_opencl import _driver
-from xsched_opencl._driver import OpenCLError, call, create, ffi
+from xsched_opencl._driver import OpenCLError, call, create, ffi, loader
 
-ffi.cdef(
-    """
-    int clGetProgramBuildInfo(handle, handle, unsigned, size_t, void *, size_t *);
-    int clGetProgramInfo(handle, unsigned, size_t, void *, size_t *);
-    int clGetKernelInfo(handle, unsigned, size_t, void *, size_t *);
-    int clGetKernelArgInfo(handle, unsigned, unsigned, size_t, void *, size_t *);
-    int clReleaseKernel(handle);
-    """,
-    override=True,
-)
-
-_MAX_GROUP_SIZE = 0x1004
-_MAX_ALLOCATION = 0x1010
-_CACHE_SIZE = 0x101E
-_MEMORY_SIZE = 0x101F
-_BUILD_LOG = 0x1183
 _MOST_DEVICES = 64
 _FILL_BYTES = 4 << 20
 
@@ -35,11 +19,12 @@ _FILL_BYTES = 4 << 20
 def _all_devices() -> list[int]:
     _driver.first_device()  # which explains a lack of drivers
     platforms, devices = ffi.new("handle[]", _MOST_DEVICES), ffi.new("handle[]", _MOST_DEVICES)
-    count, found = ffi.new("unsigned *"), []
+    count, found = ffi.new("uint32_t *"), []
     call("clGetPlatformIDs", _MOST_DEVICES, platforms, count)
     for platform in list(platforms)[: count[0]]:
         with contextlib.suppress(OpenCLError):  # a platform may have no device
-            call("clGetDeviceIDs", platform, _driver.ALL_DEVICES, _MOST_DEVICES, devices, count)
+            every_type = loader().CL_DEVICE_TYPE_ALL
+            call("clGetDeviceIDs", platform, every_type, _MOST_DEVICES, devices, count)
             found += list(devices)[: count[0]]
     return found
 
@@ -58,15 +43,16 @@ class Bench(contextlib.ExitStack):
     def __init__(self, number: int) -> None:
         super().__init__()
         devices = _all_devices()
-        names = [ask_text("clGetDeviceInfo", device, _driver.DEVICE_NAME) for device in devices]
+        names = [ask_text("clGetDeviceInfo", device, loader().CL_DEVICE_NAME) for device in devices]
         if not 0 <= number < len(devices):
             choices = ", ".join(f"{index} ({name})" for index, name in enumerate(names))
             raise XschedError(f"there is no OpenCL device {number}: choose from {choices}")
         self._device, self.name = devices[number], names[number]
-        self.units = self._ask(_driver.DEVICE_COMPUTE_UNITS)
-        self.max_group = self._ask(_MAX_GROUP_SIZE)
-        self.max_buffer = min(self._ask(_MAX_ALLOCATION), self._ask(_MEMORY_SIZE))
-        self.cache_bytes = self._ask(_CACHE_SIZE)
+        self.units = self._ask(loader().CL_DEVICE_MAX_COMPUTE_UNITS)
+        self.max_group = self._ask(loader().CL_DEVICE_MAX_WORK_GROUP_SIZE)
+        limits = loader().CL_DEVICE_MAX_MEM_ALLOC_SIZE, loader().CL_DEVICE_GLOBAL_MEM_SIZE
+        self.max_buffer = min(map(self._ask, limits))
+        self.cache_bytes = self._ask(loader().CL_DEVICE_GLOBAL_MEM_CACHE_SIZE)
         self._context, self.queue = _driver.open_queue(self._device)
         self.callback(call, "clReleaseContext", self._context)
         self.callback(call, "clReleaseCommandQueue", self.queue)
@@ -81,7 +67,9 @@ class Bench(contextlib.ExitStack):
         try:
             call("clBuildProgram", program, 0, None, flags.encode(), None, None)
         except OpenCLError as error:
-            log = ask_text("clGetProgramBuildInfo", program, self._device, _BUILD_LOG)
+            log = ask_text(
+                "clGetProgramBuildInfo", program, self._device, loader().CL_PROGRAM_BUILD_LOG
+            )
             cause = next((line for line in log.splitlines() if "error" in line), error)
             raise XschedError(f"the kernel does not build: {cause}") from None
         return program

@@ -14,14 +14,9 @@ from typing import NamedTuple
 
 from xsched import XschedError
 from xsched_opencl import _driver
-from xsched_opencl._driver import OpenCLError, call, ffi
+from xsched_opencl._driver import OpenCLError, call, ffi, loader
 from xsched_opencl.roofline._bench import Bench, ask_text
 
-_KERNEL_NAMES = 0x1168
-_ARGUMENT_COUNT = 0x1191
-_ADDRESS_SPACE, _TYPE_NAME, _ARGUMENT_NAME = 0x1196, 0x1198, 0x119A
-_LOCAL = 0x119C
-_BAD_GROUP = (-54, -55)
 _SCALARS = {"char": "b", "uchar": "B", "short": "h", "ushort": "H", "int": "i", "uint": "I"}
 _SCALARS |= {"long": "q", "ulong": "Q", "half": "e", "float": "f", "double": "d"}
 _MAX_SOURCE_BYTES = 16 << 20
@@ -81,7 +76,8 @@ def _answer(parent: Connection, device: int, launch: Launch) -> None:
         with Bench(device) as bench:
             parent.send(_time(bench, launch))
     except OpenCLError as error:
-        hint = ": --local must divide --global, and suit the device" * (error.status in _BAD_GROUP)
+        bad_group = loader().CL_INVALID_WORK_GROUP_SIZE, loader().CL_INVALID_WORK_ITEM_SIZE
+        hint = ": --local must divide --global, and suit the device" * (error.status in bad_group)
         parent.send(f"{error}{hint}")
     except (XschedError, OSError) as error:
         parent.send(str(error))
@@ -89,9 +85,9 @@ def _answer(parent: Connection, device: int, launch: Launch) -> None:
 
 def _time(bench: Bench, launch: Launch) -> tuple[str, float, bool]:
     name, kernel = _build(bench, launch)
-    wanted = _driver.ask("clGetKernelInfo", kernel, _ARGUMENT_COUNT)
+    wanted = _driver.ask("clGetKernelInfo", kernel, loader().CL_KERNEL_NUM_ARGS)
     if wanted != len(launch.arguments):
-        names = [ask_text("clGetKernelArgInfo", kernel, n, _ARGUMENT_NAME) for n in range(wanted)]
+        names = [_argument_name(kernel, n) for n in range(wanted)]
         raise XschedError(
             f"{name} takes {wanted} arguments ({', '.join(names)}): give --arg for each"
         )
@@ -116,7 +112,8 @@ def _build(bench: Bench, launch: Launch) -> tuple[str, int]:
         raise XschedError(f"{launch.source} is larger than {_MAX_SOURCE_BYTES >> 20} MiB")
     os.chdir(launch.source.parent)  # for its #include lines
     program = bench.build(source.removeprefix(b"\xef\xbb\xbf"), "-cl-kernel-arg-info -I .")
-    names = list(filter(None, ask_text("clGetProgramInfo", program, _KERNEL_NAMES).split(";")))
+    listed = ask_text("clGetProgramInfo", program, loader().CL_PROGRAM_KERNEL_NAMES)
+    names = list(filter(None, listed.split(";")))
     if not names:
         raise XschedError(f"{launch.source} has no kernel: is it OpenCL C, in UTF-8?")
     name = launch.name or (names[0] if len(names) == 1 else "")
@@ -125,16 +122,21 @@ def _build(bench: Bench, launch: Launch) -> tuple[str, int]:
     return name, bench.kernel(program, name)
 
 
+def _argument_name(kernel: int, index: int) -> str:
+    return ask_text("clGetKernelArgInfo", kernel, index, loader().CL_KERNEL_ARG_NAME)
+
+
 def _set_argument(bench: Bench, kernel: int, index: int, text: str) -> int:
     """Returns the bytes of global memory that it takes."""
-    name = ask_text("clGetKernelArgInfo", kernel, index, _ARGUMENT_NAME)
-    kind = ask_text("clGetKernelArgInfo", kernel, index, _TYPE_NAME)
+    name = _argument_name(kernel, index)
+    kind = ask_text("clGetKernelArgInfo", kernel, index, loader().CL_KERNEL_ARG_TYPE_NAME)
     if not kind.endswith("*"):
         _driver.set_argument(kernel, index, _pack(name, kind, text))
         return 0
-    size, space = round(parse_amount(text)), ffi.new("unsigned *")
-    call("clGetKernelArgInfo", kernel, index, _ADDRESS_SPACE, ffi.sizeof("unsigned"), space, None)
-    if space[0] == _LOCAL:
+    size, space = round(parse_amount(text)), ffi.new("uint32_t *")
+    qualifier = loader().CL_KERNEL_ARG_ADDRESS_QUALIFIER
+    call("clGetKernelArgInfo", kernel, index, qualifier, ffi.sizeof("uint32_t"), space, None)
+    if space[0] == loader().CL_KERNEL_ARG_ADDRESS_LOCAL:
         call("clSetKernelArg", kernel, index, min(size, bench.max_buffer), None)
         return 0
     _driver.set_argument(kernel, index, struct.pack("P", bench.zeros(size)))

@@ -8,7 +8,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
-#include <limits.h>
+#include <settings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -49,20 +49,15 @@ char *read_file(const char *path, size_t limit, size_t *size) {
     return content;
 }
 
-static const char *variable(const char *name) {
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
-
-/* Makes the entry's folders, the last of which must be our user's. Agrees with _base/paths.py. */
+/* Makes the entry's folders, the last of which must be our user's. */
 static bool find_entry(Digest binary, char path[PATH_MAX]) {
-    const char *own = variable("XSCHED_CACHE_DIR"), *base = variable("XDG_CACHE_HOME");
-    const char *top = own ?: base ?: variable("HOME"), *below = own ? "" : base ? "/xsched" : "/.cache/xsched";
+    char cache[PATH_MAX];
     struct stat status = {.st_uid = geteuid() + 1};
-    if (!top || snprintf(path, PATH_MAX, "%s%s/opencl-sources/%02x/%016" PRIx64 "%016" PRIx64, top,
-                         below, (unsigned)(binary.high >> 56), binary.high, binary.low) >= PATH_MAX)
+    if (xs_cache_folder(cache) != 0 ||
+        snprintf(path, PATH_MAX, "%s/opencl-sources/%02x/%016" PRIx64 "%016" PRIx64, cache,
+                 (unsigned)(binary.high >> 56), binary.high, binary.low) >= PATH_MAX)
         return false;
-    for (char *end = path + strlen(top); end; *end = '/', end = strchr(end + 1, '/'))
+    for (char *end = strchr(path + 1, '/'); end; *end = '/', end = strchr(end + 1, '/'))
         *end = 0, mkdir(path, 0700), stat(path, &status);
     return status.st_uid == geteuid();
 }
