@@ -13,9 +13,11 @@ from statistics import median
 from benchmarks.support import own_server, verdict
 from tests.faults.tenants import Tenant, crowd
 from tests.faults.wire import Wire
+from tests.shared_machine.test_config import SHAPES
 from tests.support import XSCHED, run, wait_until
 from xsched._server import history
 from xsched._server.history import DAY_S, Reading, Stopwatches
+from xsched._server.rulebook import Rulebook
 
 RULES, ROUNDS, KILLS = 1000, 101, 5
 # Every pattern is a glob, and no two rules share one.
@@ -60,6 +62,16 @@ def thousand_rules(folder):
         ]
     added_ms = 1000 * median(with_rules - without for without, with_rules in rounds)
     return verdict(f"{RULES} rules add to a start: {added_ms:.1f} ms", "5 ms", added_ms < 5)
+
+
+def largest_files(folder):
+    times = {}
+    for shape, (make, _) in SHAPES.items():
+        (path := folder / "shape.toml").write_text(make())
+        times[shape] = seconds(lambda p=path: Rulebook([p]))
+    shape = max(times, key=times.get)
+    figure = f"the slowest of {len(times)} shapes of a config.toml of up to 1 MiB ({shape})"
+    return verdict(f"{figure}: {times[shape]:.2f} s", "1 s", times[shape] < 1)
 
 
 def fill_a_year(path):
@@ -142,4 +154,5 @@ def loss_in_a_kill():
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         met = [*year_of_history(), agreement(), loss_in_a_kill(), thousand_rules(Path(scratch))]
+        met.append(largest_files(Path(scratch)))
     sys.exit(not all(met))

@@ -45,8 +45,10 @@ class Server:
         wait_until(lambda: is_listening(self.socket), "the server to listen")
 
     def kill(self):
+        """Removes its socket too, so that running programs start no server in its place."""
         self.process.kill()
         self.process.wait()
+        self.socket.unlink(missing_ok=True)
 
     def request(self, op, **fields):
         from xsched._server.client import request

@@ -1,10 +1,17 @@
 /* Stands in for libnvidia-ml.so.1: two GPUs, of which the first is lost. The second runs the
- * process GPU_USER, and one that is in no pid namespace of ours. */
+ * process GPU_USER, and one that is in no pid namespace of ours. With GPU_IS_DIVIDED it has
+ * MIG on, and only its second instance may be asked, unless that variable says "hidden". */
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { NOT_SUPPORTED = 3, INSUFFICIENT_SIZE = 7, GPU_IS_LOST = 15 };
+enum {
+    NOT_SUPPORTED = 3,
+    NO_PERMISSION = 4,
+    NOT_FOUND = 6,
+    INSUFFICIENT_SIZE = 7,
+    GPU_IS_LOST = 15
+};
 
 typedef struct {
     unsigned pid;
@@ -17,6 +24,8 @@ typedef struct {
     uint64_t time;
     unsigned sm, others[3];
 } Sample;
+
+static char instance;
 
 static unsigned user(void) { return atoi(getenv("GPU_USER")); }
 
@@ -40,8 +49,24 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, void **gpu) {
 }
 
 int nvmlDeviceGetUUID(void *gpu, char *text, unsigned room) {
-    strcpy(text, "GPU-01234567-89ab-cdef-0123-456789abcdef");
+    strcpy(text, gpu == &instance ? "MIG-ffffffff-ffff-ffff-ffff-ffffffffffff"
+                                  : "GPU-01234567-89ab-cdef-0123-456789abcdef");
     return 0;
+}
+
+int nvmlDeviceGetMigMode(void *gpu, unsigned *current, unsigned *pending) {
+    *current = *pending = 1;
+    return getenv("GPU_IS_DIVIDED") ? 0 : NOT_SUPPORTED;
+}
+
+int nvmlDeviceGetMaxMigDeviceCount(void *gpu, unsigned *count) {
+    *count = 7;
+    return 0;
+}
+
+int nvmlDeviceGetMigDeviceHandleByIndex(void *gpu, unsigned index, void **found) {
+    *found = &instance;
+    return index == 1 && strcmp(getenv("GPU_IS_DIVIDED"), "hidden") != 0 ? 0 : NOT_FOUND;
 }
 
 int nvmlDeviceGetGraphicsRunningProcesses_v3(void *gpu, unsigned *room, Process *to) {
@@ -49,6 +74,7 @@ int nvmlDeviceGetGraphicsRunningProcesses_v3(void *gpu, unsigned *room, Process 
 }
 
 int nvmlDeviceGetComputeRunningProcesses_v3(void *gpu, unsigned *room, Process *to) {
+    if (getenv("GPU_IS_DIVIDED") && gpu != &instance) return NO_PERMISSION;
     Process processes[] = {{user(), 3ULL << 30}, {1 << 30, 1}};
     return give_two(to, room, processes, sizeof processes);
 }

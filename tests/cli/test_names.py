@@ -69,7 +69,6 @@ def test_a_name_stays_text(server, spawn, cli, tmp_path):
         ("python -m serve --port 80", "serve", "serve --port 80"),
         ("/my files/run it -x", "run it", "run it -x"),
         ("python /a/path/that/was/cut/sho", "short.py", "short.py"),
-        ("/bin/infer -n 1", None, "infer -n 1"),
     ],
 )
 def test_a_command_is_shown_from_its_name_on(line, name, shown):

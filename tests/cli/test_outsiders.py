@@ -13,7 +13,7 @@ from tests.faults.test_users import MEMBER, acting_as, needs_root
 from tests.support import run, wait_until, xsched
 from xsched._outsiders import Survey, uses_a_device
 
-NO_QUEUES = {"queues": []}
+NO_QUEUES = {"queues": [], "memory": []}
 PID = 4_200_000  # above any that the kernel gives
 
 
@@ -98,17 +98,17 @@ class FakeProc:
         (self._folder / "maps").write_text("7f00-7f10 r-xp 0 fe:00 1 /usr/lib/libpocl.so.2\n")
         self._survey = Survey(root)
 
-    def open(self, descriptor, keys):
+    def open(self, descriptor, keys, node="/dev/dri/renderD128"):
         link = self._folder / "fd" / str(descriptor)
         link.unlink(missing_ok=True)
-        link.symlink_to("/dev/dri/renderD128")
+        link.symlink_to(node)
         lines = "".join(
             f"drm-{key.strip().replace('=', ':' + chr(9))}\n" for key in keys.split(",")
         )
         (self._folder / "fdinfo" / str(descriptor)).write_text(f"pos:\t0\nino:\t685\n{lines}")
 
     def look(self, *fields, queues=()):
-        rows = self._survey.look({"queues": queues})
+        rows = self._survey.look({"queues": queues, "memory": []})
         return [tuple(row[field] for field in fields) for row in rows if row["pid"] == PID]
 
 
@@ -138,6 +138,21 @@ def test_a_driver_that_counts_cycles_gives_a_share_and_no_time(proc):
     proc.look()
     proc.open(3, f"{xe}, cycles-ccs=1400, total-cycles-ccs=6000")
     assert proc.look("busy_us", "busy_percent", "memory_bytes") == [(None, 25, None)]
+
+
+def test_an_npu_that_tells_only_what_is_allocated_is_in_use(proc):
+    keys = "driver=amdxdna_accel_driver, client-id=1, pdev=0000:01:00.1, total-memory=4096 KiB"
+    proc.open(3, f"{keys}, shared-memory=0", "/dev/accel/accel0")
+    assert proc.look("device", "memory_bytes", "busy_us") == [("pci:0000:01:00.1", 4 << 20, None)]
+
+
+def test_the_share_of_a_rocm_job_is_unknown_and_not_zero(proc):
+    proc.open(
+        3, "driver=amdgpu, client-id=1, pdev=0000:03:00.0, memory-vram=9 MiB, engine-gfx=0 ns"
+    )
+    proc.open(4, "", "/dev/kfd")
+    proc.look()
+    assert proc.look("platform", "busy_us", "busy_percent") == [("amdgpu", None, None)]
 
 
 def test_a_gpu_that_was_only_opened_is_not_in_use(proc):
@@ -172,3 +187,10 @@ def test_nvml_tells_of_nvidias_gpus(socket_path, start, tmp_path):
     assert told == [(program.pid, key, 87, 3 << 30)]
     view = xsched("top", "--interval", 0.01, env=variables | {"GPU_KEEPS_NO_SAMPLES": "1"}).stdout
     assert f"{key} (nvidia): use unknown" in view
+    assert "NVML does not tell who uses GPU 0: GPU is lost" in view
+
+    divided = xsched("list", "--all", "--json", env=variables | {"GPU_IS_DIVIDED": "1"})
+    told = [(r["device"], r["busy_percent"]) for r in rows_of(program, divided.stdout)]
+    assert told == [("uuid:" + "f" * 32, None)]
+    refused = xsched("list", "--all", env=variables | {"GPU_IS_DIVIDED": "hidden"}).stderr
+    assert "who uses GPU 1: Insufficient Permissions: ask as root" in refused

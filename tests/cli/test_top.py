@@ -83,13 +83,14 @@ def test_it_goes_on_after_ctrl_z_and_fg(socket_path):
 
 def test_a_small_terminal_scrolls_and_keeps_the_columns_that_matter(server):
     with Wire(server.socket) as wire:
-        wire.hello()
-        last = [wire.add(device="a-device")["id"] for _ in range(30)][-1]
+        wire.hello(XSCHED_MEMORY="1000.5GiB", XSCHED_AUTO_XQUEUE_UTILIZATION="30")
+        for priority in [0] * 29 + [-7]:
+            wire.add(device="a-device", priority=priority)
         with top(columns=80, lines=12) as terminal:
-            terminal.expect("SHARE .*STATE .*COMMAND")
+            terminal.expect("PRIO .*SHARE +WAIT +STATE .*COMMAND")
             assert "PREEMPT" not in terminal.text
             terminal.type("j" * 29)
-            terminal.expect(rf"^ *{last} ", "highlighted")
+            terminal.expect(" -7 ", "highlighted")
             assert terminal.text.startswith("policy default") and terminal.text.endswith("q quit")
             terminal.resize(160, 50)
             terminal.expect("PREEMPT")

@@ -62,7 +62,8 @@ def test_a_second_server_is_refused(server):
 
 
 def test_a_stale_socket_is_taken_over(server):
-    server.kill()
+    server.process.kill()
+    server.process.wait()
     assert server.socket.exists()
     assert xsched("run", "--", "true").stderr == ""
     assert "0 queues" in xsched("server", "--status").stdout

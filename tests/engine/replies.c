@@ -23,13 +23,15 @@ static bool read_as_reply(const Sent *sent, size_t length) {
     assert(write(ends[1], sent, length) == (ssize_t)length && shutdown(ends[1], SHUT_WR) == 0);
     XsConnection connection = {.fd = ends[0], .inode = status.st_ino};
     XsReply reply;
-    assert(xs_request(&connection, "{}\n", &reply) == (length > 0));
-    assert(strlen(reply.note) < sizeof reply.note);
-    bool is_ours = length >= sizeof reply && sent->reply.protocol == XS_PROTOCOL;
-    if (is_ours)
+    XsReceipt receipt;
+    while ((receipt = xs_receive(&connection, &reply)) == XS_NOTHING_YET) continue;
+    bool is_other = length >= sizeof reply.protocol && sent->reply.protocol != XS_PROTOCOL;
+    bool is_ours = length >= sizeof reply && !is_other;
+    assert(receipt == (is_ours ? XS_RECEIVED : is_other ? XS_OTHER_VERSION : XS_CLOSED));
+    if (is_ours) {
+        assert(strlen(reply.note) < sizeof reply.note);
         assert(memcmp(&reply, sent, sizeof reply - 1) == 0);
-    else
-        assert(reply.refused && strstr(reply.note, "another version"));
+    }
     xs_disconnect(&connection);
     close(ends[1]);
     return is_ours;

@@ -114,6 +114,7 @@ def test_what_a_queue_learns_from_measured_times(checked_library, tmp_path):
     parts = [
         INCLUDE_FOLDER / name
         for name in (
+            "ranks/leases.c",
             "ranks/member.c",
             "ranks/pauses.c",
             "ranks/table.c",

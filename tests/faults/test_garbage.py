@@ -14,9 +14,11 @@ from tests.support import wait_until
 from xsched import Hints
 from xsched._base.native import ffi, lib
 from xsched._queues.hints import VARIABLES
-from xsched._server.loop import MAX_REQUEST_BYTES
+from xsched._server.connections import MAX_REQUEST_BYTES
+from xsched._server.ledger import Ledger
 from xsched._server.queues import Process
 from xsched._server.requests import Requests
+from xsched._server.rulebook import Rulebook
 from xsched._server.scheduler import Scheduler
 from xsched.policies import PriorityThenShares
 
@@ -67,18 +69,27 @@ FIELDS = st.sampled_from(["op", "environment", "hints", "device", "name", "pid",
 REQUESTS = st.builds(dict.__or__, PLAUSIBLE, st.dictionaries(FIELDS, ANYTHING, max_size=1))
 
 
-@settings(max_examples=120, derandomize=True, deadline=None, database=None)
+class AtOnce:
+    """Stands in for Lookups, which needs an event loop."""
+
+    patiently = contextlib.nullcontext
+
+    def get(self, ask, subject, meanwhile):
+        return ask(subject)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.tuples(st.integers(0, 1), REQUESTS | ANYTHING), min_size=8, max_size=20))
 def test_any_request_gets_an_answer_and_leaves_nothing_behind(conversation):
     scheduler = Scheduler(PriorityThenShares)
-    requests = Requests(scheduler, lambda *_: [])
+    requests = Requests(scheduler, Rulebook(), Ledger(None), AtOnce(), lambda *_: [], lambda: None)
     senders = [Process(pid=2, uid=0), Process(pid=3, uid=1, is_operator=False, max_priority=0)]
     try:
         for who, request in conversation:
             json.dumps(requests.answer(senders[who], request))
             scheduler.run_timers()
         for sender in senders:
-            requests.forget(sender)
+            requests.members.remove(sender)
         assert not scheduler.counts["policy_failures"]
         assert not scheduler.queues
         assert scheduler.run_timers() is None

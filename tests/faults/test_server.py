@@ -47,6 +47,7 @@ def test_timed_ranks_lapse_and_newcomers_run_while_the_server_is_stopped(server,
     server.queue_of(capped, utilization=5)
 
 
+@pytest.mark.long
 def test_what_ran_while_the_server_was_stopped_is_not_charged(server, start):
     server.request("policy", name="SPUP")
     capped = start("opencl", "--utilization", 1)
@@ -130,9 +131,9 @@ def test_queues_past_the_limit_run_unscheduled_with_a_warning(server, start, pla
         assert lib.XS_MAX_QUEUES >= 4096
         assert all("slot" in wire.add() for _ in range(lib.XS_MAX_QUEUES - 1))
         tenant.do("open-second").do("churn")
+        wait_until(lambda: server.request("status")["fallbacks"]["queue_refused"] > 1)
         assert tenant.errors.count("limit of 4096 queues") == 1
         assert len(server.queues(tenant.pid)) == 1
-        assert server.request("status")["fallbacks"]["queue_refused"] > 1
     wait_until(lambda: len(server.queues()) == 1)
     server.queue_of(start(platform))
 

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import pwd
 import resource
 import signal
 import sys
@@ -35,6 +36,34 @@ def slowly(*arguments, until=time.monotonic):
 requests.Requests._do_hello = slowly
 xsched._cli.main.main(["server", "--detach"])
 """
+SLOW_USERS = """
+import pwd, xsched._cli.main
+def slowly(uid, ask=pwd.getpwuid):
+    open({gate!r}).read()
+    return ask(uid)
+pwd.getpwuid = slowly
+xsched._cli.main.main(["server", "--detach"])
+"""
+
+
+def test_a_slow_user_database_holds_nobody_up(socket_path, tmp_path, monkeypatch):
+    os.mkfifo(gate := tmp_path / "gate")
+    user = pwd.getpwuid(os.geteuid()).pw_name
+    (config := tmp_path / "config.toml").write_text(
+        f"version = 1\n[[rule]]\nuser = '{user}'\npriority = -4"
+    )
+    monkeypatch.setenv("XSCHED_CONFIG", str(config))
+    run(sys.executable, "-c", SLOW_USERS.format(gate=str(gate)))
+
+    def shown():
+        return [(queue["user"], queue["priority"]) for queue in request("list")["queues"]]
+
+    with Wire(socket_path) as wire:
+        wire.hello()
+        wire.add()
+        assert shown() == [(str(os.geteuid()), 0)]
+        gate.write_text("")
+        wait_until(lambda: shown() == [(user, -4)])
 
 
 def test_leases_are_renewed_while_a_request_waits(server, spawn):
@@ -56,6 +85,7 @@ def test_a_server_that_is_only_busy_is_waited_for(socket_path, start):
     assert tenant.errors == ""
 
 
+@pytest.mark.long
 def test_a_shim_goes_on_without_a_slow_start_and_joins_it_later(socket_path, start, tmp_path):
     lines = xsched("env", "--platform", "opencl").stdout.splitlines()
     environment = os.environ | dict(line.split("=", 1) for line in lines)

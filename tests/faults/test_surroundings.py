@@ -48,7 +48,8 @@ def test_a_read_only_home_is_named(server, start, tmp_path, monkeypatch):
 
 def test_a_shim_replaces_a_stale_socket(server, start, platform):
     lines = xsched("env", "--platform", platform).stdout.splitlines()
-    server.kill()
+    server.process.kill()
+    server.process.wait()
     assert server.socket.is_socket()
     environment = os.environ | dict(line.split("=", 1) for line in lines)
     tenant = start(platform, wrapped=False, env=environment)

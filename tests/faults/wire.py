@@ -37,7 +37,10 @@ class Wire:
     def answer(self):
         if self.table is None:
             return json.loads(self._answers.readline())
-        return _unpack(self._answers.read(ffi.sizeof("XsReply")))
+        while True:
+            packed = self._answers.read(ffi.sizeof("XsReply"))
+            if not ffi.from_buffer("XsReply *", packed).is_notice:
+                return _unpack(packed)
 
     def hello(self, **environment):
         """Maps the rank table, as `memory` and as `table`."""

@@ -117,7 +117,7 @@ def test_a_program_is_counted_and_capped_as_it_runs(server, puppet, built, platf
     pid = ask.process.pid
     assert int(ask("bytes")) == pytest.approx(int(bare.stdout), rel=0.5)  # PoCL's may vary
     assert ask("take 20", "take 30") == "ok ok"
-    assert shown(server, pid) == {device: 50}
+    wait_until(lambda: shown(server, pid) == {device: 50}, "the account to have its place")
     xsched("hint", "--pid", pid, "--memory", "24MiB")
     assert ask("bytes", "take 1", "give", "room") == f"{24 * MIB} full ok 4"
     assert shown(server, pid) == {device: 20}
@@ -138,7 +138,7 @@ def test_a_forked_child_has_an_account_of_its_own(server, puppet):
     assert ask("take 2", "room") == "ok 10"
     assert (shown(server, ask.process.pid), shown(server, child)) == (
         {"heap:0": 20},
-        {"heap:0": 22},
+        {"heap:0": 2},
     )
     stderr_at_end(ask)
 

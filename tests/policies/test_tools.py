@@ -221,7 +221,7 @@ def test_a_trace_says_who_ran_who_waited_and_why(server, start, spawn, tmp_path)
         wire.hello()
         assert wire.table.events_written == 0
         tracer = spawn(XSCHED, "trace", "--seconds", 200, "--out", out)
-        wait_until(lambda: wire.table.events_written, "the trace to begin")
+        wait_until(lambda: wire.table.traced_until_ns, "the trace to begin")
     rival = hog(server, start("opencl", "--priority", 1))
     ours, theirs = (server.queue_of(each)["id"] for each in (tenant, rival))
     hold(server, tenant)

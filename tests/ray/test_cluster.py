@@ -12,6 +12,7 @@ import pytest
 
 from tests.support import ROOT, run
 
+pytestmark = pytest.mark.frameworks
 pytest.importorskip("ray")
 pytest.importorskip("pyopencl")
 TWO_NODES = ROOT / "examples" / "ray" / "two_nodes.py"

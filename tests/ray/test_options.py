@@ -14,6 +14,8 @@ from xsched._server.rulebook import Rulebook
 pytest.importorskip("ray")
 from xsched.ray import options, queues, steer
 
+pytestmark = pytest.mark.frameworks
+
 
 def start_worker(given, before=""):
     """As Ray does, through bash. Returns the worker's variables and its errors."""

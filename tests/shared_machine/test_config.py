@@ -25,6 +25,11 @@ memory = "2GiB"
 """
 
 
+def this_process(name):
+    uid = os.geteuid()
+    return Program(os.getpid(), uid, processes.user_name(uid), name, processes.group_name)
+
+
 def load(tmp_path, content):
     path = tmp_path / "config.toml"
     path.write_bytes(content.encode() if isinstance(content, str) else content)
@@ -93,6 +98,46 @@ def test_a_mistake_is_named_with_its_line(tmp_path, content, line, cause):
         load(tmp_path, content)
 
 
+def filled(head, unit, tail=""):
+    return head + unit * ((MAX_FILE_BYTES - len(head) - len(tail)) // len(unit)) + tail
+
+
+def numbered(line, count):
+    return "".join(line.format(number) for number in range(count))
+
+
+RULE = "version = 1\n[[rule]]\npriority = 1\n"
+SHAPES = {
+    "a word": (lambda: filled("", "a"), "not valid TOML"),
+    "spaces": (lambda: filled("version = 1\n", " ", "a"), "not valid TOML"),
+    "empty lines": (lambda: filled(RULE, "\n"), None),
+    "comments": (lambda: filled(RULE, "#\n"), None),
+    "a long key": (lambda: filled("version = 1\n", "a", "= 1"), "there is no key"),
+    "a long value": (lambda: filled(f"{RULE}memory = '", "1", "'"), "256 characters"),
+    "a long number": (lambda: filled("version = 0x", "f"), "line 1"),
+    "a dotted key": (lambda: "a." * 190_000 + "a = 1", "nested too deeply"),
+    "dotted keys": (lambda: numbered("k{}" + ".a" * 30 + "=1\n", 6000), "version = 1"),
+    "keys": (lambda: "version = 1\n" + numbered("k{}=1\n", 110_000), "there is no key"),
+    "tables": (lambda: "version = 1\n" + numbered("[{}]\n", 110_000), "there is no key"),
+    "rules": (lambda: filled(RULE, "[[rule]]\n")[: 9 * 90_000 + len(RULE)], "5000 rules"),
+    "numbers": (lambda: filled(f"{RULE}user = [", "1,", "]"), "200000 of the marks"),
+    "patterns": (lambda: f"{RULE}user = [{numbered('{},', 140_000)}]", "50000 patterns"),
+    "globs": (lambda: RULE + "user = [" + numbered("'*{}[a-z]?',", 50_000) + "]", None),
+    "brackets": (lambda: RULE + "user = [" + numbered("'{}" + "[" * 250 + "',", 790) + "]", None),
+}
+
+
+@pytest.mark.timeout(30)  # quadratic reading took hours; benchmarks/keeper.py has the times
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_large_file_of_any_shape_is_accepted_or_refused(tmp_path, shape):
+    make, cause = SHAPES[shape]
+    if cause:
+        with pytest.raises(XschedError, match=cause):
+            load(tmp_path, make())
+    else:
+        assert len(RuleSet(load(tmp_path, make()).rules).rules) == 1
+
+
 def test_neither_a_huge_file_nor_a_pipe_holds_the_reader_up(tmp_path):
     with pytest.raises(XschedError, match="larger than 1 MiB"):
         load(tmp_path, "#" * (MAX_FILE_BYTES + 1))
@@ -123,7 +168,7 @@ def test_neither_a_huge_file_nor_a_pipe_holds_the_reader_up(tmp_path):
 )
 def test_a_rule_fits_when_all_its_matchers_do(tmp_path, matchers, fits):
     (rule,) = load(tmp_path, f"version = 1\n[[rule]]\npriority = 1\n{matchers}").rules
-    program = Program(os.getpid(), os.geteuid(), "train.py")
+    program = this_process("train.py")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(processes, "cgroups", lambda _: {"/batch.slice/job-7.scope"})
         assert RuleSet([rule]).grant(program).settings == ({"priority": 1} if fits else {})
@@ -131,7 +176,7 @@ def test_a_rule_fits_when_all_its_matchers_do(tmp_path, matchers, fits):
 
 def test_each_setting_comes_from_the_first_rule_that_has_it(tmp_path):
     more = "[[rule]]\npriority = 1\n[[rule]]\npriority = 2\nmax_priority = 3"
-    got = RuleSet(load(tmp_path, SAMPLE + more).rules).grant(Program(0, 0, "train.py"))
+    got = RuleSet(load(tmp_path, SAMPLE + more).rules).grant(this_process("train.py"))
     assert (got.settings["priority"], got.settings["max_priority"]) == (-5, 3)
     assert got.places == ("config.toml:4", "config.toml:12")
 

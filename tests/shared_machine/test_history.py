@@ -117,10 +117,10 @@ def test_usage_is_grouped_and_its_names_stay_text(path, usage, cli):
     assert "\\x1b[31m" in first and second.endswith("3MiB")
 
 
-@pytest.mark.parametrize("cause", ["is of version 2", "move it away"])
+@pytest.mark.parametrize("cause", ["is of version 3", "move it away"])
 def test_a_file_that_cannot_be_read_is_named_and_left_alone(server, start, path, cli, cause):
     if "version" in cause:
-        query(path, "PRAGMA user_version = 2")
+        query(path, "PRAGMA user_version = 3")
     else:
         path.write_text("some notes\n" * 100)
     before = path.read_bytes()

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from xsched._outsiders.use import Counter, Use
 
-NODES = ("/dev/dri/", "/dev/accel/")
+_ROCM_NODE = "/dev/kfd"
+NODES = ("/dev/dri/", "/dev/accel/", _ROCM_NODE)
 _UNITS = {"KiB": 1 << 10, "MiB": 1 << 20}
 _INTEL = 0x8086
 
@@ -28,8 +29,11 @@ def uses(folder: Path, descriptors: Mapping[str, str]) -> Iterator[Use]:
                 clients[device, keys["driver"]][keys.get("client-id", node)] = keys
     for (device, driver), found in clients.items():
         use = _add_up(Use(int(folder.name), device, driver), list(map(_numbers, found.values())))
-        if use.memory_bytes or any(engine.busy for engine in use.engines.values()):
-            yield use
+        if not use.memory_bytes and not any(engine.busy for engine in use.engines.values()):
+            continue
+        # ROCm's work goes round the kernel's scheduler, whose counters therefore leave it out.
+        is_uncounted = driver == "amdgpu" and _ROCM_NODE in descriptors.values()
+        yield use._replace(busy_us=None, engines={}) if is_uncounted else use
 
 
 def _numbers(keys: Mapping[str, str]) -> dict[str, int]:
@@ -56,7 +60,9 @@ def _add_up(use: Use, clients: Iterable[Mapping[str, int]]) -> Use:
             earlier = engines[name].busy if name in engines else 0
             engines[name] = Counter(earlier + busy // (times.get(f"capacity-{name}") or 1), clock)
         # "memory" is the old name of "resident", and some drivers give both.
-        sizes += (_under("memory-", numbers) | _under("resident-", numbers)).values()
+        resident = _under("memory-", numbers) | _under("resident-", numbers)
+        totals = [n for name, n in _under("total-", numbers).items() if "cycles-" not in name]
+        sizes += resident.values() or totals  # amdxdna tells only what is allocated
     return use._replace(
         busy_us=max((engines[name].busy // 1000 for name in timed), default=None),
         memory_bytes=sum(sizes) if sizes else None,

@@ -69,7 +69,7 @@ class Survey:
 
     def look(self, listing: _Record) -> list[_Record]:
         """A row for each user of a device that has no queue in the server's answer to `list`."""
-        queues, accounts = listing["queues"], listing.get("memory", [])
+        queues, accounts = listing["queues"], listing["memory"]
         pids = {queue["pid"] for queue in queues}
         keys = {drm.pci_key(row["device"]): row["device"] for row in (*queues, *accounts)}
         self._scan()
@@ -83,6 +83,16 @@ class Survey:
         self._engines = {(use.pid, use.device): use.engines for use in uses}
         self._looked_us = proc.uptime_us()
         return [row | {"device": device} for (_, device), row in rows.items()]
+
+    @property
+    def refusals(self) -> list[str]:
+        """What a driver would not tell the last look."""
+        return self._nvml.refusals
+
+    def blind_spots(self) -> list[str]:
+        """Says what the last look could not see."""
+        note = f"only root can tell whether other users' processes ({self.hidden}) use a device"
+        return [*([f"{note} unscheduled"] if self.hidden else ()), *self.refusals]
 
     def _scan(self) -> None:
         """Reading a process's maps takes its lock, so it is spared that unless it has changed."""

@@ -19,7 +19,7 @@ class Scheduler:
 
     def __init__(self, policy: str | type[Policy] = "default") -> None:
         from xsched._server.listener import Listener
-        from xsched._server.loop import Server
+        from xsched._server.server import Server
 
         if isinstance(policy, str):
             policy = registry.choose("policy", policy, registry.policies())

@@ -1,1 +1,1 @@
-"""The server: a socket loop (loop, requests) around a scheduler (scheduler, table)."""
+"""The server. Start at server.py, which puts its parts together."""

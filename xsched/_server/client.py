@@ -89,12 +89,17 @@ def is_listening(path: Path) -> bool:
     return True
 
 
+def is_serving(path: Path) -> bool:
+    """Whether a server that admits us listens there. It neither waits nor raises."""
+    with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as probe:
+        return probe.connect_ex(str(path)) == 0
+
+
 def ensure_server() -> None:
+    """Starts one, unless it is the shared server's place. Programs join that when it starts."""
     path = socket_path()
-    if is_listening(path):
+    if path == SHARED_SOCKET or is_listening(path):
         return
-    if path == SHARED_SOCKET:
-        raise NoServerError(f"the shared server is not running at {path}: start xsched.service")
     # The server's own lock is what makes it the only one. This one spares a crowd from each
     # starting an interpreter to find that out.
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

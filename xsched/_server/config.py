@@ -5,12 +5,14 @@ from __future__ import annotations
 import io
 import os
 import re
-import tomllib
+import reprlib
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import rtoml
 
 from xsched._base.errors import XschedError
 from xsched._base.sizes import parse_cap
@@ -21,10 +23,16 @@ from xsched._server.rules import MATCHERS, Rule
 
 VERSION = 1
 MAX_FILE_BYTES, MAX_RULES = 1 << 20, 5000
-_MAX_PATTERN_LENGTH = 256
+# Reading takes time by these, so they keep a file of any shape to a fraction of a second.
+MAX_PATTERNS, MAX_MARKS = 50_000, 200_000
+_MARKS = "=,.[{"
+_MAX_WORD_LENGTH = 256
 _LONGEST_WAIT_S = 1e6  # epoll counts milliseconds in 31 bits
-_HEADER = re.compile(r"""\s*\[\[?\s*["']?([^\]"'.\s]+)""")
-_KEY = re.compile(r"""\s*["']?([^\s"'=.#]+)[^=#]*=""")
+# A table's header or a key, at the start of a line. No part gives back what it has matched.
+_START = re.compile(
+    r"""(?m)^[ \t]*+(?:\[\[?+[ \t]*+["']?+(?P<header>[^\]"'.\s]++)"""
+    r"""|["']?+(?P<key>[^\s"'=.#]++)[^=#\n]*+=)"""
+)
 
 
 class Config(NamedTuple):
@@ -72,6 +80,8 @@ def _word(value: object) -> str:
     """As it would be typed after a flag."""
     if isinstance(value, bool) or not isinstance(value, str | int | float) or value == "":
         raise XschedError("give one number, or one word in quotes")
+    if len(str(value)) > _MAX_WORD_LENGTH:
+        raise XschedError(f"a value may have {_MAX_WORD_LENGTH} characters at most")
     return str(value)
 
 
@@ -92,16 +102,14 @@ def _switch(value: object) -> bool:
 
 
 def _patterns(value: object) -> list[str]:
-    patterns = [_word(item) for item in (value if value and isinstance(value, list) else [value])]
-    if max(map(len, patterns)) > _MAX_PATTERN_LENGTH:
-        raise XschedError(f"a pattern may have {_MAX_PATTERN_LENGTH} characters at most")
-    return patterns
+    return [_word(item) for item in (value if value and isinstance(value, list) else [value])]
 
 
 def _commands(value: object) -> list[str]:
-    if any("/" in pattern for pattern in _patterns(value)):
+    patterns = _patterns(value)
+    if any("/" in pattern for pattern in patterns):
         raise XschedError("give the name of the program or its script, without the folder")
-    return _patterns(value)
+    return patterns
 
 
 def _canonical(key: str) -> str:
@@ -127,7 +135,7 @@ _RULE_KEYS: _Readers = {
 
 
 class _Place(NamedTuple):
-    """Where a table starts, and each of its keys. tomllib keeps no such record."""
+    """Where a table starts, and each of its keys. The TOML parser keeps no such record."""
 
     line: int
     keys: dict[str, int]
@@ -141,13 +149,19 @@ class _Parser:
         self._text, self._path = text, path
         self._top = place = _Place(1, {})
         self._rules: list[_Place] = []
-        for number, line in enumerate(text.split("\n"), 1):
-            if header := _HEADER.match(line):
-                self._top.keys.setdefault(header[1], number)
+        if sum(map(text.count, _MARKS)) > MAX_MARKS:
+            cause = f"a file may have {MAX_MARKS} of the marks {' '.join(_MARKS)} at most"
+            raise _MistakeError(1, cause)
+        number, counted_to = 1, 0
+        for found in _START.finditer(text):
+            number += text.count("\n", counted_to, found.start())
+            counted_to = found.start()
+            if header := found["header"]:
+                self._top.keys.setdefault(header, number)
                 place = _Place(number, {})
-                self._rules += [place] if _canonical(header[1]) == "rule" else []
-            elif key := _KEY.match(line):
-                place.keys.setdefault(key[1], number)
+                self._rules += [place] if _canonical(header) == "rule" else []
+            else:
+                place.keys.setdefault(found["key"], number)
 
     def parse(self) -> Config:
         table = self._load()
@@ -158,15 +172,13 @@ class _Parser:
 
     def _load(self) -> dict[str, Any]:
         try:
-            return tomllib.loads(self._text)
-        except RecursionError:
-            lines = self._text.split("\n")
-            deepest = max(lines, key=lambda line: line.count("[") + line.count("{"))
-            raise _MistakeError(lines.index(deepest) + 1, "this is nested too deeply") from None
-        except ValueError as error:
-            cause, _, place = str(error).partition(" (at ")
-            found = re.match(r"line (\d+)", place)
-            line = int(found[1]) if found else self._text.rstrip().count("\n") + 1
+            return rtoml.loads(self._text)
+        except rtoml.TomlParsingError as error:
+            cause, _, place = str(error).partition(" at line ")
+            last = self._text.rstrip().count("\n") + 1
+            line = min(int(place.split()[0]), last) if place else last
+            if "recurs" in cause:
+                raise _MistakeError(line, "this is nested too deeply") from None
             shown = self._text.split("\n")[line - 1].strip(" \t")[:60]
             if foreign := re.search(r"[^\0-~]", shown.partition("#")[0]):  # as from a web page
                 cause += f" (it has a {unicodedata.name(foreign[0], 'control character').lower()})"
@@ -178,7 +190,7 @@ class _Parser:
         if key is None:
             raise _MistakeError(1, f"begin the file with `version = {VERSION}`")
         if str(table[key]) != str(VERSION):
-            cause = f"this xsched reads version {VERSION}, not {table[key]!r}"
+            cause = f"this xsched reads version {VERSION}, not {reprlib.repr(table[key])}"
             raise _MistakeError(self._top.of(key), cause)
 
     def _make_rules(self, tables: list[dict[str, object]]) -> Iterator[Rule]:
@@ -187,9 +199,12 @@ class _Parser:
             places = [_Place(self._top.of("rule"), {})] * len(tables)
         if len(tables) > MAX_RULES:
             raise _MistakeError(places[MAX_RULES].line, f"there may be {MAX_RULES} rules at most")
+        patterns = 0
         for table, place in zip(tables, places, strict=True):
             values = _read(table, _RULE_KEYS, place)
             matches = {key: values.pop(key) for key in MATCHERS if key in values}
+            if (patterns := patterns + sum(map(len, matches.values()))) > MAX_PATTERNS:
+                raise _MistakeError(place.line, f"there may be {MAX_PATTERNS} patterns at most")
             if not values:
                 raise _MistakeError(place.line, "this rule gives nothing: add `priority`, say")
             gives = {_HINT_OF_KEY.get(key, key): value for key, value in values.items()}

@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from xsched._base.errors import XschedError
+from xsched._server.names import without_arguments
 
-VERSION = 1
+VERSION = 2
 FILE_NAME = "history.sqlite"
 DAY_S = 86400
 STEPS_KEPT = {10: 720, 60: 2880, 3600: 960, DAY_S: 1100}
@@ -24,8 +25,7 @@ MAX_TENANTS_A_DAY = 1000
 OTHERS = "(others)"
 _MAX_QUEUES = 65536
 _PATIENCE_S = 10
-_SCHEMA = f"""
-    BEGIN IMMEDIATE;
+_TABLES = f"""
     CREATE TABLE IF NOT EXISTS tenants (
         id INTEGER PRIMARY KEY, user TEXT, command TEXT, device TEXT, last_day INTEGER,
         UNIQUE (user, command, device));
@@ -38,7 +38,24 @@ _SCHEMA = f"""
         key TEXT PRIMARY KEY, busy_us INTEGER, waited_us INTEGER, age_us INTEGER, seen_s INTEGER
         ) WITHOUT ROWID;
     PRAGMA user_version = {VERSION};
-    COMMIT;
+"""
+_FROM_VERSION_1 = f"""
+    ALTER TABLE tenants RENAME TO old_tenants;
+    ALTER TABLE sums RENAME TO old_sums;
+    DROP INDEX tenants_by_day;
+    {_TABLES}
+    INSERT INTO tenants (user, command, device, last_day)
+        SELECT user, without_arguments(command), device, max(last_day)
+        FROM old_tenants GROUP BY 1, 2, 3;
+    CREATE TEMP TABLE heirs (old INTEGER PRIMARY KEY, new INTEGER);
+    INSERT INTO heirs SELECT old.id, new.id FROM old_tenants old JOIN tenants new
+        ON (new.user, new.command, new.device)
+            = (old.user, without_arguments(old.command), old.device);
+    INSERT INTO sums
+        SELECT step_s, start_s, new, sum(busy_us), sum(waited_us), max(peak_memory_bytes)
+        FROM old_sums JOIN heirs ON tenant = old GROUP BY 1, 2, 3;
+    DROP TABLE old_tenants;
+    DROP TABLE old_sums
 """
 _ADD = """
     INSERT INTO sums VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (step_s, start_s, tenant) DO UPDATE SET
@@ -81,8 +98,8 @@ class Usage(NamedTuple):
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[tuple[sqlite3.Connection, bool]]:
-    """Also says whether it is still empty.
+def _opened(path: Path) -> Iterator[tuple[sqlite3.Connection, int]]:
+    """Also gives its version, which is 0 while it is empty.
 
     It keeps SQLite's rollback journal: with a write-ahead log, readers would need to write.
     """
@@ -93,7 +110,7 @@ def _opened(path: Path) -> Iterator[tuple[sqlite3.Connection, bool]]:
             if version > VERSION:
                 cause = f"is of version {version}, and this xsched reads version {VERSION}"
                 raise XschedError(f"the history in {path} {cause}: upgrade xsched")
-            yield database, not version
+            yield database, version
     except sqlite3.Error as error:
         is_damaged = type(error) is sqlite3.DatabaseError
         cure = ": move it away, to start another" if is_damaged else ""
@@ -102,9 +119,11 @@ def _opened(path: Path) -> Iterator[tuple[sqlite3.Connection, bool]]:
 
 def record(path: Path, readings: Iterable[Reading], prunes: bool = False) -> None:
     """Adds all of them or none, to a file that exists and may be empty."""
-    with _opened(path) as (database, is_empty):
-        if is_empty:
-            database.executescript(_SCHEMA)
+    with _opened(path) as (database, version):
+        if version == 0:
+            database.executescript(f"BEGIN IMMEDIATE; {_TABLES} COMMIT")
+        elif version == 1:
+            _upgrade(database)
         database.execute("BEGIN IMMEDIATE")
         for time_s, tenant, stopwatches, peak in readings:
             spent = _spent(database, stopwatches, time_s) if stopwatches else (0, 0)
@@ -114,6 +133,19 @@ def record(path: Path, readings: Iterable[Reading], prunes: bool = False) -> Non
                 database.executemany(_ADD, rows)
         if prunes:
             _prune(database)
+
+
+def _upgrade(database: sqlite3.Connection) -> None:
+    """From version 1, some of whose names hold arguments. Those that become one add up."""
+    # Rebuilding the file first drops its free pages, and what is deleted after that is overwritten.
+    database.executescript("PRAGMA secure_delete = ON; VACUUM")
+    with database:
+        database.execute("BEGIN IMMEDIATE")
+        if database.execute("PRAGMA user_version").fetchone() != (1,):  # another server was quicker
+            return
+        database.create_function("without_arguments", 1, without_arguments)
+        for statement in _FROM_VERSION_1.split(";"):
+            database.execute(statement)
 
 
 def _spent(database: sqlite3.Connection, now: Stopwatches, time_s: int) -> tuple[int, int]:
@@ -187,7 +219,13 @@ def summarize(path: Path, start_s: int, by: Sequence[str]) -> list[Usage]:
             FROM ({" UNION ALL ".join([one_range] * len(ranges))}) GROUP BY tenant
         ) JOIN tenants ON tenant = id GROUP BY {names} ORDER BY busy_us DESC, {names}
     """
-    with _opened(path) as (database, is_empty):
-        bounds = [bound for each in ranges for bound in each]
-        rows = [] if is_empty else database.execute(query, bounds).fetchall()
+    bounds = [bound for each in ranges for bound in each]
+    with _opened(path) as (database, version):
+        if version == 1:  # which only a server may upgrade
+            with contextlib.closing(sqlite3.connect(":memory:")) as copy:
+                database.backup(copy)
+                _upgrade(copy)
+                rows = copy.execute(query, bounds).fetchall()
+        else:
+            rows = database.execute(query, bounds).fetchall() if version else []
     return [Usage(row[:-3], *row[-3:]) for row in rows]

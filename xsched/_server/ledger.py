@@ -43,6 +43,11 @@ class Ledger:
         self._batches: queue.SimpleQueue[list[Reading] | None] = queue.SimpleQueue()
         self._writer: threading.Thread | None = None
 
+    def open(self) -> None:
+        """Has a history that an earlier version wrote upgraded now, even if nothing is added."""
+        if self._path and os.path.exists(self._path):
+            self._hand_over()
+
     def read_if_due(self, members: Iterable[Process]) -> None:
         now_ns = lib.xs_now_ns()
         if now_ns - self._read_at_ns >= _WRITE_EVERY_NS:
@@ -114,7 +119,7 @@ class Ledger:
     def _write(self, path: Path) -> None:
         unwritten: list[Reading] = []
         pruned_at = -math.inf
-        while batch := self._batches.get():
+        while (batch := self._batches.get()) is not None:
             unwritten = [*unwritten, *batch][-_MOST_UNWRITTEN:]
             try:
                 self._make_file(path)

@@ -25,6 +25,7 @@ class Listener:
         self.path = path
         self._group_id = group_id
         self._claimed = contextlib.ExitStack()
+        self._is_abandoned = False
         self.claim()
 
     def __enter__(self) -> Self:
@@ -61,8 +62,12 @@ class Listener:
             self.socket.listen(socket.SOMAXCONN)
             self._claimed = stack.pop_all()
 
+    def abandon(self) -> None:
+        """Has the socket's file stay after the end, as a killed server's does."""
+        self._is_abandoned = True
+
     def _remove(self) -> None:
-        if self.is_reachable():
+        if self.is_reachable() and not self._is_abandoned:
             self.path.unlink(missing_ok=True)
 
     def _open_to_group(self, path: Path, mode: int) -> None:

@@ -15,6 +15,7 @@ from xsched._base.errors import XschedError
 from xsched._base.native import ffi, lib
 from xsched._base.sizes import MAX_BYTES
 from xsched._base.terminal import printable
+from xsched._server.queues import Terms
 
 Reply = dict[str, Any]
 """May hold an `error` or a `warning`. With `table`, the rank table's descriptor goes with it."""
@@ -33,6 +34,7 @@ class Scope(Request, kw_only=True):
 
 class Hello(Scope, kw_only=True):
     environment: dict[str, str]
+    session: int = 0
 
 
 class Add(Request):
@@ -69,6 +71,12 @@ class Hint(Targeted, kw_only=True):
     """The names of hints to take back, and `memory`."""
 
 
+class HintAll(Request):
+    """For all of the sender's present queues."""
+
+    hints: dict[str, Any]
+
+
 class History(Request):
     write: bool = False
 
@@ -93,6 +101,7 @@ _FROM_SHIMS = (Hello, Scope, Add, Account, Remove)
 _WITH_FIELDS = (*_FROM_SHIMS, Check, Hint, History, Suspend, Level, Focus, Policy)
 KINDS: dict[str, type[Request]] = {
     **{kind.__name__.lower(): kind for kind in _WITH_FIELDS},
+    "hint_all": HintAll,
     **dict.fromkeys(["refresh", "list", "names", "rules", "table", "status", "stop"], Request),
 }
 
@@ -118,11 +127,11 @@ def encode_for_command(reply: Reply) -> bytes:
     return json.dumps(reply).encode() + b"\n"
 
 
-def encode_for_shim(reply: Reply, memory_cap: int | None) -> bytes:
-    packed: Any = ffi.new("XsReply *")
+def encode_for_shim(reply: Reply, terms: Terms) -> bytes:
+    packed: Any = ffi.new("XsReply *", {"terms": terms})
     packed.protocol, packed.now_ns = lib.XS_PROTOCOL, lib.xs_now_ns()
     packed.id, packed.slot = reply.get("id", 0), reply.get("slot", 0)
-    packed.memory_cap = memory_cap or 0
+    packed.is_notice = "is_notice" in reply
     packed.refused = "error" in reply
     note = printable(reply.get("error") or reply.get("warning", ""))
     packed.note = note.encode("ascii", "backslashreplace")[: len(packed.note) - 1]

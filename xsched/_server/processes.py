@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import contextlib
 import grp
 import os
 import pwd
@@ -41,16 +41,23 @@ def command_line(pid: int) -> str:
     return words.replace(b"\0", b" ").strip().decode(errors="replace") or "?"
 
 
+def _kernel_names(pid: int) -> set[str]:
+    """What it calls its main thread, and the name of its file if we may look."""
+    names = {_read(pid, "comm").decode(errors="replace").removesuffix("\n")}
+    with contextlib.suppress(OSError):
+        names.add(os.readlink(f"/proc/{pid}/exe").rpartition("/")[2])
+    return names
+
+
 def program_name(pid: int) -> str:
     """A worker of Python's multiprocessing goes by the name of the program that it works for."""
     for each in lineage(pid):
         words = _read(each, "cmdline", 1 << 16).decode(errors="replace").split("\0")
         if not any(word.startswith("from multiprocessing.") for word in words):
-            return name_of(words)
+            return name_of(words, _kernel_names(each))
     return "?"
 
 
-@functools.lru_cache(4096)
 def user_name(uid: int) -> str:
     try:
         return pwd.getpwuid(uid).pw_name
@@ -58,7 +65,6 @@ def user_name(uid: int) -> str:
         return str(uid)
 
 
-@functools.lru_cache(4096)
 def group_name(gid: int) -> str:
     try:
         return grp.getgrgid(gid).gr_name

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from xsched._base.errors import XschedError
 from xsched._base.native import ffi, lib
@@ -20,6 +20,13 @@ class Suspension(enum.IntEnum):
     NONE = 0
     BY_OWNER = 1
     BY_OPERATOR = 2
+
+
+class Terms(NamedTuple):
+    """As XsTerms in native/table.h."""
+
+    caps: tuple[tuple[int, int], ...] = ()
+    is_barred: bool = False
 
 
 @dataclass(eq=False)
@@ -47,7 +54,17 @@ class Process:
     pid: int
     uid: int
     is_operator: bool = True
+    session: int = 0
+    """The same for each connection that one copy of our library in it makes to one server."""
+    chose_socket: bool = True
+    job_number: int = 0
     max_priority: int = 255
+    suspension: Suspension = Suspension.NONE
+    """Of the queues that it has yet to make."""
+    terms: Terms = field(default_factory=Terms)
+    """As it was last told them."""
+    started: int = 0
+    """As in its Identity."""
     command: str = ""
     name: str = ""
     user: str = ""
@@ -76,8 +93,21 @@ class Process:
     def memory_cap(self) -> int | None:
         return {**self.grant.settings, **self.flags, **self.steered}.get("memory") or None
 
+    def work_out_terms(self) -> Terms:
+        caps = ((self.job_number, self.memory_cap),) if self.memory_cap else ()
+        priority = {**self.grant.settings, **self.hints}.get("priority")
+        return Terms(caps, bool(self.suspension) or priority == NEVER_PRIORITY)
+
     def identify(self) -> dict[str, object]:
-        return {name: getattr(self, name) for name in ("pid", "uid", "user", "name", "command")}
+        fields = ("pid", "started", "uid", "user", "name", "command")
+        return {name: getattr(self, name) for name in fields}
+
+    def as_seen(self, rows: Iterable[Mapping[str, object]]) -> list[Mapping[str, object]]:
+        """Takes the arguments out of other users' rows. We may see more of /proc than it does."""
+        return [
+            row if self.is_operator or row["uid"] == self.uid else {**row, "command": row["name"]}
+            for row in rows
+        ]
 
     def describe_memory(self, device: str) -> dict[str, object]:
         account = self.accounts.get(device)

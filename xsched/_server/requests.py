@@ -11,15 +11,16 @@ from xsched._base.native import lib
 from xsched._plugins import registry
 from xsched._plugins.policy import Policy
 from xsched._queues.hints import HINTS, NEVER_PRIORITY, check_hints, hints_from
-from xsched._server import messages, processes, remarks
-from xsched._server.accounts import Accounts
+from xsched._server import messages, remarks
 from xsched._server.ledger import Ledger
+from xsched._server.lookups import Lookups
+from xsched._server.members import Members
 from xsched._server.messages import Reply, Request
 from xsched._server.queues import Process
 from xsched._server.reasons import ranked_by
 from xsched._server.rulebook import Rulebook
 from xsched._server.scheduler import Scheduler
-from xsched._server.steering import Steering
+from xsched._server.steering import Steering, Targets
 from xsched._server.upkeep import Upkeep
 from xsched.policies.default import PriorityThenShares as DefaultPolicy
 
@@ -38,22 +39,18 @@ class Requests:
     def __init__(
         self,
         scheduler: Scheduler,
+        rulebook: Rulebook,
+        ledger: Ledger,
+        lookups: Lookups,
         policy_chosen: Callable[[type[Policy], bool], list[str]],
-        rulebook: Rulebook | None = None,
-        ledger: Ledger | None = None,
+        stop: Callable[[], None],
     ) -> None:
-        self.scheduler = scheduler
-        self.stopping = False
-        self.members: set[Process] = set()
-        """The processes that have said hello."""
-        self._policy_chosen = policy_chosen
-        self._focus_pid = 0
+        self.scheduler, self._rulebook, self._ledger = scheduler, rulebook, ledger
+        self._policy_chosen, self._stop = policy_chosen, stop
+        self.members = Members(scheduler, rulebook, ledger, lookups)
         self._steering = Steering(scheduler, self.members)
-        self._accounts = Accounts(scheduler.table.shared)
-        self._rulebook = rulebook or Rulebook()
-        self._ledger = ledger or Ledger(None)
-        parts = (self._rulebook, self._ledger, self._accounts)
-        self.upkeep = Upkeep(scheduler, self.members, *parts, lambda new: policy_chosen(new, True))
+        parts = (self.members, rulebook, ledger, lookups)
+        self.upkeep = Upkeep(scheduler, *parts, lambda new: policy_chosen(new, True))
 
     def answer(self, sender: Process, message: object) -> Reply:
         try:
@@ -66,39 +63,18 @@ class Requests:
             reply["warning"], sender.news = sender.news, ""
         return reply
 
-    def forget(self, process: Process) -> None:
-        self.members.discard(process)
-        self._ledger.read_process(process)
-        self.scheduler.remove(process.queues.values())
-        self._accounts.close_all(process)
-        if not self.members:  # and so no upkeep will come
-            self._ledger.read(())
-
-    def _identify(self, process: Process) -> None:
-        self.upkeep.follow_edits()
-        process.command = processes.command_line(process.pid)
-        process.name = processes.program_name(process.pid)
-        process.user = processes.user_name(process.uid)
-        self._rulebook.apply(process)
-
-    def focus(self, pid: int) -> None:
-        """A window's owner often leaves the device to a child, so descendants count too."""
-        self._focus_pid = pid
-        for process in self.members:
-            process.focused = self._has_focus(process)
-        self.scheduler.review(self.scheduler.queues.values())
-
-    def _has_focus(self, process: Process) -> bool:
-        return bool(self._focus_pid) and self._focus_pid in processes.lineage(process.pid)
-
     # From shims.
 
     def _do_hello(self, sender: Process, request: messages.Hello) -> Reply:
+        if sender in self.members:
+            raise XschedError("this connection has said hello already")
+        self.upkeep.follow_edits()
+        self.members.identify(sender)
+        chosen_socket = request.environment.get("XSCHED_SOCKET")
+        sender.session, sender.chose_socket = request.session, bool(chosen_socket)
         sender.flags, warnings = hints_from(request.environment)
         sender.steered = self._steering.orders.hints(sender)
-        self._identify(sender)
-        sender.cpu_priority = processes.cpu_priority(sender.pid)
-        sender.focused = self._has_focus(sender)
+        sender.suspension = self._steering.orders.suspension(sender)
         self.members.add(sender)
         scope = request if request.scheduler else _scope_from(request.environment, warnings)
         try:
@@ -132,7 +108,7 @@ class Requests:
     def _do_account(self, sender: Process, request: messages.Account) -> Reply:
         platform = request.platform[: messages.MAX_PLATFORM_LENGTH]
         device = request.device[: messages.MAX_DEVICE_LENGTH]
-        account = self._accounts.open(sender, platform, device)
+        account = self.members.accounts.open(sender, platform, device)
         return {"id": account.id, "slot": account.index}
 
     def _do_remove(self, sender: Process, request: messages.Remove) -> Reply:
@@ -142,12 +118,16 @@ class Requests:
         return {}
 
     def _do_refresh(self, sender: Process, request: Request) -> Reply:
-        before, sender.cpu_priority = sender.cpu_priority, processes.cpu_priority(sender.pid)
-        if sender.cpu_priority != before:
-            self.scheduler.review(sender.queues.values())
-        else:
-            self.scheduler.rewrite(sender.queues.values())
+        self.members.follow_cpu_priorities([sender])
+        self.members.accounts.publish(sender)
+        self.scheduler.rewrite(sender.queues.values())
         return {}
+
+    def _do_hint_all(self, sender: Process, request: messages.HintAll) -> Reply:
+        hints = check_hints(request.hints)
+        targets = Targets(None, [], list(sender.queues.values()))
+        self._steering.hint(sender, targets, hints)
+        return self._remark_on(hints, sender, targets)
 
     # From shims and commands.
 
@@ -160,8 +140,9 @@ class Requests:
             changes["memory"] = request.memory
         targets = self._steering.targets(sender, request)
         self._steering.hint(sender, targets, changes)
-        if "memory" in changes:
-            self._accounts.announce_caps()
+        return self._remark_on(hints, sender, targets)
+
+    def _remark_on(self, hints: Mapping[str, int], sender: Process, targets: Targets) -> Reply:
         said: set[str] = set()
         for owner in targets.owners:
             said.update(remarks.on_policy(hints, self.scheduler.policy_of(owner)))
@@ -173,8 +154,9 @@ class Requests:
 
     def _do_check(self, sender: Process, request: messages.Check) -> Reply:
         """What a program with these variables would be told about its hints."""
+        self.upkeep.follow_edits()
+        self.members.identify(sender)
         self.scheduler.table.count_fallbacks(lib.XS_FALLBACK_NO_SHIM, request.missing_shims)
-        self._identify(sender)
         with contextlib.suppress(XschedError):
             self._do_scope(sender, _scope_from(request.environment, []))
         hints = hints_from(request.environment)[0]
@@ -196,13 +178,14 @@ class Requests:
 
     def _do_focus(self, sender: Process, request: messages.Focus) -> Reply:
         sender.require_operator("say which window is active")
-        self.focus(request.pid)
+        self.members.focus(request.pid)
         return _with_warnings({}, remarks.on_policy({"focus": 1}, self.scheduler.policy))
 
     def _do_policy(self, sender: Process, request: messages.Policy) -> Reply:
         sender.require_operator("change the policy")
         self.upkeep.follow_edits()  # or else an earlier edit would undo this choice
         policy = _choose_policy(request.name)
+        self.members.follow_cpu_priorities(self.members)  # idle programs do not tell us
         self.scheduler.set_policy(policy)
         if self.scheduler.failure:
             raise XschedError(self.scheduler.failure)
@@ -229,14 +212,15 @@ class Requests:
             for process in self._by_pid()
             for device, account in process.accounts.items()
         ]
-        return {"queues": queues, "memory": memory, "now_us": now_ns // 1000}
+        rows = {"queues": sender.as_seen(queues), "memory": sender.as_seen(memory)}
+        return rows | {"now_us": now_ns // 1000}
 
     def _by_pid(self) -> list[Process]:
         return sorted(self.members, key=lambda process: process.pid)
 
     def _do_rules(self, sender: Process, request: Request) -> Reply:
         self.upkeep.follow_edits()
-        programs = [process.describe_grant() for process in self._by_pid()]
+        programs = sender.as_seen(process.describe_grant() for process in self._by_pid())
         policy = self.scheduler.policy.name
         return self._rulebook.describe() | {"policy": policy, "programs": programs}
 
@@ -249,7 +233,7 @@ class Requests:
 
     def _do_names(self, sender: Process, request: Request) -> Reply:
         present = (queue.identify() for queue in self.scheduler.queues.values())
-        return {"queues": [*self.scheduler.departed, *present]}
+        return {"queues": sender.as_seen([*self.scheduler.departed, *present])}
 
     def _do_table(self, sender: Process, request: Request) -> Reply:
         return {"table": True}
@@ -270,7 +254,7 @@ class Requests:
 
     def _do_stop(self, sender: Process, request: Request) -> Reply:
         sender.require_operator("stop it")
-        self.stopping = True
+        self._stop()
         return {}
 
 

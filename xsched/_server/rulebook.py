@@ -13,7 +13,6 @@ import safer
 
 from xsched._base.errors import XschedError
 from xsched._base.paths import make_state_folder
-from xsched._server import processes
 from xsched._server.config import Config, parse_config, read_config
 from xsched._server.queues import Process
 from xsched._server.rules import Program, RuleSet
@@ -94,8 +93,6 @@ class Rulebook:
         """Reads the files that have changed, and returns whether there were any."""
         if not [file for file in self._files if file.refresh()]:
             return False
-        processes.user_name.cache_clear()  # a new rule may be for a new user
-        processes.group_name.cache_clear()
         self.settings = dict(_DEFAULTS)
         for settings in (*(file.config.settings for file in reversed(self._files)), self._flags):
             self.settings.update(settings)
@@ -106,8 +103,8 @@ class Rulebook:
         )
         return True
 
-    def apply(self, process: Process) -> None:
-        process.grant = self._rules.grant(Program(process.pid, process.uid, process.name))
+    def apply(self, process: Process, program: Program) -> None:
+        process.grant = self._rules.grant(program)
         usual = 255 if process.is_operator else self.settings["max_priority"]
         process.max_priority = process.grant.settings.get("max_priority", usual)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -18,15 +18,17 @@ _WILDCARDS = re.compile(r"(?s)\[.*\]|[*?]")
 class Program:
     """For each matcher, the words that the program answers to. They are looked up when needed."""
 
-    def __init__(self, pid: int, uid: int, name: str) -> None:
-        self._pid = pid
+    def __init__(
+        self, pid: int, uid: int, user: str, name: str, group_name: Callable[[int], str]
+    ) -> None:
+        self._pid, self._group_name = pid, group_name
         self.command = {name}
-        self.user = {str(uid), processes.user_name(uid)}
+        self.user = {str(uid), user}
 
     @cached_property
     def group(self) -> set[str]:
         numbers = processes.group_ids(self._pid)
-        return {*map(str, numbers), *map(processes.group_name, numbers)}
+        return {*map(str, numbers), *map(self._group_name, numbers)}
 
     @cached_property
     def cgroup(self) -> set[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import logging
 import time
 from collections import Counter, deque
@@ -16,7 +15,7 @@ from xsched._queues.hints import NEVER_PRIORITY, check_hints
 from xsched._server.guard import Guard, PolicyError, Worker
 from xsched._server.messages import MAX_DEVICE_LENGTH, MAX_PLATFORM_LENGTH, Add
 from xsched._server.queues import Process, Queue, Suspension
-from xsched._server.table import RankTable, is_ready
+from xsched._server.table import RankTable, is_ready, numbers
 from xsched.policies.default import PriorityThenShares as DefaultPolicy
 from xsched.policies.hpf import HighestPriorityFirst
 
@@ -25,7 +24,7 @@ _REWRITE_NS = 200_000_000  # the least time between two rewritings of unchanged 
 # Deciding for a crowd is slow, so timers and ready edges get one part in so many of a core, and
 # may run this far ahead of that. Shares stay right, since they go by the time really used.
 _CPU_PARTS, _CPU_BURST_NS = 20, 100_000_000
-_CROWD = 32
+_CROWD = 32  # queues of a domain, beyond which not every change has them all ranked at once
 _log = logging.getLogger("xsched")
 
 
@@ -42,6 +41,8 @@ class Domain:
     """When the published ranks lapse; 0 for never."""
     awaited: list[Queue] = field(default_factory=list)
     """The queues whose becoming ready the policy wants to hear of."""
+    models: dict[Hashable, int] = field(default_factory=dict)
+    """In a crowd: the id of a queue of the last decision, by its process and hints."""
 
     @property
     def due_ns(self) -> int | None:
@@ -59,8 +60,8 @@ class Scheduler:
         self.failure: str | None = None
         """Why the policy is not the one that was chosen."""
         self._domains: dict[Hashable, Domain] = {}
-        self._queue_ids = itertools.count(1)
-        self._domain_numbers = itertools.count(1)
+        self._queue_ids = numbers()
+        self._domain_numbers = numbers()
         self._worker = Worker()
 
     def close(self) -> None:
@@ -86,31 +87,30 @@ class Scheduler:
             born_ns=request.born_ns,
             suspension=suspension,
         )
-        sibling = next(reversed(process.queues.values()), None)
         self.queues[queue.id] = process.queues[queue.id] = queue
         queue.merge_hints()
-        domain = self._enter(queue)
-        is_alike = sibling and (sibling.hints, sibling.suspension) == (queue.hints, suspension)
-        if sibling and is_alike and sibling.id in domain.queues and len(domain.queues) > _CROWD:
-            # Or else a program that makes thousands of queues would take quadratic time.
-            self.table.copy_rank(sibling.slot, slot)
-            slot.id = queue.id
-            self.table.announce(domain.number)
-            self._decide_soon(domain)
-        else:
-            self._decide(domain)
+        self._rank_one(self._enter(queue), queue)
         return queue
 
     def remove(self, queues: Iterable[Queue]) -> None:
-        domains = set()
+        now_ns, vacated = lib.xs_now_ns(), set()
         for queue in list(queues):
             del self.queues[queue.id], queue.process.queues[queue.id]
             self.departed.append(queue.identify())
-            domains.add(self._leave(queue))
+            self._decide_soon(domain := self._leave(queue))
+            if is_ready(queue.slot, now_ns) or queue.slot.waits_for:  # and so holds others back
+                vacated.add(domain)
             self.table.release(queue.index)
-        for domain in domains:
+        for domain in vacated:
             self.table.announce(domain.number)
-            self._decide_soon(domain)
+
+    def review_one(self, queue: Queue) -> None:
+        """Rank it again, after its program has given it a hint."""
+        queue.merge_hints()
+        domain = self._domains[queue.domain_key]
+        self._rank_one(domain, queue)
+        if is_ready(queue.slot, lib.xs_now_ns()) or queue.slot.awaits:
+            self.table.announce(domain.number)
 
     def review(self, queues: Iterable[Queue]) -> None:
         """Rank these queues again, after a change to their hints or flags."""
@@ -173,6 +173,21 @@ class Scheduler:
         self._decide_all(entered)
         self._decide_all(left)
 
+    def _rank_one(self, domain: Domain, queue: Queue) -> None:
+        """In a crowd it stands beside its like until the next decision, which a timer makes.
+
+        Or else a program that makes thousands of queues would take quadratic time.
+        """
+        process, models = queue.process, domain.models
+        model = models.get((process, queue.hints)) or models.get((None, queue.hints))
+        if not model and len(process.queues) > _CROWD and domain.rested_at_ns > lib.xs_now_ns():
+            model = models.get((process, None))
+        if model and len(domain.queues) > _CROWD:
+            self._decide_soon(domain)
+            self._publish_rank(domain, queue, model)
+        else:
+            self._decide(domain)
+
     def _decide_soon(self, domain: Domain) -> None:
         domain.wake_at_ns, domain.awaited = 0, []
 
@@ -228,25 +243,35 @@ class Scheduler:
             self.failure = failure
 
     def _publish(self, domain: Domain) -> None:
-        decision, due_ns = domain.decision, domain.due_ns
-        expires_ns = domain.expires_ns = 0 if due_ns is None else due_ns + _GRACE_NS
-        in_turns = lib.XS_IN_TURNS if expires_ns or decision.wake_on_ready else 0
-        domain.awaited, domain.published_at_ns = [], lib.xs_now_ns()
+        due_ns = domain.due_ns
+        domain.expires_ns = 0 if due_ns is None else due_ns + _GRACE_NS
+        domain.awaited, domain.models, domain.published_at_ns = [], {}, lib.xs_now_ns()
         for queue in domain.queues.values():
-            rank, slot = decision.ranks[queue.id], queue.slot
-            flags = 0 if queue.id in decision.steady else in_turns
-            never = queue.hints.priority == NEVER_PRIORITY
-            if never or rank is None:
-                rank, flags = 0, flags | lib.XS_RANK_NEVER
-            elif queue.id in decision.from_ready:
-                rank, flags = rank * 1000, flags | lib.XS_RANK_FROM_READY
-            if queue.has_had_thread_priority:
-                flags |= lib.XS_RANK_VARIES
-            if queue.suspension:
-                flags |= lib.XS_SUSPENDED
-            elif queue.id in decision.wake_on_ready and not never:
-                flags |= lib.XS_RING_WHEN_READY
-                domain.awaited.append(queue)
-            slot.id, slot.domain, slot.width = queue.id, domain.number, decision.width
-            slot.rank, slot.expires_ns, slot.flags = rank, 0 if never else expires_ns, flags
+            self._publish_rank(domain, queue, queue.id)
+            if len(domain.queues) >= _CROWD and not queue.barred:
+                process, hints = queue.process, queue.hints
+                for key in (process, hints), (None, hints), (process, None):
+                    domain.models[key] = queue.id
         self.table.announce(domain.number)
+
+    def _publish_rank(self, domain: Domain, queue: Queue, model: int) -> None:
+        """Gives the queue what the last decision gave the one whose id is `model`."""
+        decision, expires_ns, slot = domain.decision, domain.expires_ns, queue.slot
+        rank = decision.ranks[model]
+        in_turns = (expires_ns or decision.wake_on_ready) and model not in decision.steady
+        flags = lib.XS_IN_TURNS if in_turns else 0
+        never = queue.hints.priority == NEVER_PRIORITY
+        if never or rank is None:
+            rank, flags = 0, flags | lib.XS_RANK_NEVER
+        elif model in decision.from_ready:
+            rank, flags = rank * 1000, flags | lib.XS_RANK_FROM_READY
+        if queue.has_had_thread_priority:
+            flags |= lib.XS_RANK_VARIES
+        if queue.suspension:
+            flags |= lib.XS_SUSPENDED
+        elif queue.id in decision.wake_on_ready and not never:
+            flags |= lib.XS_RING_WHEN_READY
+            domain.awaited.append(queue)
+        slot.id, slot.job = queue.id, queue.process.job_number
+        slot.domain, slot.width = domain.number, decision.width
+        slot.rank, slot.expires_ns, slot.flags = rank, 0 if never else expires_ns, flags

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from xsched._base.errors import XschedError
 from xsched._base.native import ffi, lib
 from xsched._queues.hints import only_hints
 from xsched._server import processes
+from xsched._server.members import Members
 from xsched._server.messages import Targeted
 from xsched._server.orders import Orders, Subject
 from xsched._server.queues import Process, Queue, Suspension
@@ -27,7 +28,7 @@ class Targets(NamedTuple):
 
 
 class Steering:
-    def __init__(self, scheduler: Scheduler, members: Collection[Process]) -> None:
+    def __init__(self, scheduler: Scheduler, members: Members) -> None:
         self.orders = Orders()
         self._scheduler = scheduler
         self._members = members
@@ -65,7 +66,11 @@ class Steering:
             process.steered = _changed(process.steered, changes)
         for queue in targets.queues:
             queue.own_hints = only_hints(_changed(queue.own_hints, changes))
-        self._scheduler.review(targets.queues)
+        if targets.subject or len(targets.queues) != 1:
+            self._scheduler.review(targets.queues)
+        else:
+            self._scheduler.review_one(targets.queues[0])
+        self._members.announce_terms(targets.processes)
 
     def suspend(self, sender: Process, targets: Targets, suspended: bool) -> None:
         subject = targets.subject or Subject.of_queue(targets.queues[0])
@@ -79,7 +84,10 @@ class Steering:
         self.orders.give(sender, subject, {"suspension": suspension})
         for queue in targets.queues:
             queue.suspension = suspension
+        for process in targets.processes:
+            process.suspension = suspension
         self._scheduler.review(targets.queues)
+        self._members.announce_terms(targets.processes)
 
     def set_level(self, sender: Process, targets: Targets, level: int) -> None:
         if targets.subject:

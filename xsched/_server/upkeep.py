@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
 from xsched._base.native import lib
 from xsched._base.terminal import printable
 from xsched._plugins import registry
 from xsched._plugins.policy import Policy
-from xsched._server.accounts import Accounts
 from xsched._server.ledger import Ledger
-from xsched._server.queues import Process
+from xsched._server.lookups import Lookups
+from xsched._server.members import Members
 from xsched._server.rulebook import Rulebook
 from xsched._server.scheduler import Scheduler
 
@@ -25,14 +25,16 @@ class Upkeep:
     def __init__(
         self,
         scheduler: Scheduler,
-        members: Collection[Process],
+        members: Members,
         rulebook: Rulebook,
         ledger: Ledger,
-        accounts: Accounts,
+        lookups: Lookups,
         policy_edited: Callable[[type[Policy]], object],
     ) -> None:
         self.untold_errors: list[str] = []
-        self._scheduler, self._members, self._accounts = scheduler, members, accounts
+        self.chores: list[Callable[[], None]] = []
+        """More to do each time."""
+        self._scheduler, self._members, self._lookups = scheduler, members, lookups
         self._rulebook, self._ledger, self._policy_edited = rulebook, ledger, policy_edited
         self._due_ns = 0
         self._heed_files()
@@ -44,6 +46,8 @@ class Upkeep:
         if self._due_ns <= lib.xs_now_ns():
             self.follow_edits()
             self._ledger.read_if_due(self._members)
+            for chore in self.chores:
+                chore()
             self._due_ns = lib.xs_now_ns() + _EVERY_NS
         return self._due_ns
 
@@ -53,10 +57,8 @@ class Upkeep:
         if not rulebook.refresh():
             return
         self._heed_files()
-        for process in self._members:
-            rulebook.apply(process)
-        self._accounts.announce_caps()
-        scheduler.review(scheduler.queues.values())
+        self._lookups.doubt()  # a new rule may be for a new user
+        self._members.reconsider()
         if (name := rulebook.settings.get("policy")) != policy_before:
             scheduler.set_policy(registry.policies()[name or "default"])
             self._policy_edited(scheduler.policy)

@@ -121,7 +121,7 @@ void xs_engine_set_limits(XsEngine *engine, uint32_t threshold, uint32_t batch_s
 /* Returns once the server has ranked the queue anew; false when there is no server, in which
  * case the hint is kept for the next one. */
 bool xs_engine_hint(XsEngine *engine, XsHint hint, int64_t value);
-/* The server's id for the queue; 0 while it runs unscheduled. */
+/* The server's id for the queue, which a new one waits for; 0 while it runs unscheduled. */
 uint64_t xs_engine_id(XsEngine *engine);
 /* For `xsched list`: a launch was cut into slices (NULL), or ran whole for this reason,
  * which replaces the one shown unless it is empty. */

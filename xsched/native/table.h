@@ -8,9 +8,10 @@
 #pragma GCC visibility push(default)
 
 enum {
-    XS_PROTOCOL = 5, /* changes with this layout, or with the messages of a shim */
+    XS_PROTOCOL = 6, /* changes with this layout, or with the messages of a shim */
     XS_MAX_QUEUES = 4096,
     XS_MAX_ACCOUNTS = 4096,
+    XS_MAX_NESTING = 8, /* of jobs, one inside another */
     XS_TRACE_EVENTS = 65536,
     XS_LEASE_MS = 200,
     XS_NO_HINT = -2147483647
@@ -45,6 +46,8 @@ typedef struct {
     int64_t rank; /* lower is better */
     uint64_t expires_ns;
     uint32_t domain; /* 0 in a free slot */
+    uint32_t job;    /* the same for the queues of one job, and never 0 */
+    uint32_t id;
     uint16_t width;
     uint8_t flags;
     uint8_t wanted_level; /* an order, which the client takes by clearing it */
@@ -56,17 +59,20 @@ typedef struct {
     uint8_t awaits;
     uint8_t lingering; /* 0 while it has work; else 1 + the steps for which it keeps the device */
 
-    uint64_t id; /* the server's */
-
     XsReport report;
     int64_t hints[XS_HINT_COUNT]; /* the server's, for the client to take to its successor */
 } XsSlot;
 
 /* What one process has allocated on one device. */
 typedef struct {
-    uint64_t id; /* the server's; 0 in a free account */
+    /* The server writes the first group. */
+    uint64_t id;                   /* 0 in a free account */
+    uint32_t jobs[XS_MAX_NESTING]; /* that the process is in, and then zeros */
+
     uint64_t bytes;
     uint64_t peak_bytes; /* the client only raises it, so the server may clear it */
+    uint64_t device_hash;
+    uint64_t claim; /* `bytes` and what it is allocating now, with a check: see accounts.c */
 } XsAccount;
 
 /* What a queue is doing, for a trace. */
@@ -92,8 +98,9 @@ typedef struct {
     uint32_t slots_used; /* none past this is in use */
     uint32_t bell;       /* a futex that clients ring for the server */
     uint64_t traced_until_ns;
-    uint32_t caps_changed; /* a client that sees it change asks for its memory cap again */
-    uint8_t padding[44];
+    uint32_t notices;       /* changes once the server has sent some client new terms */
+    uint32_t accounts_used; /* none past this is in use */
+    uint8_t padding[40];
     XsSlot slots[XS_MAX_QUEUES];
     XsAccount accounts[XS_MAX_ACCOUNTS];
     uint64_t fallbacks[XS_MAX_FALLBACKS];
@@ -101,13 +108,25 @@ typedef struct {
     XsEvent events[XS_TRACE_EVENTS]; /* a ring, whose pages stay untouched until someone traces */
 } XsTable;
 
-/* The server's answer to each request of a shim whose version it knows. */
+/* The bytes that a job's processes may have on each device, between them. */
+typedef struct {
+    uint64_t job, bytes;
+} XsCap;
+
+/* What the server holds a process to. It is not in the table, which anyone may write. */
+typedef struct {
+    XsCap caps[XS_MAX_NESTING]; /* those that it has, and then zeros */
+    uint8_t is_barred;          /* a new queue of its would launch nothing */
+} XsTerms;
+
+/* What the server sends a shim whose version it knows: an answer to each request, in order, and a
+ * notice whenever its terms change. */
 typedef struct {
     uint32_t protocol, slot;
     uint64_t id, now_ns;
-    uint64_t memory_cap; /* bytes on each device, or 0; not in the table, which anyone may write */
-    uint8_t refused;
-    char note[503]; /* the cause of a refusal, or else a warning, or empty */
+    XsTerms terms;
+    uint8_t is_notice, refused;
+    char note[502]; /* the cause of a refusal, or else a warning, or empty */
 } XsReply;
 
 typedef struct {

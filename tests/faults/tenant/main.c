@@ -235,6 +235,14 @@ static const char *pid(void) {
     return text;
 }
 
+/* A child with a queue of its own takes over the conversation. */
+static const char *become_worker(void) {
+    if (fork() != 0) _exit(wait(NULL) < 0);
+    device_open(0);
+    main_queue = queue_open();
+    return strcmp(one_step(), RIGHT) == 0 ? pid() : "wrong result";
+}
+
 static const struct {
     const char *name;
     const char *(*act)(void);
@@ -259,6 +267,7 @@ static const struct {
     {"churn", churn},
     {"holdings", holdings},
     {"pid", pid},
+    {"become-worker", become_worker},
 };
 
 int main(int count, char **words) {

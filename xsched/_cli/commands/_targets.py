@@ -71,7 +71,7 @@ def _rows() -> list[dict[str, Any]]:
         listing = request("list")
     except NoServerError:
         return []
-    return [*listing["queues"], *listing.get("memory", ())]
+    return [*listing["queues"], *listing["memory"]]
 
 
 def _has_queue(pid: int) -> bool:
@@ -85,7 +85,7 @@ def _why_missed(pid: int) -> str:
 
 
 def _find_pids(options: argparse.Namespace) -> list[int]:
-    pids = [row["pid"] for row in _rows() if _is_meant(options, row["uid"], row.get("name", ""))]
+    pids = [row["pid"] for row in _rows() if _is_meant(options, row["uid"], row["name"])]
     others = [
         pid
         for pid in map(int, filter(str.isdecimal, os.listdir("/proc")))

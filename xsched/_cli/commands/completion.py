@@ -21,7 +21,6 @@ from argcomplete.completers import FilesCompleter
 from xsched._base.errors import XschedError
 from xsched._base.terminal import printable
 from xsched._cli import parser as command_line
-from xsched._cli.commands._cells import program_name
 from xsched._plugins import registry
 from xsched._queues.hints import HINTS
 from xsched._server.client import request
@@ -60,7 +59,7 @@ def _running(word: Callable[[dict[str, Any]], object]) -> Callable[..., _Offers]
     def complete(**_: object) -> _Offers:
         with contextlib.suppress(XschedError, OSError):
             queues = request("list", None, _PATIENCE_S)["queues"]
-            return {printable(word(q)): printable(program_name(q)) for q in queues}
+            return {printable(word(q)): printable(q["name"]) for q in queues}
         return {}
 
     return complete
@@ -89,7 +88,7 @@ _COMPLETERS: dict[str, Callable[..., _Offers | list[str]]] = {
     "--pid": _running(lambda queue: queue["pid"]),
     "--queue": _running(lambda queue: queue["id"]),
     "--user": _running(lambda queue: queue.get("user", queue["uid"])),
-    "--name": _running(program_name),
+    "--name": _running(lambda queue: queue["name"]),
     "--platform": lambda **_: list(registry.platforms()),
     "--policy": _policies,
     "hint reset": lambda **_: ["memory", *(hint.flag[2:] for hint in HINTS.values())],

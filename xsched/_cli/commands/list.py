@@ -14,7 +14,8 @@ from typing import Any
 from xsched._base.terminal import print_table, warn
 from xsched._cli.commands import _cells
 from xsched._outsiders import Survey
-from xsched._server.client import NoServerError, request
+from xsched._server.client import NoServerError
+from xsched._server.listing import NO_LISTING, listing
 
 _Record = dict[str, Any]
 _HEADINGS = ["ID", "PID", "PLATFORM", "DEVICE", "LEVEL", "PRIORITY", "STATE", "DONE", "BUSY"]
@@ -30,20 +31,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _listing() -> _Record:
     try:
-        return request("list")
+        return listing()
     except NoServerError:
-        return {"queues": []}
+        return NO_LISTING
 
 
 def _everyone() -> list[_Record]:
     survey = Survey()
     if survey.look(_listing()):
         time.sleep(_SAMPLE_S)  # a share takes two looks
-    listing = _listing()
-    others = survey.look(listing)
-    if survey.hidden:
-        warn(_cells.hidden_note(survey.hidden))
-    return [*listing["queues"], *others]
+    scheduled = _listing()
+    others = survey.look(scheduled)
+    for note in survey.blind_spots():
+        warn(note)
+    return [*scheduled["queues"], *others]
 
 
 def _row(row: _Record) -> list[object]:
@@ -56,7 +57,7 @@ def _row(row: _Record) -> list[object]:
         " ".join(busy) or "-",
         f"{sliced}/{whole}" if sliced or whole else "-",
         _cells.memory(row),
-        *(_cells.or_dash(row.get(field)) for field in ("ranked_by", "user")),
+        *(_cells.or_dash(row[field]) for field in ("ranked_by", "user")),
         _cells.command(row)[:60],
     ]
 

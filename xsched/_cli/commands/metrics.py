@@ -10,8 +10,7 @@ import argparse
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from xsched._base.terminal import encode_stdout, printable
-from xsched._cli.commands._cells import program_name
+from xsched._base.terminal import encode_stdout, printable, warn
 from xsched._outsiders import Survey
 from xsched._server.client import NoServerError, request
 
@@ -54,11 +53,14 @@ def run(options: argparse.Namespace) -> int:
     try:
         status, listing = request("status"), request("list")
     except NoServerError:
-        status, listing = {}, {"queues": []}
+        status, listing = {}, {"queues": [], "memory": []}
     encode_stdout("strict", "utf-8")  # the format's own, whatever the locale
     print(*_lines(status, listing), sep="\n")
     if options.all:
-        print(*_unscheduled_lines(Survey().look(listing)), sep="\n")
+        survey = Survey()
+        print(*_unscheduled_lines(survey.look(listing)), sep="\n")
+        for refusal in survey.refusals:
+            warn(refusal)
     return 0
 
 
@@ -71,15 +73,15 @@ def _lines(status: _Record, listing: _Record) -> Iterator[str]:
     yield from _family("queues", "Queues being scheduled.", [({}, len(queues))])
     for name, text in _SERVER_COUNTERS.items():
         yield from _family(f"{name}_total", text, [({}, status["counts"].get(name, 0))])
-    fallbacks = [({"kind": kind}, count) for kind, count in status.get("fallbacks", {}).items()]
+    fallbacks = [({"kind": kind}, count) for kind, count in status["fallbacks"].items()]
     yield from _family("fallbacks_total", "Times that a program got less than it asked.", fallbacks)
     by_queue = [({"queue": queue["id"]} | _labels(queue), queue) for queue in queues]
     yield from _families("queue", _QUEUE_METRICS, by_queue)
     states = [(labels | {"state": queue["state"]}, 1) for labels, queue in by_queue]
     yield from _family("queue_state", "Running, waiting, idle or suspended.", states)
-    ranks = [(labels | {"ranked_by": q.get("ranked_by", "")}, 1) for labels, q in by_queue]
+    ranks = [(labels | {"ranked_by": q["ranked_by"]}, 1) for labels, q in by_queue]
     yield from _family("queue_rank_info", "What decides its rank.", ranks)
-    accounts = [(_labels(account), account) for account in listing.get("memory", ())]
+    accounts = [(_labels(account), account) for account in listing["memory"]]
     yield from _families("process", _PROCESS_METRICS, accounts)
 
 
@@ -93,7 +95,7 @@ def _unscheduled_lines(processes: list[_Record]) -> Iterator[str]:
 def _labels(row: _Record) -> _Record:
     # The program alone: arguments may hold secrets, and metrics travel.
     labels = {name: row[name] for name in ("pid", "platform", "device")}
-    return labels | {"program": program_name(row), "user": row.get("user", "")}
+    return labels | {"program": row["name"], "user": row["user"]}
 
 
 def _families(

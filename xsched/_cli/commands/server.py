@@ -14,6 +14,7 @@ import logging
 import os
 import resource
 import signal
+import stat
 import time
 from pathlib import Path
 
@@ -53,7 +54,7 @@ def run(options: argparse.Namespace) -> int:
     if options.status:
         status = request("status", path)
         print(f"pid {status['pid']}, policy {status['policy']}, {status['queues']} queues, {path}")
-        for trouble in filter(None, [status.get("failure"), *status.get("config_errors", ())]):
+        for trouble in filter(None, [status["failure"], *status["config_errors"]]):
             warn(trouble)
     elif options.stop:
         _stop(path)
@@ -87,6 +88,14 @@ def _group_id(name: str | None) -> int | None:
         raise XschedError(f"there is no group {name!r}: make it with groupadd") from None
 
 
+def _refuse_shared_place(path: Path) -> None:
+    """A private server there would keep the shared one from starting, and its group out."""
+    if os.path.realpath(path) == os.path.realpath(SHARED_SOCKET):
+        raise XschedError(f"{path} is the shared server's: start xsched.service, or give --group")
+    if path.is_socket() and path.stat().st_mode & stat.S_IWGRP and not is_listening(path):
+        raise XschedError(f"{path} was a group's server's: start that again, or remove the socket")
+
+
 def _serve(options: argparse.Namespace) -> None:
     open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))
@@ -98,8 +107,8 @@ def _serve(options: argparse.Namespace) -> None:
     # Loaded before we listen, so that no client waits for it.
     from xsched._launch.enable.upgrades import renew_in_background
     from xsched._server.ledger import Ledger
-    from xsched._server.loop import Server
     from xsched._server.rulebook import Rulebook
+    from xsched._server.server import Server
 
     known = registry.policies()
     flags = {"policy": options.policy, "max_priority": options.max_priority}
@@ -110,11 +119,14 @@ def _serve(options: argparse.Namespace) -> None:
     # Any user's program may start a server in the background, and that one is theirs alone.
     group = options.group or (None if options.detach else settings.get("group"))
     path, group_id = _socket_for(group), _group_id(group)
+    is_on_demand = options.detach and not group
+    if is_on_demand:
+        _refuse_shared_place(path)
     choice = PolicyChoice(path)
     name = options.policy or (chosen if (chosen := choice.recall()) in known else None)
     policy = registry.choose("policy", name or settings.get("policy", "default"), known)
     idle_exit_s = options.idle_exit
-    if options.detach and not group:  # nobody else could start a group's server again
+    if is_on_demand:  # nobody else could start a group's server again
         idle_exit_s = idle_exit_s or settings.get("idle_exit", _IDLE_EXIT_S)
     ledger = Ledger(state_folder(path), group_id)
     with Listener(path, group_id) as listener:
@@ -131,8 +143,10 @@ def _serve(options: argparse.Namespace) -> None:
             rulebook=rulebook,
             ledger=ledger,
         )
+        # One that a program started is ended with that program's service or session.
+        end = server.die if is_on_demand else server.stop
         for ending in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(ending, lambda *_: server.stop())
+            signal.signal(ending, lambda *_: end())
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
         _log.info("serving at %s with the policy %s", path, policy.name)
         renew_in_background()

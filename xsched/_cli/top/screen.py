@@ -3,7 +3,6 @@
 from rich.text import Text
 
 from xsched._base.errors import XschedError
-from xsched._cli.commands._cells import program_name
 from xsched._cli.top import view
 from xsched._cli.top.watch import Row, Watch
 from xsched._queues.hints import HINTS, NEVER_PRIORITY
@@ -62,7 +61,7 @@ def _steer(row: Row | None, key: str) -> str:
     """Does as `xsched hint`, `suspend` or `resume` with --pid, and says what came of it."""
     if row is None:
         raise XschedError("choose a program first, with up or down")
-    who = f"{program_name(row)} (pid {row['pid']})"
+    who = f"{row['name']} (pid {row['pid']})"
     if not row["scheduled"]:
         raise XschedError(f"cannot steer {who}: {row['why_unscheduled']}")
     if key in _SUSPENSIONS:

@@ -14,7 +14,7 @@ from xsched._cli.top.watch import Device, Row, Watch
 _COLUMNS: dict[str, Callable[[Row], str]] = {
     "ID": lambda row: or_dash(row["id"]),
     "PID": lambda row: str(row["pid"]),
-    "USER": lambda row: or_dash(row.get("user"))[:12],
+    "USER": lambda row: str(row["user"])[:12],
     "LV": lambda row: or_dash(row["level"]),
     "PRIO": lambda row: or_dash(row["priority"]),
     "ASKS": lambda row: or_dash(row.get("utilization"), "{}%"),
@@ -24,11 +24,11 @@ _COLUMNS: dict[str, Callable[[Row], str]] = {
     "PREEMPT": lambda row: or_dash(row.get("preemptions")),
     "CMD/S": lambda row: or_dash(row.get("commands_per_s"), "{:.0f}"),
     "STATE": lambda row: str(row["state"]),
-    "RANKED BY": lambda row: or_dash(row.get("ranked_by")),
+    "RANKED BY": lambda row: or_dash(row["ranked_by"]),
 }
 _WORDS = {"USER", "STATE", "RANKED BY"}
 # A narrow terminal loses them in this order.
-_SPARE = ["PREEMPT", "CMD/S", "LV", "ASKS", "ID", "PRIO", "WAIT", "RANKED BY", "MEMORY", "USER"]
+_SPARE = ["PREEMPT", "CMD/S", "LV", "RANKED BY", "ID", "ASKS", "USER", "MEMORY", "WAIT", "PRIO"]
 _LEAST_FOR_COMMAND = 16
 _STYLES = {
     "running": "green",
@@ -56,8 +56,8 @@ def summary(watch: Watch) -> Iterator[Text]:
     yield plain(server.get("trouble") or f"policy {server['policy']}, {queues}")
     for failure in filter(None, [server.get("failure"), *server.get("config_errors", ())]):
         yield plain(failure, "red")
-    if watch.survey.hidden:
-        yield plain(_cells.hidden_note(watch.survey.hidden), "dim")
+    for note in watch.survey.blind_spots():
+        yield plain(note, "dim")
 
 
 def tables(devices: list[Device], width: int) -> Iterator[Line]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from xsched._base.errors import XschedError
 from xsched._outsiders import Survey
 from xsched._server.client import request
+from xsched._server.listing import NO_LISTING, listing
 
 Row = dict[str, Any]
 """As in `xsched list --all --json`, with `share`. A queue has `waiting` and `commands_per_s`."""
@@ -19,9 +20,9 @@ class Device(NamedTuple):
 
 def _ask_server() -> dict[str, Any]:
     try:
-        return request("status") | request("list")
+        return request("status") | listing()
     except XschedError as error:
-        return {"trouble": str(error), "queues": []}
+        return {"trouble": str(error), **NO_LISTING}
 
 
 class Watch:
@@ -62,7 +63,6 @@ class Watch:
         return [
             queue
             | {
-                "scheduled": True,
                 "share": rate(queue, "busy_us"),
                 "waiting": min(rate(queue, "waited_us"), 1),
                 "commands_per_s": rate(queue, "commands_completed") * 1e6,

@@ -1,9 +1,9 @@
 /* Which allocation a driver's handle stands for. The records are under xs_tables_lock. */
 #include "allocations.h"
 
+#include "caps.h"
+#include "host.h"
 #include "map.h"
-#include "ranks/accounts.h"
-#include "session.h"
 
 #include <stdlib.h>
 
@@ -109,9 +109,9 @@ bool xs_allocation_begin(XsAllocation *allocation) {
     if (allocation->bytes && !is_part(allocation))
         allocation->account = account_of(allocation->memory.platform, &allocation->device);
     if (!allocation->account) return allocation->bytes = 0, true;
-    uint64_t cap = xs_memory_cap();
-    if (cap) allocation->reserved = allocation->bytes;
-    return !cap || xs_account_reserve(allocation->account, allocation->bytes, cap);
+    if (!xs_memory_cap()) return true;
+    allocation->reserved = allocation->bytes;
+    return xs_caps_reserve(allocation->account, allocation->bytes);
 }
 
 void xs_allocation_end(XsAllocation *allocation, bool was_made) {
@@ -122,7 +122,7 @@ void xs_allocation_end(XsAllocation *allocation, bool was_made) {
     bool is_news =
         allocation->account && xs_account_charge(allocation->account, allocation->reserved, bytes);
     pthread_mutex_unlock(&xs_tables_lock);
-    if (is_news) xs_session_tell_accounts();
+    if (is_news) xs_caps_tell_accounts();
 }
 
 void xs_memory_retain(XsMemory memory) {
@@ -146,9 +146,8 @@ void xs_memory_release(XsMemory memory, uint64_t mark) {
 
 uint64_t xs_memory_cap(void) {
     XS_KEEP_ERRNO;
-    uint64_t cap;
-    if (!xs_accounts_cap(&cap)) xs_session_ask_cap(), xs_accounts_cap(&cap);
-    return cap;
+    if (!xs_accounts_are_current()) xs_caps_catch_up();
+    return xs_accounts_cap();
 }
 
 uint64_t xs_memory_used(const char *platform, const XsDeviceKey *device) {
@@ -163,6 +162,8 @@ uint64_t xs_memory_total(uint64_t real) {
 }
 
 uint64_t xs_memory_free(const char *platform, const XsDeviceKey *device, uint64_t real) {
-    uint64_t cap = xs_memory_cap(), used = xs_memory_used(platform, device);
-    return cap ? XS_MIN(real, cap - XS_MIN(used, cap)) : real;
+    XS_KEEP_ERRNO;
+    XsOwnAccount *account = xs_memory_cap() ? account_of(platform, device) : NULL;
+    uint64_t room = account ? xs_account_room(account) : real;
+    return XS_MIN(real, room);
 }

@@ -1,7 +1,6 @@
 #include "connection.h"
 
 #include "host.h"
-#include "settings.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -16,19 +15,20 @@
 /* The longest that a server delays a program when it is stopped, and when it is short of CPU. */
 enum { PATIENCE_MS = 500, PATIENCE_WHILE_BUSY_MS = 10000, STEP_MS = 50 };
 
-static bool is_ours(XsConnection *connection) {
+bool xs_is_ours(XsConnection *connection) {
     struct stat status;
     return fstat(connection->fd, &status) == 0 && S_ISSOCK(status.st_mode) &&
            status.st_ino == connection->inode;
 }
 
-bool xs_is_connected(XsConnection *connection) {
-    struct pollfd hangup = {.fd = connection->fd, .events = POLLRDHUP};
-    return is_ours(connection) && poll(&hangup, 1, 0) <= 0;
+void xs_hang_up(XsConnection *connection) {
+    if (xs_is_ours(connection)) shutdown(connection->fd, SHUT_RDWR);
+    if (connection->table) munmap(connection->table, sizeof *connection->table);
+    connection->table = NULL;
 }
 
 void xs_disconnect(XsConnection *connection) {
-    if (is_ours(connection)) close(connection->fd);
+    if (xs_is_ours(connection)) close(connection->fd);
     if (connection->table) munmap(connection->table, sizeof *connection->table);
     *connection = (XsConnection){.fd = -1};
 }
@@ -45,45 +45,69 @@ static void map_table(XsConnection *connection, int fd) {
     close(fd);
 }
 
-static bool is_runnable(pid_t pid) {
-    char path[32], state;
+/* As in proc_pid_stat(5), or 0 if the process is out of sight. */
+static char state_of(pid_t pid) {
+    char path[32], state = 0;
     snprintf(path, sizeof path, "/proc/%d/stat", pid);
     FILE *file = fopen(path, "re");
-    bool runnable = file && fscanf(file, "%*d (%*[^)]) %c", &state) == 1 && state == 'R';
+    if (file && fscanf(file, "%*d (%*[^)]) %c", &state) != 1) state = 0;
     if (file) fclose(file);
-    return runnable;
+    return state;
 }
 
-static bool await_answer(XsConnection *connection) {
-    struct pollfd answer = {.fd = connection->fd, .events = POLLIN};
-    uint64_t began = xs_now_ns(), seen_busy = began;
-    while (poll(&answer, 1, STEP_MS) <= 0 && is_ours(connection)) {
-        if (connection->waits_for_ever) continue;
-        uint64_t now = xs_now_ns();
-        if (is_runnable(connection->server.pid)) seen_busy = now;
-        if (now - seen_busy >= PATIENCE_MS * XS_MS || now - began >= PATIENCE_WHILE_BUSY_MS * XS_MS)
-            return false;
-    }
-    return is_ours(connection);
+XsPatience xs_patience(void) {
+    uint64_t now = xs_now_ns();
+    return (XsPatience){now, now};
 }
 
-bool xs_request(XsConnection *connection, const char *line, XsReply *reply) {
+bool xs_is_overdue(XsConnection *connection, XsPatience *patience) {
+    uint64_t now = xs_now_ns();
+    if (now - patience->since_ns < STEP_MS * XS_MS) return false;
+    if (state_of(connection->server.pid) == 'R') patience->seen_busy_ns = now;
+    return now - patience->seen_busy_ns >= PATIENCE_MS * XS_MS ||
+           now - patience->since_ns >= PATIENCE_WHILE_BUSY_MS * XS_MS;
+}
+
+bool xs_send(XsConnection *connection, const char *line) {
     ssize_t length = strlen(line);
-    if (!is_ours(connection) || send(connection->fd, line, length, MSG_NOSIGNAL) != length ||
-        !await_answer(connection))
-        return false;
+    return xs_is_ours(connection) &&
+           send(connection->fd, line, length, MSG_NOSIGNAL | MSG_DONTWAIT) == length;
+}
+
+XsReceipt xs_receive(XsConnection *connection, XsReply *reply) {
+    if (!xs_is_ours(connection)) return XS_CLOSED;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-    struct iovec room = {reply, sizeof *reply};
+    struct iovec room = {(char *)&connection->partial + connection->received,
+                         sizeof *reply - connection->received};
     struct msghdr message = {.msg_iov = &room, .msg_iovlen = 1, .msg_control = control};
     message.msg_controllen = sizeof control;
-    ssize_t got = recvmsg(connection->fd, &message, MSG_CMSG_CLOEXEC);
-    struct cmsghdr *passed = got > 0 ? CMSG_FIRSTHDR(&message) : NULL;
+    ssize_t got = recvmsg(connection->fd, &message, MSG_CMSG_CLOEXEC | MSG_DONTWAIT);
+    if (got <= 0) return got < 0 && errno == EAGAIN ? XS_NOTHING_YET : XS_CLOSED;
+    struct cmsghdr *passed = CMSG_FIRSTHDR(&message);
     if (passed && passed->cmsg_type == SCM_RIGHTS) map_table(connection, *(int *)CMSG_DATA(passed));
-    if (got != sizeof *reply || reply->protocol != XS_PROTOCOL)
-        *reply = (XsReply){.refused = true,
-                           .note = "the server is of another version: run `xsched server --stop`"};
+    connection->received += got;
+    if (connection->received >= sizeof reply->protocol &&
+        connection->partial.protocol != XS_PROTOCOL)
+        return XS_OTHER_VERSION;
+    if (connection->received < sizeof *reply) return XS_NOTHING_YET;
+    connection->received = 0;
+    *reply = connection->partial;
     reply->note[sizeof reply->note - 1] = 0;
-    return got > 0;
+    return XS_RECEIVED;
+}
+
+/* Nobody is kept waiting for a server that is known to be stopped. */
+static XsReceipt await_welcome(XsConnection *connection, const bool *is_awaited, XsReply *reply) {
+    XsPatience patience = xs_patience();
+    for (;;) {
+        poll(&(struct pollfd){.fd = connection->fd, .events = POLLIN}, 1, STEP_MS);
+        XsReceipt receipt = xs_receive(connection, reply);
+        if (receipt != XS_NOTHING_YET) return receipt;
+        if (!XS_LOAD(*is_awaited))
+            patience = xs_patience();
+        else if (state_of(connection->server.pid) == 'T' || xs_is_overdue(connection, &patience))
+            return XS_NOTHING_YET;
+    }
 }
 
 XsQuoted xs_quote(const char *text, size_t length) {
@@ -97,13 +121,13 @@ XsQuoted xs_quote(const char *text, size_t length) {
 
 /* The server reads our variables, so that one parser checks them for every kind of client.
  * The empty one spares the first from lacking a comma. */
-static bool say_hello(XsConnection *connection, const char *scope, XsReply *reply) {
+static bool say_hello(XsConnection *connection, const char *fields) {
     char *line;
     size_t size;
     FILE *stream = open_memstream(&line, &size);
     if (!stream) return false;
     fprintf(stream, "{\"op\":\"hello\",\"protocol\":%d,%s\"environment\":{\"\":\"\"", XS_PROTOCOL,
-            scope);
+            fields);
     for (char **variable = environ; variable && *variable; variable++) {
         const char *value = strchr(*variable, '=');
         if (value && strncmp(*variable, "XSCHED_", 7) == 0)
@@ -111,9 +135,9 @@ static bool say_hello(XsConnection *connection, const char *scope, XsReply *repl
                     xs_quote(value + 1, SIZE_MAX).text);
     }
     fputs("}}\n", stream);
-    bool answered = fclose(stream) == 0 && xs_request(connection, line, reply);
+    bool is_sent = fclose(stream) == 0 && xs_send(connection, line);
     free(line);
-    return answered;
+    return is_sent;
 }
 
 /* Returns an errno, or 0. */
@@ -130,26 +154,29 @@ static int open_socket(XsConnection *connection, const char *path) {
     if (fd < 0 || fstat(fd, &status) != 0) return errno;
     connection->inode = status.st_ino;
     if (connect(fd, (struct sockaddr *)&address, sizeof address) != 0) return errno;
+    fcntl(fd, F_SETFL, 0); /* a channel's reader sleeps on it */
     socklen_t size = sizeof connection->server;
     return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &connection->server, &size) ? errno : 0;
 }
 
-XsFallback xs_connect(XsConnection *connection, const char *path, const char *scope,
-                      XsReply *reply) {
-    char usual[PATH_MAX];
-    int error = path && *path ? 0 : xs_socket_path(usual);
-    if (!path || !*path) path = usual;
-
+XsFallback xs_connect(XsConnection *connection, const XsAddress *address, const char *fields,
+                      const bool *is_awaited, XsReply *reply) {
     XsReply answer = {0};
     XsFallback kind = XS_FALLBACK_UNUSABLE_SERVER;
+    XsReceipt receipt = XS_NOTHING_YET;
     uint64_t began = xs_now_ns();
-    if (!error) error = open_socket(connection, path);
+    int error = address->error ?: open_socket(connection, address->path);
+    if (!error && say_hello(connection, fields))
+        receipt = await_welcome(connection, is_awaited, &answer);
+
     const char *why = NULL;
     if (error == ENOENT || error == ECONNREFUSED)
         kind = XS_FALLBACK_NO_SERVER, why = "no server is running there";
     else if (error && error != EAGAIN)
         why = error == EPERM ? "it belongs to another user" : strerror(error);
-    else if (error || !say_hello(connection, scope, &answer))
+    else if (receipt == XS_OTHER_VERSION)
+        why = "the server is of another version: run `xsched server --stop`";
+    else if (receipt != XS_RECEIVED)
         kind = XS_FALLBACK_SLOW_SERVER, why = "the server does not answer";
     else if (answer.refused || !connection->table)
         why = answer.refused ? answer.note : "the server's table cannot be mapped";
@@ -157,7 +184,7 @@ XsFallback xs_connect(XsConnection *connection, const char *path, const char *sc
         why = "the server is in another time namespace, and /proc does not give the offset";
     *reply = answer;
     if (!why) return XS_NO_FALLBACK;
-    snprintf(reply->note, sizeof reply->note, "cannot use %.200s: %.280s", path, why);
+    snprintf(reply->note, sizeof reply->note, "cannot use %.200s: %.280s", address->path, why);
     xs_disconnect(connection);
     return kind;
 }

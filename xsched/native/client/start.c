@@ -1,15 +1,35 @@
-#include "connection.h"
+#include "start.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 /* A start that takes longer goes on behind the program's back, and the keeper joins it later. */
 enum { PATIENCE_MS = 5000, STEP_MS = 10, STACK_BYTES = 256 << 10 };
+
+XsAddress xs_find_server(const char *chosen) {
+    XsAddress address = {0};
+    if (chosen) {
+        snprintf(address.path, sizeof address.path, "%s", chosen);
+        return address;
+    }
+    char shared[PATH_MAX];
+    xs_shared_socket(shared);
+    address.error = xs_socket_path(address.path);
+    address.is_shared = strcmp(address.path, shared) == 0;
+    bool is_default = !*(getenv("XSCHED_SOCKET") ?: "");
+    address.is_shut_out = is_default && access(shared, F_OK) != 0 && errno == EACCES;
+    return address;
+}
 
 static int spawn_and_wait(void *cure) {
     char *python = getenv("XSCHED_PYTHON");
@@ -31,7 +51,8 @@ static int spawn_and_wait(void *cure) {
 }
 
 /* The go-between has no exit signal, so the program's SIGCHLD handler and wait() never see it. */
-const char *xs_start_server(void) {
+const char *xs_start_server(const XsAddress *address) {
+    if (address->is_shared) return "; it is joined when it starts";
     const char *cure = "; no process can be made to start a server";
     char *stack = malloc(STACK_BYTES);
     if (!stack) return cure;
@@ -43,4 +64,22 @@ const char *xs_start_server(void) {
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     free(stack);
     return cure;
+}
+
+/* A server that was told to stop removes its socket, and a group's has one that the group may use.
+ * The lock is the one that _server/client.py takes, so that a crowd starts one interpreter. */
+void xs_revive_server(const XsAddress *address) {
+    struct stat socket;
+    if (lstat(address->path, &socket) != 0 || !S_ISSOCK(socket.st_mode) ||
+        socket.st_uid != geteuid() || socket.st_mode & (S_IRWXG | S_IRWXO))
+        return;
+    char path[sizeof address->path + sizeof ".start"];
+    snprintf(path, sizeof path, "%s.start", address->path);
+    int lock = open(path, O_RDONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+    if (lock < 0) return;
+    if (flock(lock, LOCK_EX | LOCK_NB) == 0) {
+        xs_start_server(address);
+        flock(lock, LOCK_UN); /* a child that was forked meanwhile shares the descriptor */
+    }
+    close(lock);
 }

@@ -268,6 +268,7 @@ int xs_engine_level(XsEngine *engine) {
 }
 
 uint64_t xs_engine_id(XsEngine *engine) {
+    xs_session_await(&engine->member);
     XS_LOCKED(&engine->member.lock);
     return engine->member.id;
 }
@@ -409,8 +410,8 @@ XsEngine *xs_engine_create(const XsEngineConfig *config) {
 
     if (!config->alone) xs_session_join(member, config->socket);
     xs_engine_contested(engine);
-    uint64_t id = xs_engine_id(engine);
-    if (id && xs_setting("XSCHED_VERBOSE", 0, 1, 0))
+    uint64_t id = xs_setting("XSCHED_VERBOSE", 0, 1, 0) ? xs_engine_id(engine) : 0;
+    if (id)
         xs_warn("scheduling %s queue %llu on %s at Level %d", member->platform,
                 (unsigned long long)id, member->device, level);
     return engine;

@@ -7,15 +7,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A claim is bytes in its upper bits, and in these a check of them, the account and the device. So
+ * a neighbour's scribble fails nobody's allocation. */
+enum { CHECK_BITS = 16 };
+#define MOST_CLAIMED (UINT64_MAX >> CHECK_BITS)
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static XsOwnAccount *accounts;
 static struct {
-    uint64_t bytes;
-    bool is_known, is_wanted;
-    bool is_asked;  /* of this process's own server, which a forked child has yet to do */
-    XsTable *table; /* of the server that gave it, while that lasts */
-    uint32_t seen;
-} cap;
+    XsCap each[XS_MAX_NESTING];
+    bool are_known, are_wanted;
+    bool are_asked; /* of this process's own server, which a forked child has yet to do */
+    XsTable *table; /* of the server that gave them, while that lasts */
+    uint32_t notices_seen;
+} caps;
 
 /* ---- Counting ---- */
 
@@ -26,25 +31,91 @@ XsOwnAccount *xs_account_of(const char *platform, const char *device) {
     if (account || !(account = calloc(1, sizeof *account))) return account;
     snprintf(account->platform, sizeof account->platform, "%s", platform);
     snprintf(account->device, sizeof account->device, "%s", device);
+    for (const char *at = account->device; *at; at++)
+        account->device_hash = xs_key(account->device_hash, *at);
     account->next = accounts;
     return accounts = account;
 }
 
+static uint64_t own_bytes(XsOwnAccount *account) { return account->bytes - account->inherited; }
+
+static uint64_t sealed(uint64_t id, uint64_t device_hash, uint64_t bytes) {
+    return bytes << CHECK_BITS | xs_key(xs_key(device_hash, id), bytes) >> (64 - CHECK_BITS);
+}
+
 static bool publish(XsOwnAccount *account) {
     XsAccount *shared = account->shared;
+    account->peak_to_tell = XS_MAX(account->peak_to_tell, own_bytes(account));
     if (!shared) return true;
     if (XS_LOAD(shared->id) != account->id) return false;
-    XS_STORE(shared->bytes, account->bytes);
-    if (XS_LOAD(shared->peak_bytes) < account->bytes) XS_STORE(shared->peak_bytes, account->bytes);
+    uint64_t bytes = own_bytes(account), claimed = XS_MIN(bytes + account->reserved, MOST_CLAIMED);
+    XS_STORE(shared->bytes, bytes);
+    if (XS_LOAD(shared->peak_bytes) < account->peak_to_tell)
+        XS_STORE(shared->peak_bytes, account->peak_to_tell);
+    account->peak_to_tell = 0;
+    XS_STORE(shared->device_hash, account->device_hash);
+    XS_STORE(shared->claim, sealed(account->id, account->device_hash, claimed));
+    __atomic_thread_fence(__ATOMIC_SEQ_CST); /* before we read the others' claims */
     return true;
 }
 
-bool xs_account_reserve(XsOwnAccount *account, uint64_t bytes, uint64_t most) {
+static bool is_in_job(XsAccount *account, uint64_t job) {
+    for (int level = 0; level < XS_MAX_NESTING; level++)
+        if (XS_LOAD(account->jobs[level]) == job) return true;
+    return false;
+}
+
+static uint64_t claimed_by_others(XsOwnAccount *account, uint64_t job) {
+    uint32_t used = caps.table ? XS_LOAD(caps.table->accounts_used) : 0;
+    uint64_t total = 0;
+    for (uint32_t index = 0; index < XS_MIN(used, XS_MAX_ACCOUNTS); index++) {
+        XsAccount *other = &caps.table->accounts[index];
+        if (other == account->shared || XS_LOAD(other->device_hash) != account->device_hash ||
+            !is_in_job(other, job))
+            continue;
+        uint64_t claim = XS_LOAD(other->claim), bytes = claim >> CHECK_BITS;
+        if (claim == sealed(XS_LOAD(other->id), account->device_hash, bytes)) total += bytes;
+    }
+    return total;
+}
+
+/* Negative when a job is over its cap. What a child inherited is also its parent's, if that lives,
+ * so it counts in place of as many of the others' bytes. */
+static int64_t room_of(XsOwnAccount *account, bool with_others) {
+    int64_t room = INT64_MAX;
+    for (XsCap *cap = caps.each; cap < caps.each + XS_MAX_NESTING && cap->bytes; cap++) {
+        uint64_t others = with_others ? claimed_by_others(account, cap->job) : 0;
+        uint64_t taken =
+            own_bytes(account) + account->reserved + XS_MAX(others, account->inherited);
+        room = XS_MIN(room, (int64_t)(cap->bytes - taken));
+    }
+    return room;
+}
+
+uint64_t xs_account_room(XsOwnAccount *account) {
     XS_LOCKED(&lock);
-    uint64_t taken = account->bytes + account->reserved;
-    if (taken > most || bytes > most - taken) return false;
-    account->reserved += bytes;
-    return true;
+    int64_t room = room_of(account, true);
+    return XS_MAX(room, 0);
+}
+
+static bool fits(XsOwnAccount *account, uint64_t bytes, bool with_others) {
+    int64_t room = room_of(account, with_others);
+    return room >= 0 && bytes <= (uint64_t)room;
+}
+
+/* No lock is shared with other processes, since one may be stopped or killed while it holds it.
+ * Each claims first and looks second, so of two that race at least one sees the other. If both
+ * withdraw, the later one finds the room free again. */
+XsReservation xs_account_reserve(XsOwnAccount *account, uint64_t bytes) {
+    XS_LOCKED(&lock);
+    while (fits(account, bytes, true)) {
+        account->reserved += bytes;
+        publish(account);
+        if (room_of(account, true) >= 0) return XS_RESERVED;
+        account->reserved -= bytes;
+        publish(account);
+    }
+    return fits(account, bytes, false) ? XS_TAKEN_BY_OTHERS : XS_OVER_CAP;
 }
 
 bool xs_account_charge(XsOwnAccount *account, uint64_t reserved, uint64_t bytes) {
@@ -53,38 +124,51 @@ bool xs_account_charge(XsOwnAccount *account, uint64_t reserved, uint64_t bytes)
     XS_STORE(account->bytes, account->bytes + bytes);
     account->is_used |= bytes > 0;
     publish(account);
-    return cap.table && account->is_used && !account->is_told;
+    return caps.table && account->is_used && !account->is_told;
 }
 
 void xs_account_refund(XsOwnAccount *account, uint64_t bytes) {
     XS_LOCKED(&lock);
     publish(account); /* the server may have cleared the peak since we last rose */
     XS_STORE(account->bytes, account->bytes - bytes);
+    account->inherited = XS_MIN(account->inherited, account->bytes);
     publish(account);
 }
 
-/* ---- The cap ---- */
+/* ---- The caps ---- */
 
-bool xs_accounts_cap(uint64_t *bytes) {
+uint64_t xs_accounts_cap(void) {
     XS_LOCKED(&lock);
-    *bytes = cap.bytes;
-    cap.is_wanted = true;
-    return cap.table ? XS_LOAD(cap.table->caps_changed) == cap.seen : cap.is_asked;
+    uint64_t lowest = caps.each[0].bytes;
+    for (XsCap *cap = caps.each; cap < caps.each + XS_MAX_NESTING && cap->bytes; cap++)
+        lowest = XS_MIN(lowest, cap->bytes);
+    return lowest;
 }
 
-void xs_accounts_set_cap(XsTable *table, uint32_t seen, uint64_t bytes) {
+bool xs_accounts_are_current(void) {
     XS_LOCKED(&lock);
-    cap.bytes = bytes;
-    cap.table = table;
-    cap.seen = seen;
-    cap.is_known = cap.is_asked = true;
+    caps.are_wanted = true;
+    return caps.table ? XS_LOAD(caps.table->notices) == caps.notices_seen : caps.are_asked;
+}
+
+void xs_accounts_set_caps(XsTable *table, const XsTerms *terms) {
+    XS_LOCKED(&lock);
+    memcpy(caps.each, terms->caps, sizeof caps.each);
+    if (!caps.table) caps.notices_seen = ~XS_LOAD(table->notices);
+    caps.table = table;
+    caps.are_known = caps.are_asked = true;
+}
+
+void xs_accounts_saw_notices(uint32_t notices) {
+    XS_LOCKED(&lock);
+    caps.notices_seen = notices;
 }
 
 void xs_accounts_settle_cap(void) {
     const char *given = getenv("XSCHED_MEMORY") ?: "";
     pthread_mutex_lock(&lock);
-    bool is_bad = !cap.is_known && *given && xs_parse_size(given, &cap.bytes) != 0;
-    cap.is_known = cap.is_asked = true;
+    bool is_bad = !caps.are_known && *given && xs_parse_size(given, &caps.each[0].bytes) != 0;
+    caps.are_known = caps.are_asked = true;
     pthread_mutex_unlock(&lock);
     if (is_bad)
         xs_fall_back(XS_FALLBACK_BAD_SETTING, "ignoring XSCHED_MEMORY: give a size, such as 2GiB");
@@ -94,7 +178,13 @@ void xs_accounts_settle_cap(void) {
 
 bool xs_accounts_need_server(void) {
     XS_LOCKED(&lock);
-    return cap.is_wanted;
+    return caps.are_wanted;
+}
+
+bool xs_account_needs_place(XsOwnAccount *account) {
+    XS_LOCKED(&lock);
+    account->is_used = true;
+    return caps.table && !account->is_answered;
 }
 
 XsOwnAccount *xs_accounts_take_untold(void) {
@@ -109,6 +199,7 @@ void xs_account_attach(XsOwnAccount *account, XsAccount *shared, uint64_t id) {
     XS_LOCKED(&lock);
     account->shared = shared;
     account->id = id;
+    account->is_answered = true;
     publish(account);
 }
 
@@ -122,10 +213,10 @@ bool xs_accounts_renew(void) {
 
 void xs_accounts_detach(void) {
     XS_LOCKED(&lock);
-    cap.table = NULL;
+    caps.table = NULL;
     for (XsOwnAccount *account = accounts; account; account = account->next) {
         account->shared = NULL;
-        account->is_told = false;
+        account->is_told = account->is_answered = false;
     }
 }
 
@@ -133,8 +224,11 @@ void xs_accounts_detach(void) {
 static void forget_parent(void) {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     xs_accounts_detach();
-    cap.is_asked = cap.is_wanted = false;
-    for (XsOwnAccount *account = accounts; account; account = account->next) account->reserved = 0;
+    caps.are_asked = caps.are_wanted = false;
+    for (XsOwnAccount *account = accounts; account; account = account->next) {
+        account->reserved = account->peak_to_tell = 0;
+        account->inherited = account->bytes;
+    }
 }
 
 __attribute__((constructor)) static void watch_forks(void) {

@@ -1,7 +1,7 @@
-/* The bytes that this process has on each device, and its cap on them.
+/* The bytes that this process has on each device, and its jobs' caps on them.
  *
- * As with a queue, the truth is kept in private memory, and the table gets a copy. These functions
- * share one lock, under which they take no other.
+ * As with a queue, the truth is kept in private memory, and the table gets a copy, which the other
+ * processes of the job read. These functions share one lock, under which they take no other.
  */
 #pragma once
 #include "table.h"
@@ -9,33 +9,47 @@
 /* One lasts as long as the process. */
 typedef struct XsOwnAccount {
     char platform[32], device[160];
+    uint64_t device_hash;
     uint64_t bytes;
+    uint64_t inherited;    /* of those, by a fork */
     uint64_t reserved;     /* for calls that are in the driver now */
-    bool is_used, is_told; /* something was allocated; the present server has heard of that */
-    XsAccount *shared;     /* NULL unless that server gave it a place */
+    uint64_t peak_to_tell; /* the most that it held while it had no place */
+    bool is_used;
+    bool is_told, is_answered; /* the present server has been asked for a place, and has replied */
+    XsAccount *shared;         /* NULL unless it gave one */
     uint64_t id;
     struct XsOwnAccount *next;
 } XsOwnAccount;
 
+typedef enum { XS_RESERVED, XS_OVER_CAP, XS_TAKEN_BY_OTHERS } XsReservation;
+
 /* Makes it if it is new. NULL when memory runs out. */
 XsOwnAccount *xs_account_of(const char *platform, const char *device);
-bool xs_account_reserve(XsOwnAccount *account, uint64_t bytes, uint64_t cap);
+XsReservation xs_account_reserve(XsOwnAccount *account, uint64_t bytes);
 /* Ends a reservation, and counts what was allocated. Returns whether to tell the server. */
 bool xs_account_charge(XsOwnAccount *account, uint64_t reserved, uint64_t bytes);
 void xs_account_refund(XsOwnAccount *account, uint64_t bytes);
-/* False if the server is to be asked first. */
-bool xs_accounts_cap(uint64_t *cap);
+/* The most that could be reserved now. */
+uint64_t xs_account_room(XsOwnAccount *account);
+/* The lowest of the caps, or 0 if there is none. */
+uint64_t xs_accounts_cap(void);
+/* False if the server has yet to be asked for the caps, or may have sent new ones. */
+bool xs_accounts_are_current(void);
 
 /* ---- For the process's session ---- */
 
-/* The server has answered with this cap, to a request sent when `caps_changed` was `seen`. */
-void xs_accounts_set_cap(XsTable *table, uint32_t seen, uint64_t cap);
+void xs_accounts_set_caps(XsTable *table, const XsTerms *terms);
+/* All that the server had sent when the table's `notices` had this value has been read. */
+void xs_accounts_saw_notices(uint32_t notices);
 /* There is no server to ask. If there never was, the cap is that of XSCHED_MEMORY. */
 void xs_accounts_settle_cap(void);
 /* Whether a cap was ever asked for, so that a server is worth joining again. */
 bool xs_accounts_need_server(void);
+/* Counts it as used, and returns whether the server has yet to say where its copy goes. */
+bool xs_account_needs_place(XsOwnAccount *account);
 /* One that the server has yet to hear of, which then counts as told. NULL if there is none. */
 XsOwnAccount *xs_accounts_take_untold(void);
+/* `shared` is NULL if the server had no room. */
 void xs_account_attach(XsOwnAccount *account, XsAccount *shared, uint64_t id);
 /* Mends what a neighbour overwrote. False if a place is no longer ours. */
 bool xs_accounts_renew(void);

@@ -6,6 +6,7 @@
 void xs_member_init(XsMember *member, const XsEngineConfig *config) {
     pthread_mutex_init(&member->lock, NULL);
     member->slot = &member->own;
+    member->without_slot = XS_UNSCHEDULED;
     member->own.report.thread_priority = XS_NO_PRIORITY;
     for (int hint = 0; hint < XS_HINT_COUNT; hint++) member->own.hints[hint] = XS_NO_HINT;
     member->linger_ns = member->fixed_linger_ns = config->linger_us * XS_US;
@@ -48,10 +49,9 @@ static void publish_lingering(XsMember *member) {
     XS_STORE(member->slot->lingering, member->ready ? 0 : 1 + steps);
 }
 
-/* A word at a time, since other queues read from it meanwhile. */
-static void publish_report(XsMember *member) {
+void xs_report_copy(XsReport *shared, const XsReport *own) {
     typedef uint64_t __attribute__((may_alias)) Word;
-    Word *from = (Word *)&member->own.report, *to = (Word *)&member->slot->report;
+    Word *from = (Word *)own, *to = (Word *)shared;
     for (size_t i = 0; i < sizeof(XsReport) / sizeof(Word); i++) XS_STORE(to[i], from[i]);
 }
 
@@ -60,7 +60,7 @@ void xs_member_renew(XsMember *member, uint64_t now) {
     if (!member->table || XS_LOAD(slot->id) != member->id) return;
     for (int hint = 0; hint < XS_HINT_COUNT; hint++)
         xs_table_read_hint(slot, hint, &member->own.hints[hint]);
-    publish_report(member);
+    xs_report_copy(&slot->report, &member->own.report);
     XS_STORE(slot->awaits, member->own.awaits);
     XS_STORE(slot->waits_for, member->own.waits_for);
     XS_STORE(slot->ready_since_ns, member->own.ready_since_ns);
@@ -88,6 +88,7 @@ uint64_t xs_member_set_ready(XsMember *member, bool ready, uint64_t now) {
         wake_others(member, now + member->linger_ns);
         return 0;
     }
+    xs_lease_take(&member->lease);
     uint64_t pause = now - member->idle_since_ns;
     bool lingered = pause < member->linger_ns;
     bool in_turns = XS_LOAD(slot->flags) & XS_IN_TURNS;
@@ -112,6 +113,7 @@ void xs_member_expect_work(XsMember *member, uint64_t now) {
 }
 
 void xs_member_set_awaits(XsMember *member, uint8_t awaits) {
+    if (awaits) xs_lease_take(&member->lease);
     member->own.awaits = awaits;
     XS_STORE(member->slot->awaits, awaits);
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
@@ -134,7 +136,7 @@ void xs_member_set_waits_for(XsMember *member, uint16_t slot_plus_one) {
 XsVerdict xs_member_judge(XsMember *member, uint64_t now, uint64_t length_ns) {
     if (member->own.report.self_suspended)
         return (XsVerdict){.may_launch = false, .contested = true, .recheck_ns = XS_FOREVER};
-    if (!member->table) return (XsVerdict){.may_launch = true, .recheck_ns = XS_FOREVER};
+    if (!member->table) return member->without_slot;
     XsVerdict verdict = xs_table_judge_length(member->table, member->slot, now, length_ns);
     member->behind = verdict.behind && !verdict.may_launch ? XS_LOAD(verdict.behind->id) : 0;
     if (verdict.may_launch)

@@ -5,6 +5,7 @@
  */
 #pragma once
 #include "host.h"
+#include "leases.h"
 #include "table.h"
 
 typedef struct XsSession XsSession;
@@ -12,6 +13,7 @@ enum { XS_LINGERS = 5 }; /* that a queue chooses from, each twice the one before
 enum { XS_PAUSES = 8 };
 #define XS_KEEP_STEP_NS (100 * XS_US) /* the unit of `lingering` and `rest_steps` */
 #define XS_SHORT_WINDOW_NS (400 * XS_US)
+#define XS_UNSCHEDULED ((XsVerdict){.may_launch = true, .recheck_ns = XS_FOREVER})
 
 /* pauses.c. What a queue has learnt of the pauses between its commands. */
 typedef struct {
@@ -41,13 +43,17 @@ typedef struct XsMember {
     uint32_t why_held, behind; /* from the last verdict */
     const char *kernel;        /* the name of what is running, if it has one */
     XsEvent traced;
+    XsVerdict without_slot; /* its verdict while it has no table */
+    XsLease lease;
 
     /* The session's, under its lock. */
     char platform[32], device[160];
     int max_level;
     uint64_t born_ns; /* by which the server knows the queue again after a lost connection */
     XsSession *session;
-    struct XsMember *next, **link;
+    struct XsRequest *joining; /* the request for its slot, until that is answered */
+    bool has_own_hints;
+    TAILQ_ENTRY(XsMember) siblings;
 } XsMember;
 
 void xs_member_init(XsMember *member, const XsEngineConfig *config);
@@ -55,6 +61,8 @@ void xs_member_attach(XsMember *member, XsTable *table, uint32_t slot, uint64_t 
 void xs_member_detach(XsMember *member);
 /* Renews the lease, and mends what a neighbour overwrote, unless the slot is no longer ours. */
 void xs_member_renew(XsMember *member, uint64_t now);
+/* A word at a time, since other queues read from the table meanwhile. */
+void xs_report_copy(XsReport *shared, const XsReport *own);
 
 /* Returns the length of the pause if the queue became ready again while lingering, else 0. */
 uint64_t xs_member_set_ready(XsMember *member, bool ready, uint64_t now);

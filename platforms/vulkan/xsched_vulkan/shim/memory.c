@@ -28,10 +28,10 @@ uint64_t bytes_on_device(VkDevice device, const VkMemoryAllocateInfo *info) {
     return counts ? info->allocationSize : 0;
 }
 
-static uint64_t used_on(VkPhysicalDevice physical) {
+static XsDeviceKey known_key(VkPhysicalDevice physical) {
     XS_LOCKED(&keys_lock);
     XsDeviceKey *key = xs_map_get(&keys, physical);
-    return key ? xs_memory_used("vulkan", key) : 0;
+    return key ? *key : (XsDeviceKey){""};
 }
 
 /* A budget less its usage is what may still be allocated, from whichever heap. */
@@ -44,9 +44,10 @@ static void show_cap(VkPhysicalDevice physical, VkPhysicalDeviceMemoryProperties
         heap->size = XS_MIN(heap->size, cap);
         /* A driver without the extension leaves these as the program made them. */
         if (!budgets || !budgets->heapBudget[i]) continue;
-        uint64_t budget = budgets->heapBudget[i], used = used_on(physical);
+        XsDeviceKey key = known_key(physical);
+        uint64_t budget = budgets->heapBudget[i], used = xs_memory_used("vulkan", &key);
         uint64_t room = XS_MIN(budget - XS_MIN(budgets->heapUsage[i], budget), heap->size);
-        room = XS_MIN(room, cap - XS_MIN(used, cap));
+        room = xs_memory_free("vulkan", &key, room);
         budgets->heapUsage[i] = XS_MIN(used, heap->size - room);
         budgets->heapBudget[i] = budgets->heapUsage[i] + room ?: 1; /* it may not be 0 */
     }
