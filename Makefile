@@ -19,6 +19,7 @@ lint: .venv/installed-dev native
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/mypy tools/build_native.py
+	tools/format_c.sh --check
 
 test-long: .venv/installed-dev native
 	XSCHED_CFLAGS=-Werror $(BIN)/pytest -m long

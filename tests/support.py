@@ -10,11 +10,19 @@ ROOT = Path(__file__).parents[1]
 XSCHED = str(Path(sys.executable).with_name("xsched"))
 
 
+def ending_of(process):
+    if process.returncode < 0:
+        return f"was killed by signal {-process.returncode}"
+    return f"exited with status {process.returncode}"
+
+
 def run(*command, check=True, timeout=200, **options):
     result = subprocess.run(
         list(map(str, command)), capture_output=True, text=True, timeout=timeout, **options
     )
-    assert not check or result.returncode == 0, f"{command}:\n{result.stdout}\n{result.stderr}"
+    assert not check or result.returncode == 0, (
+        f"{command} {ending_of(result)}:\n{result.stdout}\n{result.stderr}"
+    )
     return result
 
 

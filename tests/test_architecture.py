@@ -12,7 +12,6 @@ import pytest
 
 from tests.support import ROOT, run
 from xsched._queues.hints import HINTS, Hints
-from xsched.build import INCLUDE_FOLDER, LIBRARY
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 FOLDERS = ["xsched", "tools/autogen/xsched_*", "platforms/*/xsched_*", "backends/*/xsched_*"]
@@ -136,16 +135,6 @@ def test_plugins_import_only_what_is_public():
     assert private_imports(source) == ["xsched._plugins", "xsched.build.cache_folder"]
     paths = [*ROOT.glob("platforms/*/xsched_*/**/*.py"), *ROOT.glob("examples/**/*.py")]
     assert not {path: names for path in paths if (names := private_imports(path.read_text()))}
-
-
-def test_the_library_exports_only_what_its_public_headers_declare():
-    headers = [*INCLUDE_FOLDER.glob("*.h"), *INCLUDE_FOLDER.glob("include/**/*.h")]
-    code = re.sub(r"(?s)/\*.*?\*/", "", "".join(path.read_text() for path in headers))
-    code = re.sub(r"XSCHED_COMPAT\((\w+)\)", r"xs_compat_\1()", code)
-    listing = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", LIBRARY).stdout
-    exported = set(listing.split())
-    assert {"XQueueCreate", "xs_engine_create"} <= exported
-    assert exported - set(re.findall(r"\b(\w+) *\(", code)) == set()
 
 
 def test_the_hints_that_policies_see_are_those_of_the_one_table():

@@ -6,7 +6,7 @@ A `native.toml` describes the libraries of its folder, with paths relative to th
     ["libexample.so"]          # the file's name, and its SONAME
     sources = ["*.c"]
     include = ["../include"]   # optional
-    flags = ["-O3"]            # optional
+    flags = ["-O3"]            # optional; {folder} stands for that folder
 """
 
 import os
@@ -29,10 +29,12 @@ def build_library(output: Path, recipe: dict[str, list[str]]) -> None:
     folder = output.parent
     sources = [path for pattern in recipe["sources"] for path in sorted(folder.glob(pattern))]
     includes = [folder / path for path in (".", *recipe.get("include", ()))]
-    inputs = [folder / "native.toml", *sources, *(h for d in includes for h in d.rglob("*.h"))]
+    inputs = [folder / "native.toml", *folder.glob("*.map"), *sources]
+    inputs += [header for path in includes for header in path.rglob("*.h")]
     if output.exists() and output.stat().st_mtime > max(path.stat().st_mtime for path in inputs):
         return
-    flags = [*LIBRARY_FLAGS, *recipe.get("flags", ()), f"-Wl,-soname,{output.name}"]
+    own_flags = [flag.format(folder=folder) for flag in recipe.get("flags", ())]
+    flags = [*LIBRARY_FLAGS, *own_flags, f"-Wl,-soname,{output.name}"]
     compile_c(output, sources, [*flags, *(f"-I{path}" for path in includes)])
 
 
@@ -65,7 +67,7 @@ class NativeHook(BuildHookInterface[Any]):
         (launcher := root / "build" / "xsched").parent.mkdir(exist_ok=True)
         native = root / "xsched" / "native"
         sources = [*root.glob("tools/launcher/*.c"), native / "host" / "settings.c"]
-        compile_c(launcher, sources, ["-D_GNU_SOURCE", f"-I{native}"])
+        compile_c(launcher, sources, ["-D_GNU_SOURCE", f"-I{native}/include"])
         build_data["shared_scripts"][str(launcher)] = "xsched"
         build_data["pure_python"] = False
         build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_")

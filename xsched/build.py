@@ -18,7 +18,7 @@ from xsched._launch.program import run_paths
 
 __all__ = ["INCLUDE_FOLDER", "LIBRARY", "cached", "compile_library", "library_paths"]
 
-INCLUDE_FOLDER = LIBRARY.parent
+INCLUDE_FOLDER = LIBRARY.with_name("include")
 # By whether the source is C++: the variable that names the compiler, its default, and its package.
 _COMPILERS = {False: ("CC", "cc", "gcc"), True: ("CXX", "c++", "g++")}
 
@@ -29,7 +29,7 @@ def cached(name: str, inputs: Iterable[Path | str], make: Callable[[Path], None]
     A Path stands for its content, and a str for itself. Racing callers get one build. A folder
     that has not been asked for in 30 days is removed, unless a running program depends on it.
     """
-    inputs = [*sorted(INCLUDE_FOLDER.glob("*.h")), *inputs]
+    inputs = [*sorted(INCLUDE_FOLDER.rglob("*.h")), *inputs]
     depend_on(*(item for item in inputs if isinstance(item, Path)))
     stem = f"{name}-{store.digest([str(LIBRARY), *_user_flags(), *inputs])[:14]}"
     compilers = [_identify(_compiler(is_cxx)) for is_cxx in _COMPILERS]

@@ -84,7 +84,7 @@ def test_calls_overlap_nest_and_go_on_after_a_fork(program, server, spawn):
     process = spawn(*command(program, "calls_overlap_nest_and_go_on_after_a_fork"))
     assert process.stdout.readline() == "ran\n"
     counts = [queue["commands_completed"] for queue in server.queues(process.pid)]
-    assert (len(counts), sum(counts)) == (64, 80)
+    assert (len(counts), sum(counts)) == (64, 64)  # a lone program's further callers do not wait
 
 
 def test_a_thread_that_ends_inside_its_call_gives_up_the_device(program, server, spawn):

@@ -6,6 +6,7 @@ import pytest
 
 from tests.autogen.support import DRIVERS, STRICT, build_program
 from tests.support import ROOT, run, xsched
+from xsched.build import INCLUDE_FOLDER
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +53,26 @@ def test_the_example_runs_as_the_docs_say(tmp_path, server):
 def test_the_header_stands_alone(language):
     flags = [*STRICT, "-pedantic", *xsched("config", "--cflags").stdout.split()]
     run("cc", *flags, "-fsyntax-only", "-x", *language, "-", input="#include <xsched.h>\n")
+
+
+@pytest.mark.parametrize("language", ["c", "c++"])
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("XHintTimeslice(queue, 2000)", "XHintTimeslice(2000)"),
+        ("XHintKDeadline(queue, 2)", "XHintKDeadline(2)"),
+        ('XHintSetScheduler(kSchedulerLocal, "UP")', 'XHintSetLocalPolicy("UP")'),
+        ("XQueueSetLaunchConfig(queue, 0, 0)", "XQueueResetLaunchConfig(queue)"),
+        ("kXSchedErrorNoServer", "kXSchedErrorBadResponse"),
+    ],
+)
+def test_a_call_whose_meaning_has_changed_does_not_compile(tmp_path, language, old, new):
+    def compiles(call):
+        source = f"#include <xsched.h>\nXResult use(XQueueHandle queue) {{ return {call}; }}"
+        command = ["cc", f"-I{INCLUDE_FOLDER}", "-c", "-o", tmp_path / "use.o", "-x", language, "-"]
+        return run(*command, input=source, check=False).returncode == 0
+
+    assert (compiles(old), compiles(new)) == (False, True)
 
 
 @pytest.mark.parametrize(

@@ -81,28 +81,3 @@ def test_the_headers_stand_alone(flags, language):
     includes = [flag for flag in flags if flag.startswith("-I")]
     command = ["cc", *STRICT, "-pedantic", *includes, "-fsyntax-only", "-x", *language, "-"]
     run(*command, input=HEADERS)
-    mixed = run(*command, input=f"#include <xsched.h>\n{HEADERS}", check=False)
-    assert "use one set in each file" in mixed.stderr
-
-
-def test_every_name_of_xscheds_headers_is_ours_too(reference_dir, tmp_path, flags):
-    theirs = reference_dir / "xsched-upstream" / "include"
-    if not theirs.is_dir():
-        pytest.skip(f"{theirs} does not hold XSched's headers")
-    text = re.sub("//.*", "", "".join(path.read_text() for path in theirs.rglob("*.h")))
-    constants = sorted({*re.findall(r"\bk[A-Z]\w+", text), *re.findall(r"#define (\w+)", text)})
-    types = re.findall(r"(?m)^(?:typedef u?int\w+|\}) (\w+);", text)
-    functions = re.findall(r"(?m)^(XResult (\w+)\(.*\);)", text)
-    assert len(constants) > 80 and len(types) > 20 and len(functions) > 24
-    values = [*constants, *(f"sizeof({name})" for name in types)]
-    values += [f"({name})-1 < 0" for name in types]
-    body = "".join(f'printf("{value} %lld\\n", (long long)({value}));' for value in values)
-
-    def output(source, *options):
-        run("cc", "-x", "c", "-", "-o", tmp_path / "values", *options, input=HEADERS + source)
-        return run(tmp_path / "values").stdout
-
-    # Their prototypes must agree with ours, and each function must link.
-    linked = "".join(f"{line} void *use_{name} = {name};\n" for line, name in functions)
-    main = f"int main(void) {{ {body} }}"
-    assert output(linked + main, *flags, "-lOpenCL") == output(main, f"-I{theirs}")

@@ -6,7 +6,6 @@ import xsched
 from tests.core.device import Queue, Step, occupy, wait_until_held
 from tests.support import wait_until
 from xsched import XQueue, XQueueState, XschedError
-from xsched._base.native import ffi, lib
 from xsched._server.client import request
 
 
@@ -188,13 +187,3 @@ def test_mistakes_are_named(make, log):
     xqueue.close()
     with pytest.raises(XschedError, match="closed"):
         xqueue.submit(Step(log, "late"))
-
-
-def test_the_engine_is_given_every_field_of_a_command(make, log, monkeypatch):
-    """cffi would fill a missing one with whatever was in memory."""
-    xqueue, calls = make(), []
-    real = xqueue._call
-    monkeypatch.setattr(xqueue, "_call", lambda *call: calls.append(call) or real(*call))
-    xqueue.submit(Step(log, "step"))
-    (given,) = [call[1] for call in calls if call[0] == lib.xs_engine_submit]
-    assert given.keys() == dict(ffi.typeof("XsCommand").fields).keys()

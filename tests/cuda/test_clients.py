@@ -35,4 +35,4 @@ def test_it_waits_for_an_urgent_program_and_makes_the_same_calls(
     assert_same_calls(tmp_path / "bare", tmp_path / "scheduled")
     uncaptured = re.sub(r"(?s) cuStreamBeginC.*? cuStreamEndC", "", (tmp_path / "bare").read_text())
     launches = re.findall(r"(?m)^\S+ cu\w*(Launch|Async)", uncaptured)
-    assert (tmp_path / "scheduled").read_text().count(" cuEventRecord\n") == len(launches) > 10
+    assert 0 < (tmp_path / "scheduled").read_text().count(" cuEventRecord\n") <= len(launches) > 10

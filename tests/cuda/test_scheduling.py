@@ -6,10 +6,19 @@ import pytest
 
 from tests.cuda.support import KEY, timeline
 from tests.support import XSCHED, wait_until, xsched
+from xsched import HwQueue, XQueue
 
 pytestmark = pytest.mark.parametrize("stream", ["legacy", "per-thread", "created"])
 KERNELS = (100, 128, 500)  # of 2 ms
 LONG_KERNELS = (100, 128, 2000)
+
+
+class Bystander(HwQueue):
+    platform = "cuda"
+    device = KEY
+
+    def synchronize(self):
+        pass
 
 
 @pytest.fixture
@@ -31,10 +40,11 @@ def ran(tmp_path):
 
 
 def test_an_urgent_program_has_the_device_to_itself(server, start, ran):
-    batch = start()
-    server.queue_of(batch, device=KEY, state="running")
-    urgent = start("--priority=1", seconds=0)
-    assert '"correct": true' in urgent.communicate()[0]
+    with XQueue(Bystander(), priority=1):  # or else the batch program, being alone, runs far ahead
+        batch = start()
+        server.queue_of(batch, device=KEY, state="running")
+        urgent = start("--priority=1", seconds=0)
+        assert '"correct": true' in urgent.communicate()[0]
     mine = ran(urgent)
     # The first few ran beside what was in flight. Bare, the two would take turns, 90 times.
     assert len([item for item in ran(batch) if mine[10].start < item.start < mine[-1].start]) < 30

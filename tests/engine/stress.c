@@ -1,7 +1,7 @@
 /* Drives engines from many threads at once, as shims do, for the sanitizers to watch.
  * It goes on until its input ends. A lost wake-up shows as a hang, since no wait times out. */
-#include "engine.h"
-#include "scope.h"
+#include "client/scope.h"
+#include "engine/engine.h"
 
 #include <assert.h>
 #include <poll.h>
@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { TENANTS = 4, COMMANDS = 300, HOUR_US = 2000000000 };
+enum { TENANTS = 4, COMMANDS = 300 };
 
 typedef struct {
     XsEngine *engine;
@@ -23,8 +23,8 @@ static atomic_bool is_over;
 
 static void act(Queue *queue) {
     pthread_mutex_lock(&queue->acting);
-    for (XsAction action; (action = xs_engine_next_action(queue->engine)).kind != XS_NOTHING;) {
-        if (action.kind != XS_LAUNCH) continue;
+    for (XsAction action; (action = xs_engine_next_action(queue->engine)).kind != XS_DO_NOTHING;) {
+        if (action.kind != XS_DO_LAUNCH) continue;
         assert(action.through > queue->launched && action.through <= COMMANDS);
         queue->launched = action.through;
     }
@@ -35,7 +35,7 @@ static void *follow_ranks(void *argument) {
     Queue *queue = argument;
     while (queue->completed < COMMANDS) {
         act(queue);
-        xs_engine_wait(queue->engine, HOUR_US);
+        xs_engine_wait(queue->engine, XS_FOREVER);
     }
     return NULL;
 }
@@ -46,7 +46,7 @@ static void *be_the_device(void *argument) {
         unsigned long through = queue->launched;
         usleep(50);
         if (through == queue->completed) continue;
-        xs_engine_completed(queue->engine, through);
+        xs_engine_completed(queue->engine, through, true);
         queue->completed = through;
         act(queue);
     }
@@ -61,10 +61,10 @@ static void meddle(Queue *queue, unsigned *seed) {
     case 1: xs_engine_hint(engine, XS_HINT_UTILIZATION, 10 + rand_r(seed) % 80); break;
     case 2: xs_engine_set_level(engine, 1 + rand_r(seed) % 3); break;
     case 3: xs_engine_set_limits(engine, rand_r(seed) % 4, 0); break;
-    case 4: xs_set_thread_priority(rand_r(seed) % 2 ? XS_NO_PRIORITY : 2); break;
+    case 4: xs_engine_outlook(engine); break;
     case 5: xs_engine_count_launch(engine, "a reason"); break;
     case 6: xs_engine_estimate_ns(engine, (XsCommand){1, 1, false, NULL}); break;
-    case 7: xs_engine_would_launch(engine, (XsCommand){1, 1, false, NULL}); break;
+    case 7: xs_engine_offer(engine, (XsCommand){1, 1, false, NULL}, true); break;
     case 8:
         xs_engine_suspend(engine, true);
         xs_engine_suspend(engine, false);
@@ -87,7 +87,8 @@ static void *be_a_tenant(void *argument) {
         pthread_create(&device, NULL, be_the_device, &queue);
         for (uint64_t number = 1; number <= COMMANDS; number++) {
             XsCommand command = {rand_r(&seed) % 3, 1, false, NULL};
-            assert(xs_engine_submit(queue.engine, command) == number);
+            int priority = number / 50 % 2 ? XS_NO_PRIORITY : 2;
+            assert(xs_engine_submit(queue.engine, command, priority) == number);
             act(&queue);
             meddle(&queue, &seed);
         }

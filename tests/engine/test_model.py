@@ -2,22 +2,30 @@
 
 import itertools
 import os
+import re
 import shutil
 import sys
 from dataclasses import dataclass
 from typing import Any
 
+import cffi
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 from hypothesis.stateful import run_state_machine_as_test as run_machine
 
-from tests.engine.support import build_library
+from tests.engine.support import NATIVE, build_library
 from tests.faults.wire import Wire
 from tests.support import Server, wait_until
-from xsched._base.native import ffi, lib
-from xsched.build import INCLUDE_FOLDER
+from xsched._base import native
+
+ffi = cffi.FFI()
+ffi.include(native.ffi)
+for header in ("ranks/verdict.h", "engine/engine.h"):
+    ffi.cdef(re.sub(r"(?m)^#.*$", "", (NATIVE / header).read_text()))
+lib = ffi.dlopen(None)  # for the constants
+NO_PRIORITY = native.lib.XS_NO_PRIORITY
 
 QUEUES = st.integers(0, 2)
 RUNNING = 1  # then deactivated is 2, and interrupted 3, like the levels
@@ -29,14 +37,19 @@ STOPS = {  # from, to
 }
 
 
-@pytest.fixture
-def patient(socket_path, tmp_path):
-    """A library and its server with leases of an hour, so that no stall changes a verdict."""
-    folder = shutil.copytree(INCLUDE_FOLDER, tmp_path / "native")
-    table, usual = folder / "table.h", f"XS_LEASE_MS = {lib.XS_LEASE_MS},"
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    """A library with leases of an hour, so that no stall changes a verdict."""
+    folder = shutil.copytree(NATIVE, tmp_path_factory.mktemp("model") / "native")
+    table, usual = folder / "ranks" / "table.h", f"XS_LEASE_MS = {native.lib.XS_LEASE_MS},"
     assert usual in table.read_text()
     table.write_text(table.read_text().replace(usual, "XS_LEASE_MS = 3600000,"))
-    library = str(build_library(folder, "libxsched.so", ["-O0"], tmp_path))
+    return str(build_library(folder, "libxsched.so", ["-O0"], folder))
+
+
+@pytest.fixture
+def patient(socket_path, library):
+    """That library, with a server that uses it."""
     code = f"import xsched.build as b; b.LIBRARY = b.Path({library!r}); import xsched.__main__"
     server = Server(socket_path)
     server.start("--policy", "HPF", command=[sys.executable, "-c", code])
@@ -46,7 +59,8 @@ def patient(socket_path, tmp_path):
 
 def follow_if_it_fits(lib, engine, key):
     command = (key, 1, True)
-    return lib.xs_engine_submit(engine, command) if lib.xs_engine_fits(engine, command) else 0
+    fits = lib.xs_engine_fits(engine, command)
+    return lib.xs_engine_submit(engine, command, NO_PRIORITY) if fits else 0
 
 
 @dataclass(eq=False)
@@ -110,7 +124,8 @@ class Engines(RuleBasedStateMachine):
         queue = self.driven(which)
         for _ in range(count):
             queue.submitted += 1
-            assert self.lib.xs_engine_submit(queue.engine, (key, 1, False)) == queue.submitted
+            number = self.lib.xs_engine_submit(queue.engine, (key, 1, False), NO_PRIORITY)
+            assert number == queue.submitted
 
     @rule(which=QUEUES, key=st.integers(1, 3))
     def follow(self, which, key):
@@ -125,7 +140,7 @@ class Engines(RuleBasedStateMachine):
         queue = self.driven(which)
         if queue.stop < 3:
             queue.completed = min(queue.completed + count, queue.launched)
-            self.lib.xs_engine_completed(queue.engine, queue.completed)
+            self.lib.xs_engine_completed(queue.engine, queue.completed, True)
 
     @rule(which=QUEUES, priority=st.sampled_from([-256, 0, 1, 2]))
     def hint(self, which, priority):
@@ -141,7 +156,7 @@ class Engines(RuleBasedStateMachine):
     def drop(self, which):
         queue = self.driven(which)
         queue.submitted = queue.launched
-        assert self.lib.xs_engine_drop(queue.engine) == queue.launched
+        self.lib.xs_engine_drop(queue.engine)
 
     @rule(which=QUEUES, level=st.integers(1, 3))
     def set_level(self, which, level):
@@ -161,18 +176,18 @@ class Engines(RuleBasedStateMachine):
         is_outranked = any(q.competes and q.priority > queue.priority for q in self.queues)
         is_allowed = not queue.barred and not is_outranked
         was_woken = queue.slot.wake != queue.wake_seen
-        while (action := self.lib.xs_engine_next_action(queue.engine)).kind != lib.XS_NOTHING:
+        while (action := self.lib.xs_engine_next_action(queue.engine)).kind != lib.XS_DO_NOTHING:
             # A longer window is no reason to wake a queue that has work in flight.
-            is_top_up = action.kind == lib.XS_LAUNCH and queue.completed < queue.launched
+            is_top_up = action.kind == lib.XS_DO_LAUNCH and queue.completed < queue.launched
             assert was_woken or is_top_up, "a sleeping driver would have missed this action"
-            if action.kind == lib.XS_LAUNCH:
+            if action.kind == lib.XS_DO_LAUNCH:
                 assert is_allowed
                 assert queue.stop == RUNNING
                 assert queue.launched < action.through <= queue.submitted
                 queue.launched = action.through
             else:
-                assert queue.stop == STOPS[action.kind][0]
-                queue.stop = STOPS[action.kind][1]
+                assert queue.stop == STOPS[action.control][0]
+                queue.stop = STOPS[action.control][1]
         queue.wake_seen = queue.slot.wake
 
         is_in_flight = queue.completed < queue.launched
@@ -182,7 +197,8 @@ class Engines(RuleBasedStateMachine):
         assert queue.slot.report.commands_completed == queue.completed
 
 
-def test_variables_set_the_level_and_bound_windows_by_count(server, monkeypatch):
+def test_variables_set_the_level_and_bound_windows_by_count(server, monkeypatch, library):
+    lib = ffi.dlopen(library)
     for name, value in {"LEVEL": "2", "THRESHOLD": "6", "BATCH_SIZE": "3"}.items():
         monkeypatch.setenv(f"XSCHED_AUTO_XQUEUE_{name}", value)
     name, socket = ffi.new("char[]", b"model"), ffi.new("char[]", os.fsencode(server.socket))
@@ -191,11 +207,11 @@ def test_variables_set_the_level_and_bound_windows_by_count(server, monkeypatch)
     try:
         assert lib.xs_engine_level(engine) == 2
         for _ in range(4):
-            head = lib.xs_engine_submit(engine, (1, 1, False))
+            head = lib.xs_engine_submit(engine, (1, 1, False), NO_PRIORITY)
             followers = [follow_if_it_fits(lib, engine, 1) for _ in range(3)]
             assert followers == [head + 1, head + 2, 0]
         assert lib.xs_engine_next_action(engine).through == 6
-        assert lib.xs_engine_next_action(engine).kind == lib.XS_NOTHING
+        assert lib.xs_engine_next_action(engine).kind == lib.XS_DO_NOTHING
     finally:
         lib.xs_engine_destroy(engine)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.autogen.support import DRIVERS
-from tests.engine.support import build_library
+from tests.engine.support import NATIVE, build_library
 from tests.faults.tenants import hog, hold
 from tests.faults.wire import Wire
 from tests.opencl.support import LIGHT
@@ -32,7 +32,7 @@ def build_backend(backend, name, output_folder):
 
 
 def build_program(source, flags, output_folder, *libraries):
-    includes = [f"-I{path}" for path in (INCLUDE_FOLDER, INCLUDE_FOLDER / "include", DRIVERS)]
+    includes = [f"-I{path}" for path in (NATIVE, INCLUDE_FOLDER, DRIVERS)]
     paths = [f"-Wl,-rpath,{library.parent}" for library in libraries]
     program = output_folder / source.stem
     run("cc", *flags, "-pthread", "-o", program, source, *includes, *libraries, *paths)
@@ -48,12 +48,12 @@ def preloading(*libraries):
 
 @pytest.fixture(scope="module")
 def checked_library(tmp_path_factory):
-    return build_library(INCLUDE_FOLDER, "libxsched.so", ADDRESS, tmp_path_factory.mktemp("asan"))
+    return build_library(NATIVE, "libxsched.so", ADDRESS, tmp_path_factory.mktemp("asan"))
 
 
 @pytest.fixture(scope="module")
 def racing_library(tmp_path_factory):
-    return build_library(INCLUDE_FOLDER, "libxsched.so", THREAD, tmp_path_factory.mktemp("tsan"))
+    return build_library(NATIVE, "libxsched.so", THREAD, tmp_path_factory.mktemp("tsan"))
 
 
 @pytest.fixture
@@ -78,7 +78,7 @@ def test_engines_under_many_threads(server, spawn, tmp_path, request, sanitizer)
         flags, library = THREAD, request.getfixturevalue("racing_library")
     else:
         flags, library = ADDRESS, request.getfixturevalue("checked_library")
-    command = build_program(HERE / "stress.c", flags, tmp_path, library)
+    command = build_program(HERE / "stress.c", [*flags, "-D_GNU_SOURCE"], tmp_path, library)
     process = spawn(*command, stderr=subprocess.PIPE)
 
     def see_queues_come_and_go():
@@ -100,8 +100,7 @@ def test_engines_under_many_threads(server, spawn, tmp_path, request, sanitizer)
 
 
 def test_mangled_replies_are_read_safely(checked_library, tmp_path):
-    flags = [*ADDRESS, "-D_GNU_SOURCE", INCLUDE_FOLDER / "client" / "connection.c"]
-    run(*build_program(HERE / "replies.c", flags, tmp_path, checked_library))
+    run(*build_program(HERE / "replies.c", [*ADDRESS, "-D_GNU_SOURCE"], tmp_path, checked_library))
 
 
 def scenarios_in(source):
@@ -111,19 +110,8 @@ def scenarios_in(source):
 
 
 def test_what_a_queue_learns_from_measured_times(checked_library, tmp_path):
-    parts = [
-        INCLUDE_FOLDER / name
-        for name in (
-            "ranks/leases.c",
-            "ranks/member.c",
-            "ranks/pauses.c",
-            "ranks/table.c",
-            "engine/backlog.c",
-            "engine/estimates.c",
-        )
-    ]
     source = HERE / "timing.c"
-    command = build_program(source, [*ADDRESS, "-D_GNU_SOURCE", *parts], tmp_path, checked_library)
+    command = build_program(source, [*ADDRESS, "-D_GNU_SOURCE"], tmp_path, checked_library)
     for scenario in scenarios_in(source):
         run(*command, scenario)
 

@@ -42,7 +42,12 @@ static void a_queue_that_takes_turns_keeps_it_for_less(void) {
     CHECK(serve(8, 600 * XS_US) == 0);
 }
 
-static XsTable table = {.slots_used = 2};
+static XsTable table = {.slots_used = 2, .active = {3}};
+
+/* The verdict on the worse queue, so long from now. */
+static XsVerdict judge(uint64_t length_ns, uint64_t after_ns) {
+    return xs_table_judge(&table, &table.slots[1], &(XsSurvey){0}, now + after_ns, length_ns);
+}
 
 /* Works and pauses so many times, and is then idle. */
 static void repeat(int times, uint64_t work_ns, uint64_t pause_ns) {
@@ -58,7 +63,7 @@ static void repeat(int times, uint64_t work_ns, uint64_t pause_ns) {
 
 /* Whether a worse queue may launch a command of this length, so long into the pause. */
 static bool lets_in(uint64_t length_ns, uint64_t after_ns) {
-    XsVerdict verdict = xs_table_judge_length(&table, &table.slots[1], now + after_ns, length_ns);
+    XsVerdict verdict = judge(length_ns, after_ns);
     CHECK(verdict.may_launch || verdict.recheck_ns < now + 30 * XS_MS);
     return verdict.may_launch;
 }
@@ -84,9 +89,7 @@ static void the_device_is_not_kept_idle_for_long(void) {
     CHECK(lets_in(80 * XS_MS, 500 * XS_US));
 }
 
-static uint64_t window_us(uint64_t after_ns) {
-    return xs_table_judge(&table, &table.slots[1], now + after_ns).window_ns / XS_US;
-}
+static uint64_t window_us(uint64_t after_ns) { return judge(0, after_ns).window_ns / XS_US; }
 
 static void windows_are_long_while_a_regular_queue_rests_and_short_when_it_is_due(void) {
     repeat(4, 2 * XS_MS, 16 * XS_MS);
@@ -126,7 +129,7 @@ static void a_shallow_backlog_has_one_window_in_flight(void) {
 }
 
 int main(int argc, char **argv) {
-    xs_member_init(&member, &(XsEngineConfig){.platform = "test", .device = "test"});
+    xs_member_init(&member, "test", "test", 1);
     xs_member_set_ready(&member, true, now);
     SCENARIO(pauses_within_a_request_keep_the_device);
     SCENARIO(long_pauses_leave_it_to_others);

@@ -1,4 +1,4 @@
-"""A program that drives bare engines by the lines of its input, each an expression to evaluate."""
+"""A program that drives bare queues by the lines of its input, each an expression to evaluate."""
 
 import sys
 import threading
@@ -6,31 +6,34 @@ import threading
 from xsched._base.native import ffi, lib
 
 engines = []
+PLATFORM = ffi.new("char[]", b"bench")
+DRIVER = ffi.new("XsDriver *", {"finish": lib.XS_FINISH_BY_RETURN})
 
 
 def create(count=1, device=b"bench"):
-    names = {"platform": ffi.new("char[]", b"bench"), "device": ffi.new("char[]", device)}
-    engines.extend(lib.xs_engine_create(ffi.new("XsEngineConfig *", names)) for _ in range(count))
+    setup = ffi.new("XsQueueSetup *", {"platform": PLATFORM, "device": [device], "driver": DRIVER})
+    engines.extend(lib.xs_queue_create(setup) for _ in range(count))
 
 
 def destroy(count=1):
     for _ in range(count):
-        lib.xs_engine_destroy(engines.pop())
+        lib.xs_queue_close(engines[-1])
+        lib.xs_queue_release(engines.pop())
 
 
 def hint(which, priority):
-    return lib.xs_engine_hint(engines[which], lib.XS_HINT_PRIORITY, priority)
+    return lib.xs_queue_hint(engines[which], lib.XS_HINT_PRIORITY, priority)
 
 
 def submit(which=-1):
     """Returns whether the command may launch at once."""
-    lib.xs_engine_submit(engines[which], (1, 1, False))
-    return lib.xs_engine_next_action(engines[which]).kind == lib.XS_LAUNCH
+    return bool(lib.xs_queue_try_turn(engines[which], (1, 1, False), True))
 
 
 def work(which=-1):
     launched = submit(which)
-    lib.xs_engine_completed(engines[which], 2**62)
+    if launched:
+        lib.xs_queue_end_call(engines[which], (0, 0))
     return launched
 
 

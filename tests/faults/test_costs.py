@@ -87,20 +87,19 @@ def test_nothing_on_the_launch_path_waits_for_a_stopped_server(server, program):
 @pytest.mark.parametrize("why", ["suspended", "never", "outranked"])
 def test_a_queue_is_held_before_the_server_has_heard_of_it(server, program, why):
     tenant = program(XSCHED_AUTO_XQUEUE_PRIORITY="-256" if why == "never" else "0")
-    tenant.ask("create() or lib.xs_engine_id(engines[0])")
+    tenant.ask("create() or lib.xs_queue_id(engines[0])")
     if why == "suspended":
         server.request("suspend", pid=tenant.pid, suspended=True)
     if why == "outranked":
         assert program().ask("create() or hint(0, 1) and submit()") == "True"
     server.process.send_signal(signal.SIGSTOP)
     assert tenant.ask("create() or submit()") == "False"
-    launches = "lib.xs_engine_next_action(engines[-1]).kind == lib.XS_LAUNCH"
-    wait_until(lambda: tenant.ask(launches) == "True", "the hold to lapse")
+    wait_until(lambda: tenant.ask("submit()") == "True", "the hold to lapse")
 
 
 def test_a_queue_that_ends_before_its_slot_comes_is_counted(server, program):
     tenant = program()
-    tenant.ask("create() or lib.xs_engine_id(engines[0])")
+    tenant.ask("create() or lib.xs_queue_id(engines[0])")
     assert tenant.ask("[(create(), work(), destroy()) for _ in range(10)] and 1") == "1"
     tenant.finish()
     wait_until(lambda: not server.queues())

@@ -58,8 +58,7 @@ def test_handlers_masks_and_errno_are_untouched(server, start, platform):
     tenant = start(platform)
     scheduled = tenant.ask("signals")
     rival.rest()
-    parking = f" {signal.SIGRTMAX - 4}=handled" if platform == "opencl" else ""
-    assert scheduled == start(platform, wrapped=False).ask("signals") + parking
+    assert scheduled == start(platform, wrapped=False).ask("signals")
     assert scheduled.startswith("errno kept") and f"{signal.SIGALRM:d}=mine" in scheduled
 
     # A signal sent to the process must never land on a thread of ours.

@@ -11,7 +11,6 @@ from tests.support import run, xsched
 
 # These imitate drivers on which nothing overtakes a command that waits, so that case hangs bare.
 KEEP_ORDER = ("in-order", "blocked-queues")
-# Without `gpu` the device's threads can be parked, and Level 2 has to be asked for.
 LEVEL_2 = {"XSCHED_AUTO_XQUEUE_LEVEL": "2"}
 ALWAYS = {"XSCHED_OPENCL_SLICE": "always"}
 CASES = {
@@ -21,9 +20,11 @@ CASES = {
 ONLY_PREEMPTED = {
     "level-1": ("none", {"XSCHED_AUTO_XQUEUE_LEVEL": "1"}),
     "level-2": ("blocked-queues", LEVEL_2),
-    "in-passes": ("none", ALWAYS),
-    "all-in-passes": (ALL_MANNERS, ALWAYS),
-    **{name: (f"{ALL_MANNERS},as-{name}", {}) for name in ("intel", "amd", "nvidia", "unknown")},
+    "gpu-level-2": ("gpu", LEVEL_2),
+    "in-slices": ("none", ALWAYS),
+    "all-in-slices": (ALL_MANNERS, ALWAYS),
+    **{name: (f"{ALL_MANNERS},as-{name}", LEVEL_2) for name in ("intel", "amd")},
+    **{name: (f"{ALL_MANNERS},as-{name}", {}) for name in ("nvidia", "unknown")},
 }
 
 
@@ -55,5 +56,4 @@ def test_every_case_passes(server, start, compile_c, case, preempted, size):
     if preempted:
         assert len({queue["device"] for queue in queues}) == 1
         rival.rest()
-    if settings == ALWAYS or (preempted and case in ("gpu", "all", "level-2", "intel", "amd")):
-        assert any(queue["launches_sliced"] for queue in queues)
+    assert any(queue["launches_sliced"] for queue in queues) == (settings in (ALWAYS, LEVEL_2))

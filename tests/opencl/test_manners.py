@@ -66,7 +66,8 @@ def test_a_held_program_sleeps_and_then_gets_its_results(program, case, driver):
 
 @pytest.mark.parametrize("slices", ["auto", "always"])
 def test_usm_is_mirrored_and_its_free_waits_for_held_work(program, server, slices):
-    held = program("free_usm_while_held", INTEL, XSCHED_OPENCL_SLICE=slices).hold()
+    variables = {"XSCHED_OPENCL_SLICE": slices, "XSCHED_AUTO_XQUEUE_LEVEL": "2"}
+    held = program("free_usm_while_held", INTEL, **variables).hold()
     assert server.queue_of(held.process)["launches_sliced"] == 1  # suspended, it can be outranked
     held.assert_sleeps().suspend(False).finish()
 
@@ -83,7 +84,8 @@ def test_back_pressure_spares_the_thread_that_the_work_waits_for(program, server
 
 @pytest.mark.parametrize("manners", ["none", "as-unknown"])
 def test_a_callback_is_never_blocked(program, manners):
-    returned = program("overflow_in_callback", manners).hold().reach("returned")
+    returned = program("overflow_in_callback", manners).reach("hold").suspend().go_on()
+    returned.reach("returned")
     returned.suspend(False).go_on().finish()
 
 
@@ -92,7 +94,7 @@ def test_a_kernel_that_an_argument_makes_long_does_not_escape(program, server):
     held.reach("stopped").assert_sleeps().go_on().finish()
 
 
-def test_a_launch_whose_later_pass_is_refused_fails_and_says_so(program, server, capfd):
+def test_a_launch_whose_later_slice_is_refused_fails_and_says_so(program, server, capfd):
     program("fail_half_way", "one-queue", XSCHED_OPENCL_SLICE="always").finish()
     assert "xsched: the driver failed the rest of a stopped launch" in capfd.readouterr().err
     assert server.request("status")["fallbacks"]["failed_pass"] == 1
@@ -105,8 +107,8 @@ def test_an_amd_device_is_known_by_its_pci_address(program, server):
 
 @pytest.mark.parametrize(
     ("manners", "hold", "level"),
-    [("none", "", 3), ("gpu", "", 2), ("as-unknown", "", 1), ("as-unknown", "gate", 2)],
+    [("none", "", 3), ("gpu", "", 1), ("as-unknown", "", 1), ("as-unknown", "gate", 1)],
 )
-def test_the_best_safe_level_is_the_default(program, server, manners, hold, level):
+def test_the_default_level_needs_no_second_build(program, server, manners, hold, level):
     held = program("read_while_held", manners, XSCHED_OPENCL_HOLD=hold).reach("hold")
     assert server.queue_of(held.process)["level"] == level

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from xsched_opencl._shim import SHIM, build_shim
 
+from tests.engine.support import NATIVE
 from tests.support import run
 from xsched.build import INCLUDE_FOLDER
 
@@ -14,7 +15,9 @@ def judge(compile_c):
     folders = [f"-I{folder}" for folder in (SHIM, INCLUDE_FOLDER, build_shim().parent)]
     main = Path(__file__).with_name("slices") / "judge.c"
     flags = ["-O0", "-D_GNU_SOURCE", "-fsanitize=address,undefined", "-fno-sanitize-recover"]
-    program = compile_c(main, SHIM / "text.c", SHIM / "sources.c", *flags, *folders)
+    program = compile_c(
+        main, SHIM / "text.c", SHIM / "sources.c", *flags, *folders, NATIVE / "host/settings.c"
+    )
 
     def ask(source, options="", **more):
         return run(program, options, input=source, errors="replace", **more).stdout

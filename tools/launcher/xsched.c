@@ -2,9 +2,10 @@
  * `xsched run`: Python would change the program's signals, and takes 100 ms to start.
  *
  * So Python only writes a plan: the variables to set, and the inputs that it went by. While
- * those stay the same, later starts follow the plan without Python. xsched/_launch/plan.py gives its format.
+ * those stay the same, later starts follow the plan without Python. xsched/_launch/plan.py gives
+ * its format.
  */
-#include "settings.h"
+#include <xsched/shim/settings.h>
 
 #include <errno.h>
 #include <fcntl.h>

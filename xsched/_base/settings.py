@@ -1,4 +1,4 @@
-"""Calls native/settings.h, with ctypes because loading cffi would double a start's time."""
+"""Calls xsched/shim/settings.h, with ctypes because loading cffi would double a start's time."""
 
 import ctypes
 import errno

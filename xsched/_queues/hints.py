@@ -38,7 +38,7 @@ class Hint(NamedTuple):
 
 
 def _read_table() -> dict[str, Hint]:
-    table = (Path(__file__).parents[1] / "native" / "hints.h").read_text()
+    table = (Path(__file__).parents[1] / "native/include/xsched/shim/hints.h").read_text()
     rows = re.findall(r" HINT\((\w+), (\w+), (\w+), (-?\d+), (\d+)\)", table)
     hints = {}
     for number, (constant, name, word, lowest, highest) in enumerate(rows):

@@ -55,6 +55,11 @@ class HwQueue(ABC):
     def max_supported_level(self) -> int:
         return 1
 
+    @property
+    def default_level(self) -> int:
+        """The level of an XQueue that is given none."""
+        return self.max_supported_level
+
     def launch(self, command: HwCommand) -> None:
         """Start `command` after those launched before it, and return without waiting."""
         command.enqueue()

@@ -85,7 +85,7 @@ class RankTable:
     def announce(self, domain: int) -> None:
         """Wake the queues that a change of ranks concerns."""
         self.shared.slots_used = self._places.end
-        lib.xs_table_wake(self.shared, domain, 0)
+        lib.xs_table_announce(self.shared, domain)
 
     def count_notice(self) -> None:
         """Has each program read what it was sent, before it next allocates."""
@@ -96,7 +96,7 @@ class RankTable:
             self.shared.fallbacks[kind] = (self.shared.fallbacks[kind] + count) % 2**64
 
     def fallbacks(self) -> dict[str, int]:
-        """How often programs have fallen back, by the kinds of native/fallback.h."""
+        """How often programs have fallen back, by the kinds of xsched/shim/fallback.h."""
         kinds: Any = ffi.typeof("XsFallback")
         return {
             name.removeprefix("XS_FALLBACK_").lower(): self.shared.fallbacks[number]

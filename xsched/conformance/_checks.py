@@ -52,6 +52,10 @@ class _Rival(HwQueue):
             self._done.set()
             self._queue.wait_all()
 
+    def close(self) -> None:
+        self._done.set()
+        self._queue.close()
+
 
 class Subject:
     """The rig's queue: under an XQueue, or called directly for a shim to catch."""
@@ -62,7 +66,7 @@ class Subject:
         self._hw_queue = rig.open()
         if not through_shim and self._hw_queue.max_supported_level < level:
             sys.exit(NOT_CLAIMED)
-        self._queue = None if through_shim else XQueue(self._hw_queue, level=level)
+        self.xqueue = None if through_shim else XQueue(self._hw_queue, level=level)
         self.rival = _Rival(self._hw_queue.device)
         self.count = 0
 
@@ -72,14 +76,14 @@ class Subject:
         self.send(rig.long_command(self.count, self.level) if long else rig.command(self.count))
 
     def send(self, command: HwCommand) -> None:
-        if self._queue:
-            self._queue.submit(command)
+        if self.xqueue:
+            self.xqueue.submit(command)
         else:
             self._hw_queue.launch(command)
 
     def wait(self) -> None:
-        if self._queue:
-            self._queue.wait_all()
+        if self.xqueue:
+            self.xqueue.wait_all()
         else:
             self._hw_queue.synchronize()
 

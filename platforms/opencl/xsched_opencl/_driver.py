@@ -31,18 +31,17 @@ ffi = cffi.FFI()
 ffi.cdef("""
     typedef uintptr_t handle;
     // shim/hal.c
-    handle xsched_opencl_open(handle, char *, int *);
+    handle xsched_opencl_open(handle, char *, int *, int *);
     void *xsched_opencl_function(char *);
     int xsched_opencl_keep(handle);
     int xsched_opencl_launch(handle, handle, handle, unsigned, size_t *, size_t *);
     // The core's, to which the shim is linked.
-    bool xs_gates_release(handle);
-    uint64_t xs_gates_await_queue(handle);
-    void xs_queue_completed(handle, uint64_t);
-    uint64_t xs_queue_review(handle);
-    handle xs_queue_engine(handle);
-    int xs_engine_set_level(handle, int);
-    void xs_engine_suspend(handle, bool);
+    bool xs_events_release_queue(handle);
+    uint64_t xs_events_await_queue(handle);
+    void xs_queue_note_ended(handle, uint64_t);
+    void xs_queue_release(handle);
+    int xs_queue_set_level(handle, int);
+    bool xs_queue_suspend(handle, bool);
 """)
 
 

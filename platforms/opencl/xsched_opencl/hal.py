@@ -56,12 +56,13 @@ class OpenCLQueue(HwQueue):
         properties = ask("clGetCommandQueueInfo", queue, _driver.loader().CL_QUEUE_PROPERTIES)
         if properties & _driver.loader().CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE:
             raise XschedError("an XQueue keeps order, so give it an in-order command queue")
-        key, max_level = ffi.new("char[96]"), ffi.new("int *")
-        self._runner = _shim().xsched_opencl_open(queue, key, max_level)
-        if not self._runner:
+        key, levels = ffi.new("char[96]"), ffi.new("int[2]")
+        self._nested = _shim().xsched_opencl_open(queue, key, levels, levels + 1)
+        if not self._nested:
             raise XschedError("this command queue cannot be scheduled")
         call("clRetainCommandQueue", queue)
-        self._queue, self._device, self._max_level = queue, _driver.text_of(key), int(max_level[0])
+        self._queue, self._device = queue, _driver.text_of(key)
+        self._max_level, self._default_level = map(int, levels)
         self._level = 1
         self._kernels: dict[int, None] = {}  # those that the shim follows, the oldest first
         self._in_use: list[HwCommand] = []  # the driver is still at their memory
@@ -80,15 +81,19 @@ class OpenCLQueue(HwQueue):
     def max_supported_level(self) -> int:
         return self._max_level
 
+    @property
+    def default_level(self) -> int:
+        return self._default_level
+
     def expect_level(self, level: int) -> None:
         self._level = level
         self.reactivate()
 
     def synchronize(self) -> None:
         count, queue = len(self._in_use), self.handle
-        through = _shim().xs_gates_await_queue(self._runner)
+        through = _shim().xs_events_await_queue(self._nested)
         call("clFinish", queue)
-        _shim().xs_queue_completed(self._runner, through)
+        _shim().xs_queue_note_ended(self._nested, through)
         del self._in_use[:count]
 
     def deactivate(self) -> None:
@@ -104,17 +109,17 @@ class OpenCLQueue(HwQueue):
 
     def close(self) -> None:
         queue, self._queue = self._queue, 0
-        if queue and _shim().xs_gates_release(self._runner):
-            call("clReleaseCommandQueue", queue)
+        if queue:
+            if _shim().xs_events_release_queue(self._nested):
+                call("clReleaseCommandQueue", queue)
+            _shim().xs_queue_release(self._nested)
         while self._kernels:
             _through_shim("clReleaseKernel")(self._kernels.popitem()[0])
 
     def _steer(self, level: int, *, suspended: bool) -> None:
         if self._queue:
-            engine = _shim().xs_queue_engine(self._runner)
-            _shim().xs_engine_set_level(engine, level)
-            _shim().xs_engine_suspend(engine, suspended)
-            _shim().xs_queue_review(self._runner)
+            _shim().xs_queue_set_level(self._nested, level)
+            _shim().xs_queue_suspend(self._nested, suspended)
 
     def _launch(self, kernel: int, values: Sequence[bytes | int], sizes: _Sizes) -> None:
         queue, shim = self.handle, _shim()
@@ -131,7 +136,7 @@ class OpenCLQueue(HwQueue):
             _driver.launch(queue, kernel, *sizes)
         else:
             size, local = list(sizes[0]), list(sizes[1]) or ffi.NULL
-            status = shim.xsched_opencl_launch(self._runner, queue, kernel, len(size), size, local)
+            status = shim.xsched_opencl_launch(self._nested, queue, kernel, len(size), size, local)
             _check("clEnqueueNDRangeKernel", status)
 
     def __enter__(self) -> Self:

@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     if not options.cflags and not options.libs:
         raise XschedError("say which flags to print: --cflags, --libs or both")
-    folders = [INCLUDE_FOLDER / "include"]
+    folders = [INCLUDE_FOLDER]
     folders += filter(None, (platform.include_folder for platform in registry.platforms().values()))
     cflags, libs = [f"-I{folder}" for folder in folders], link_flags(LIBRARY)
     if options.platform:

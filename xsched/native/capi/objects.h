@@ -1,9 +1,14 @@
-/* The objects behind the handles, which our own interface and XSched's share. */
+/* The objects behind the C API's handles. */
 #pragma once
 #include "handles.h"
-#include "xsched.h"
+#include "queue/queue.h"
 
-enum { HW_QUEUE = 1, HW_COMMAND, X_QUEUE };
+#include <xsched.h>
+#include <xsched/platform.h>
+
+/* These two guard programs against old calls, and here the functions are defined. */
+#undef XHintSetScheduler
+#undef XQueueSetLaunchConfig
 
 typedef struct {
     XsObject object;
@@ -14,26 +19,24 @@ typedef struct {
     XQueueHandle xqueue; /* atomic */
 } HwQueue;
 
-/* With no `queue`, a shim schedules the native queue: commands go to the shim at once, which holds
- * them, and control goes to its engine. */
 typedef struct {
     XsObject object;
     HwQueue *hw;
     XsQueue *queue;
-    XResult error;                  /* atomic: the first that nobody was told of */
-    uint32_t threshold, batch_size; /* atomic: kept for XSched's calls, which may give just one */
+    bool is_shims; /* a shim has the queue: commands go to the shim at once, and it holds them */
+    XResult error; /* atomic: the first that nobody was told of */
+    uint32_t threshold, batch_size; /* atomic: kept, since a call may give just one */
 } XQueue;
 
+/* Its handle ends with its launch, unless that fails: then it lasts until that has been told. */
 typedef struct {
     XsObject object;
     LaunchCallback launch;
     void *data;
     /* All atomic. */
-    bool is_given_up; /* the program will not destroy it, so its handle ends with its launch */
     XQueueHandle xqueue;
-    uint64_t number;
+    uint64_t serial;
     XResult result;
-    bool launched, forgotten; /* its held call is gone: it has ended, or was dropped */
 } HwCommand;
 
 static inline void end_use(XsObject **object) { xs_object_put(*object); }
@@ -44,20 +47,30 @@ static inline void end_use(XsObject **object) { xs_object_put(*object); }
     Type *name = (Type *)name##_use;                                                               \
     if (!name) return kXSchedErrorNotFound
 
+/* The program may destroy a shim's queue at any time. */
+#define USE_XQUEUE(handle)                                                                         \
+    USE(XQueue, xqueue, XS_X_QUEUE, handle);                                                       \
+    if (xqueue->is_shims && !xs_is_findable(xqueue->queue)) return kXSchedErrorNotFound
+
 #define EXCHANGE(word, expected, wanted) __sync_bool_compare_and_swap(&(word), expected, wanted)
 
-/* Pins the engine until the end of the block. A shim's queue may be destroyed at any time. */
-#define USE_ENGINE(xq)                                                                             \
-    USE(XQueue, xqueue, X_QUEUE, xq);                                                              \
-    __attribute__((cleanup(xs_announced_put))) XsAnnounced *announced =                            \
-        xqueue->queue ? NULL : xs_announced_get((uintptr_t)xqueue->hw->data);                      \
-    if (!xqueue->queue && !announced) return kXSchedErrorNotFound;                                 \
-    XsEngine *engine __attribute__((unused)) =                                                     \
-        announced ? announced->engine : xs_queue_engine(xqueue->queue)
+static inline bool xs_is_findable(XsQueue *queue) {
+    XS_LOCKED(&xs_tables_lock);
+    return queue->listing.is_findable;
+}
 
+static inline void xs_note_error(XQueue *xqueue, XResult error) {
+    EXCHANGE(xqueue->error, kXSchedSuccess, error);
+}
+
+/* hwqueue.c */
 XResult xs_hw_synchronize(HwQueue *hw);
-bool xs_is_taken_by_shim(HwQueue *hw);
-/* Waits for the commands up to `number`, and keeps an error for XQueueWaitAll. */
-void xs_xqueue_await(XQueue *xqueue, uint64_t number);
-/* The value, or the end of the hint's range that it lies past. */
-int64_t xs_nearest_hint(XsHint name, int64_t value);
+/* Retains the queue with which a shim schedules this one of a driver's. NULL if there is none. */
+XsQueue *xs_shims_queue(void *native);
+
+/* xqueue.c */
+/* Waits for the commands up to this serial, and returns what the driver's wait said. */
+XResult xs_xqueue_await(XQueue *xqueue, uint64_t serial);
+/* The serial of the last command that has had its turn. */
+uint64_t xs_last_allowed(XsQueue *queue);
+void xs_note_submitted(void);

@@ -1,11 +1,9 @@
 /* Which allocation a driver's handle stands for. The records are under xs_tables_lock. */
-#include "allocations.h"
-
 #include "caps.h"
-#include "host.h"
-#include "map.h"
+#include "host/host.h"
 
 #include <stdlib.h>
+#include <xsched/shim/memory.h>
 
 typedef struct Record {
     XsMemory memory;

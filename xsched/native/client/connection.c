@@ -1,6 +1,6 @@
 #include "connection.h"
 
-#include "host.h"
+#include "host/host.h"
 
 #include <fcntl.h>
 #include <poll.h>

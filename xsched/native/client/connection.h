@@ -1,7 +1,7 @@
 /* A shim's end of the server's socket. It sends lines of JSON, and receives XsReply. */
 #pragma once
+#include "ranks/table.h"
 #include "start.h"
-#include "table.h"
 
 #include <sys/socket.h>
 

@@ -30,12 +30,13 @@ static XsMember *find_alike(XsSession *session, XsMember *member) {
 }
 
 static XsVerdict expected_verdict(XsSession *session, XsMember *member) {
-    XsVerdict verdict = XS_UNSCHEDULED;
+    XsVerdict verdict = XS_UNSCHEDULED_VERDICT;
     uint64_t now = xs_now_ns();
     XsMember *alike = find_alike(session, member);
-    if (session->is_barred) return (XsVerdict){.contested = true, .recheck_ns = XS_FOREVER};
+    if (session->is_barred) return (XsVerdict){.company = XS_CONTESTED, .recheck_ns = XS_FOREVER};
     if (alike) {
-        verdict = xs_table_judge(session->table, alike->slot, now);
+        XS_WITH_LOCK(&alike->lock,
+                     verdict = xs_table_judge(session->table, alike->slot, &alike->survey, now, 0));
         verdict.behind = NULL;
         verdict.recheck_ns = XS_FOREVER;
         return verdict;
@@ -43,7 +44,7 @@ static XsVerdict expected_verdict(XsSession *session, XsMember *member) {
     uint32_t used = XS_LOAD(session->table->slots_used);
     for (uint32_t index = 0; index < XS_MIN(used, XS_MAX_QUEUES) && verdict.may_launch; index++) {
         XsSlot *other = &session->table->slots[index];
-        verdict.contested |= XS_LOAD(other->domain) != 0;
+        if (XS_LOAD(other->domain)) verdict.company = XS_CONTESTED;
         if (now < XS_LOAD(other->ready_until_ns) && now < member->born_ns + UNRANKED_WAIT_NS)
             verdict.may_launch = false;
     }
@@ -52,7 +53,8 @@ static XsVerdict expected_verdict(XsSession *session, XsMember *member) {
 
 static void set_verdict(XsMember *member, XsVerdict verdict) {
     XS_LOCKED(&member->lock);
-    bool is_news = verdict.may_launch != member->without_slot.may_launch;
+    bool is_news = verdict.may_launch != member->without_slot.may_launch ||
+                   verdict.company != member->without_slot.company;
     member->without_slot = verdict;
     if (is_news) xs_futex_bump(&member->own.wake);
 }
@@ -78,7 +80,7 @@ static void take_slot(XsSession *session, void *subject, const XsReply *reply) {
     } else if (reply) {
         xs_fall_back(XS_FALLBACK_QUEUE_REFUSED, "a queue runs unscheduled: %s", reply->note);
     }
-    set_verdict(member, XS_UNSCHEDULED);
+    set_verdict(member, XS_UNSCHEDULED_VERDICT);
 }
 
 void xs_enrol(XsSession *session, XsMember *member) {

@@ -124,7 +124,7 @@ static void adopt(XsSession *session, XsConnection *connection, const XsReply *w
         return note_failure(session, XS_FALLBACK_NO_RESOURCES, "cannot start a thread", "");
     session->failure = XS_NO_FALLBACK;
     if (!session->socket) {
-        xs_count_fallbacks_in(session->table);
+        xs_count_fallbacks_in(session->table->fallbacks);
         xs_enrol_accounts(session);
     }
     XsMember *member;

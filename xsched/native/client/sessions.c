@@ -76,7 +76,7 @@ static void forget_parent(void) {
             member->session = NULL;
             member->joining = NULL;
             member->lease = (XsLease){0};
-            member->without_slot = XS_UNSCHEDULED;
+            member->without_slot = XS_UNSCHEDULED_VERDICT;
             xs_member_detach(member);
         }
         xs_channel_forget(session);

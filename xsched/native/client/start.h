@@ -1,6 +1,6 @@
 /* Where a process's server is, and how to start one there. */
 #pragma once
-#include "settings.h"
+#include "host/host.h"
 
 typedef struct {
     char path[PATH_MAX];

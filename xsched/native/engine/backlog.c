@@ -1,11 +1,11 @@
 #include "backlog.h"
 
-#include "ranks/member.h"
+#include "ranks/pauses.h"
 
 #include <stdlib.h>
 
 /* Bounds the harm when a kind of command suddenly takes far longer than it did. */
-enum { MAX_WINDOW_COMMANDS = 512, FIRST_CAPACITY = 64 };
+enum { MAX_WINDOW_COMMANDS = 512, FIRST_CAPACITY = 16 };
 
 typedef struct XsEntry {
     uint64_t key;
@@ -21,14 +21,14 @@ static Entry *entry_of(XsBacklog *backlog, uint64_t number) {
 }
 
 float xs_backlog_estimate_ns(XsBacklog *backlog, XsCommand command) {
-    return xs_estimate(backlog->estimates, command.key) * XS_MAX(command.units, 1);
+    return xs_estimate(&backlog->estimates, command.key) * XS_MAX(command.units, 1);
 }
 
 float xs_backlog_expected_ns(XsBacklog *backlog) {
     float ns = 0;
     for (uint64_t number = backlog->completed + 1; number <= backlog->launched; number++) {
         Entry *entry = entry_of(backlog, number);
-        ns += xs_estimate(backlog->estimates, entry->key) * entry->units;
+        ns += xs_estimate(&backlog->estimates, entry->key) * entry->units;
     }
     return ns;
 }
@@ -71,9 +71,10 @@ static bool has_room(XsBacklog *backlog, uint64_t commands, uint64_t ns, bool ma
 static bool next_window_has_room(XsBacklog *backlog, bool may_top_up) {
     if (backlog->launched == backlog->submitted) return false;
     Entry *head = entry_of(backlog, backlog->launched + 1);
-    head->estimate_ns = xs_estimate(backlog->estimates, head->key) * head->units;
+    head->estimate_ns = xs_estimate(&backlog->estimates, head->key) * head->units;
     uint64_t ns = cost_ns(head->estimate_ns) + head->followers_ns;
-    return has_room(backlog, 1 + head->followers, ns, may_top_up);
+    return backlog->launched < backlog->waived ||
+           has_room(backlog, 1 + head->followers, ns, may_top_up);
 }
 
 bool xs_backlog_can_launch(XsBacklog *backlog) {
@@ -111,7 +112,7 @@ uint64_t xs_backlog_spare_ns(XsBacklog *backlog, XsCommand command) {
 
 bool xs_backlog_fits(XsBacklog *backlog, XsCommand command) {
     uint64_t length = backlog->submitted + 1 - backlog->last_head;
-    uint32_t limit = backlog->batch_size ? backlog->batch_size : backlog->threshold;
+    uint32_t limit = backlog->window_size ? backlog->window_size : backlog->threshold;
     if (!backlog->last_head || length >= (limit ? limit : MAX_WINDOW_COMMANDS)) return false;
     uint64_t ns = cost_ns(xs_backlog_estimate_ns(backlog, command));
     return backlog->threshold || backlog->last_window_ns + ns <= xs_backlog_window_ns(backlog);
@@ -172,12 +173,12 @@ static void learn(XsBacklog *backlog, uint64_t through, float elapsed_ns) {
         if (unknown && entry->estimate_ns) continue;
         float ns = unknown ? (elapsed_ns - expected) / unknown
                            : elapsed_ns * entry->estimate_ns / expected;
-        xs_estimate_learn(backlog->estimates, entry->key, XS_MAX(ns, 100) / entry->units);
+        xs_estimate_learn(&backlog->estimates, entry->key, XS_MAX(ns, 100) / entry->units);
     }
 }
 
 void xs_backlog_complete(XsBacklog *backlog, uint64_t through, float elapsed_ns) {
-    learn(backlog, through, elapsed_ns);
+    if (elapsed_ns) learn(backlog, through, elapsed_ns);
     backlog->extra = 0;
     while (backlog->completed < through) {
         Entry *entry = entry_of(backlog, ++backlog->completed);
@@ -186,9 +187,9 @@ void xs_backlog_complete(XsBacklog *backlog, uint64_t through, float elapsed_ns)
     }
 }
 
-uint64_t xs_backlog_drop(XsBacklog *backlog) {
-    backlog->last_head = 0;
-    return backlog->submitted = backlog->launched;
+void xs_backlog_drop(XsBacklog *backlog) {
+    backlog->last_head = backlog->waived = 0;
+    backlog->submitted = backlog->launched;
 }
 
 int xs_backlog_top_priority(XsBacklog *backlog, uint64_t *through) {

@@ -1,34 +1,28 @@
 /* A queue's unfinished commands, and how many of them may be in flight.
  * A window is a command, its head, and those that follow it. */
 #pragma once
-#include "host.h"
+#include "estimates.h"
 
-/* Short while some queue could outrank this one. */
+#include <xsched/shim/queue.h>
+
+/* The window of a queue that nothing can outrank. It bounds the wait of a rival that is yet to
+ * come, and is long enough for the cost of a window not to show. */
 #define XS_LONG_WINDOW_NS 5000000ull
-
-/* estimates.c: how long each kind of command takes. It forgets what it has no room for. */
-enum { XS_ESTIMATES = 4096 };
-typedef struct {
-    uint32_t tag;
-    float ns_per_unit;
-} XsEstimate;
-/* 0 when unknown. Needs no lock: a race with learning costs one wrong estimate. */
-float xs_estimate(XsEstimate *estimates, uint64_t key);
-void xs_estimate_learn(XsEstimate *estimates, uint64_t key, float ns_per_unit);
 
 typedef struct {
     uint64_t completed, launched, submitted; /* the number of the last command that is so */
     bool contested, whole_windows, unbounded;
     bool shallow; /* one window at a time: a rival waits for less, but the device drains */
     uint64_t short_window_ns; /* while contested */
-    uint32_t depth, threshold, batch_size;
-    uint64_t extra; /* windows that may go without room, until the next completion */
+    uint32_t depth, threshold, window_size;
+    uint64_t waived; /* the last command that needs no room */
+    uint64_t extra;  /* windows that may go without room, until the next completion */
 
     struct XsEntry *ring; /* by number modulo capacity */
     uint64_t capacity;
     uint64_t last_head, last_window_ns;
     uint64_t in_flight_ns, windows_in_flight;
-    XsEstimate estimates[XS_ESTIMATES];
+    XsEstimates estimates;
 } XsBacklog;
 
 float xs_backlog_estimate_ns(XsBacklog *backlog, XsCommand command);
@@ -53,7 +47,8 @@ bool xs_backlog_can_launch(XsBacklog *backlog);
 float xs_backlog_next_ns(XsBacklog *backlog);
 /* Counts as launched the next window, and those after it that have room. */
 void xs_backlog_launch(XsBacklog *backlog);
+/* With no `elapsed_ns`, nothing is learnt. */
 void xs_backlog_complete(XsBacklog *backlog, uint64_t through, float elapsed_ns);
-uint64_t xs_backlog_drop(XsBacklog *backlog);
+void xs_backlog_drop(XsBacklog *backlog);
 /* The highest priority among the unfinished commands, and the last one that has it. */
 int xs_backlog_top_priority(XsBacklog *backlog, uint64_t *through);

@@ -11,27 +11,21 @@ typedef enum { RUNNING = 1, DEACTIVATED, INTERRUPTED } Stop; /* numbered like th
 
 struct XsEngine {
     XsMember member;
-    int level, next_level, preempts_from;
+    int level, next_level, default_level, preempts_from;
+    bool is_level_chosen; /* by someone, and not by default */
     bool fixed_level, stops_anywhere, varies_windows;
     Stop stop;
     bool blocked, preempted, roused;
     uint64_t recheck_ns, sleeps_until_ns;
     uint64_t timed_to_ns;      /* the busy time already put down to completed commands */
     uint64_t priority_through; /* the last command that carries the published thread priority */
+    uint64_t halted_since_ns;  /* 0 while the work in flight may be running */
     uint64_t overdue_since_ns, last_extra;
     XsBacklog backlog;
 };
 
 /* Of _launch/witness.c, where that is preloaded. */
 extern bool xs_witness_saw_work __attribute__((weak, visibility("default")));
-
-static _Thread_local int thread_priority = XS_NO_PRIORITY;
-
-int xs_set_thread_priority(int priority) {
-    int previous = thread_priority;
-    thread_priority = priority;
-    return previous;
-}
 
 static bool has_unfinished(XsEngine *engine) {
     return engine->backlog.completed < engine->backlog.submitted;
@@ -48,7 +42,7 @@ static void publish(XsEngine *engine, uint64_t now) {
     XsReport *report = &member->own.report;
     bool is_stuck = engine->blocked || engine->overdue_since_ns;
     bool ready = has_unfinished(engine) && !report->self_suspended && !is_stuck;
-    bool busy = has_in_flight(engine) && !is_stuck && engine->stop == RUNNING;
+    bool busy = has_in_flight(engine) && !is_stuck && !engine->halted_since_ns;
     /* Others were held during a short pause, so it is charged; but no command took that time. */
     uint64_t pause = xs_member_set_ready(member, ready, now);
     engine->timed_to_ns += pause;
@@ -75,6 +69,8 @@ static void review_priority(XsEngine *engine) {
 }
 
 static int choose_level(XsEngine *engine, int level) {
+    engine->is_level_chosen = level;
+    level = level ?: engine->default_level;
     return engine->next_level = XS_MAX(1, XS_MIN(level, engine->member.max_level));
 }
 
@@ -95,40 +91,43 @@ static XsVerdict judge(XsEngine *engine, uint64_t now, float length_ns) {
     XsVerdict verdict =
         xs_member_judge(&engine->member, now, runs_whole ? XS_MIN(length_ns, 1e18f) : 0);
     engine->backlog.contested =
-        verdict.contested && !(engine->stops_anywhere && engine->level == 3);
+        verdict.company == XS_CONTESTED && !(engine->stops_anywhere && engine->level == 3);
     engine->backlog.short_window_ns =
         engine->varies_windows && verdict.window_ns ? verdict.window_ns : XS_SHORT_WINDOW_NS;
     engine->backlog.shallow = engine->backlog.contested && verdict.expects_rival;
     return verdict;
 }
 
-static bool may_launch(XsEngine *engine, uint64_t now, float length_ns) {
-    XsVerdict verdict = judge(engine, now, length_ns);
-    engine->recheck_ns = verdict.recheck_ns;
-    return verdict.may_launch;
+static XsAction control(XsControl control) {
+    return (XsAction){.kind = XS_DO_CONTROL, .control = control};
 }
 
-static XsActionKind decide(XsEngine *engine, uint64_t now, uint8_t *awaits) {
+static XsAction decide(XsEngine *engine, uint64_t now, uint8_t *awaits) {
     bool stoppable = has_in_flight(engine) && engine->level >= engine->preempts_from;
-    engine->recheck_ns = XS_FOREVER;
-    bool allowed = !(stoppable || xs_backlog_can_launch(&engine->backlog)) ||
-                   may_launch(engine, now, xs_backlog_next_ns(&engine->backlog));
+    XsVerdict verdict = {.may_launch = true, .recheck_ns = XS_FOREVER};
+    if (stoppable || xs_backlog_can_launch(&engine->backlog))
+        verdict = judge(engine, now, xs_backlog_next_ns(&engine->backlog));
+    bool allowed = verdict.may_launch;
+    engine->recheck_ns = verdict.recheck_ns;
     *awaits = !allowed ? XS_AWAITS_TURN : stoppable ? XS_AWAITS_RIVAL : XS_AWAITS_NOTHING;
 
     Stop wanted = stoppable && !allowed ? (Stop)engine->level : RUNNING;
-    if (engine->stop < wanted) return engine->stop == RUNNING ? XS_DEACTIVATE : XS_INTERRUPT;
-    if (engine->stop > wanted) return engine->stop == INTERRUPTED ? XS_RESTORE : XS_REACTIVATE;
+    if (engine->stop < wanted)
+        return control(engine->stop == RUNNING ? XS_DEACTIVATE : XS_INTERRUPT);
+    if (engine->stop > wanted)
+        return control(engine->stop == INTERRUPTED ? XS_RESTORE : XS_REACTIVATE);
     /* Asked again, since judging may have shortened the window. */
-    return allowed && xs_backlog_can_launch(&engine->backlog) ? XS_LAUNCH : XS_NOTHING;
+    bool launches = allowed && xs_backlog_can_launch(&engine->backlog);
+    return (XsAction){.kind = launches ? XS_DO_LAUNCH : XS_DO_NOTHING};
 }
 
 /* A rival may move between our scan and our saying what we await, so say it and scan again. */
-static XsActionKind plan(XsEngine *engine, uint64_t now) {
+static XsAction plan(XsEngine *engine, uint64_t now) {
     review_level(engine);
     for (;;) {
         uint8_t awaits;
-        XsActionKind kind = decide(engine, now, &awaits);
-        if (awaits == engine->member.own.awaits) return kind;
+        XsAction action = decide(engine, now, &awaits);
+        if (awaits == engine->member.own.awaits) return action;
         xs_member_set_awaits(&engine->member, awaits);
     }
 }
@@ -144,27 +143,24 @@ static void count_preemption(XsEngine *engine) {
 XsAction xs_engine_next_action(XsEngine *engine) {
     XS_LOCKED(&engine->member.lock);
     uint64_t now = xs_now_ns();
-    XsActionKind kind = plan(engine, now);
+    XsAction action = plan(engine, now);
     count_preemption(engine);
-    switch (kind) {
-    case XS_LAUNCH: xs_backlog_launch(&engine->backlog); break;
-    case XS_DEACTIVATE:
-    case XS_INTERRUPT: engine->stop++; break;
-    case XS_RESTORE:
-    case XS_REACTIVATE: engine->stop--; break;
-    case XS_NOTHING:
-        if (engine->recheck_ns >= engine->sleeps_until_ns) break;
+    if (action.kind == XS_DO_LAUNCH) {
+        xs_backlog_launch(&engine->backlog);
+        publish(engine, now);
+    } else if (action.kind == XS_DO_CONTROL) {
+        engine->stop += action.control == XS_DEACTIVATE || action.control == XS_INTERRUPT ? 1 : -1;
+    } else if (engine->recheck_ns < engine->sleeps_until_ns) {
         engine->sleeps_until_ns = 0;
         xs_futex_bump(&engine->member.slot->wake);
     }
-    if (kind != XS_NOTHING) publish(engine, now);
-    return (XsAction){kind, engine->backlog.launched};
+    action.through = engine->backlog.launched;
+    return action;
 }
 
-uint64_t xs_engine_submit(XsEngine *engine, XsCommand command) {
+uint64_t xs_engine_submit(XsEngine *engine, XsCommand command, int priority) {
     XS_LOCKED(&engine->member.lock);
     bool first = !has_unfinished(engine);
-    int priority = thread_priority;
     uint64_t number = xs_backlog_add(&engine->backlog, command, priority);
     if (number && (first || priority >= engine->member.own.report.thread_priority))
         carry_priority(engine, priority, number);
@@ -176,34 +172,43 @@ uint64_t xs_engine_submit(XsEngine *engine, XsCommand command) {
     return number;
 }
 
-void xs_engine_completed(XsEngine *engine, uint64_t through) {
+static uint64_t running_ns(XsEngine *engine, uint64_t now) {
+    return xs_stopwatch_ns(engine->member.own.report.busy, now) - engine->timed_to_ns;
+}
+
+void xs_engine_completed(XsEngine *engine, uint64_t through, bool was_seen) {
     XS_LOCKED(&engine->member.lock);
+    XsMember *member = &engine->member;
     through = XS_MIN(through, engine->backlog.launched);
     if (through <= engine->backlog.completed) return;
-    uint64_t now = xs_now_ns(), busy = xs_stopwatch_ns(engine->member.own.report.busy, now);
+    uint64_t now = xs_now_ns();
+    if (engine->halted_since_ns) {
+        /* It has ended while it was taken to stand still, so it had the device all along. */
+        XS_REPORT(member, busy, member->own.report.busy + 2 * (now - engine->halted_since_ns));
+        engine->halted_since_ns = now;
+    }
     /* Were our own patience learnt as a command's time, each wait would be longer than the last. */
-    uint64_t since = engine->overdue_since_ns,
-             elapsed = since ? now - since : busy - engine->timed_to_ns;
-    if (engine->member.traced.queue)
-        xs_member_rename_run(&engine->member, xs_backlog_longest_name(&engine->backlog, through));
-    xs_backlog_complete(&engine->backlog, through, elapsed);
+    uint64_t ran_ns = running_ns(engine, now), since = engine->overdue_since_ns;
+    uint64_t elapsed_ns = XS_MAX(since ? now - since : ran_ns, 1);
+    if (member->traced.queue)
+        xs_member_rename_run(member, xs_backlog_longest_name(&engine->backlog, through));
+    xs_backlog_complete(&engine->backlog, through, was_seen ? elapsed_ns : 0);
+    if (!has_in_flight(engine)) engine->halted_since_ns = 0;
     engine->overdue_since_ns = engine->last_extra = 0;
-    engine->timed_to_ns = busy;
-    XS_REPORT(&engine->member, commands_completed, through);
+    engine->timed_to_ns += ran_ns;
+    XS_REPORT(member, commands_completed, through);
     review_priority(engine);
     publish(engine, now);
 }
 
-void xs_engine_wait(XsEngine *engine, uint64_t timeout_us) {
+void xs_engine_wait(XsEngine *engine, uint64_t until_ns) {
     XS_LOCKED(&engine->member.lock);
     uint32_t *word = &engine->member.slot->wake, seen = __atomic_load_n(word, __ATOMIC_SEQ_CST);
-    uint64_t now = xs_now_ns();
-    if (!engine->roused && plan(engine, now) == XS_NOTHING) {
-        uint64_t until = now + XS_MIN(timeout_us, UINT32_MAX) * XS_US;
-        until = engine->sleeps_until_ns = XS_MIN(until, engine->recheck_ns);
-        XS_STORE(engine->member.slot->wakes_at_ns, until);
+    if (!engine->roused && plan(engine, xs_now_ns()).kind == XS_DO_NOTHING) {
+        until_ns = engine->sleeps_until_ns = XS_MIN(until_ns, engine->recheck_ns);
+        XS_STORE(engine->member.slot->wakes_at_ns, until_ns);
         pthread_mutex_unlock(&engine->member.lock);
-        xs_futex_wait(word, seen, until);
+        xs_futex_wait(word, seen, until_ns);
         pthread_mutex_lock(&engine->member.lock);
         engine->sleeps_until_ns = 0;
         __atomic_store_n(&engine->member.slot->wakes_at_ns, 0, __ATOMIC_SEQ_CST);
@@ -229,15 +234,41 @@ bool xs_engine_fits(XsEngine *engine, XsCommand command) {
     return xs_backlog_fits(&engine->backlog, command);
 }
 
-uint64_t xs_engine_allowance_ns(XsEngine *engine, XsCommand command) {
-    XS_LOCKED(&engine->member.lock);
-    bool would = engine->stop == RUNNING && xs_backlog_has_room(&engine->backlog, command) &&
-                 may_launch(engine, xs_now_ns(), xs_backlog_estimate_ns(&engine->backlog, command));
-    return would ? 1 + xs_backlog_spare_ns(&engine->backlog, command) : 0;
+/* A count that someone has set is a bound that they want kept. */
+static bool is_bounded(XsEngine *engine, XsVerdict verdict) {
+    return verdict.company == XS_CONTESTED || engine->backlog.threshold;
 }
 
-bool xs_engine_would_launch(XsEngine *engine, XsCommand command) {
-    return xs_engine_allowance_ns(engine, command) != 0;
+XsOffer xs_engine_offer(XsEngine *engine, XsCommand command, bool overfills) {
+    XS_LOCKED(&engine->member.lock);
+    XsBacklog *backlog = &engine->backlog;
+    XsVerdict verdict = judge(engine, xs_now_ns(), xs_backlog_estimate_ns(backlog, command));
+    XsOffer offer = {.window_ns = xs_backlog_window_ns(backlog)};
+    offer.company = is_bounded(engine, verdict) ? XS_CONTESTED : verdict.company;
+    if (!verdict.may_launch || engine->stop != RUNNING || backlog->launched < backlog->submitted)
+        return offer;
+    if (overfills && !is_bounded(engine, verdict))
+        offer.allowance_ns = XS_SHORT_WINDOW_NS / 2;
+    else if (xs_backlog_has_room(backlog, command))
+        offer.allowance_ns = 1 + xs_backlog_spare_ns(backlog, command);
+    return offer;
+}
+
+XsOutlook xs_engine_outlook(XsEngine *engine) {
+    XS_LOCKED(&engine->member.lock);
+    review_level(engine);
+    XsVerdict verdict = judge(engine, xs_now_ns(), 0);
+    return (XsOutlook){
+        .level = engine->level,
+        .may_build = engine->is_level_chosen && engine->level > 1,
+        .is_contested = verdict.company == XS_CONTESTED,
+        .window_ns = xs_backlog_window_ns(&engine->backlog),
+    };
+}
+
+bool xs_engine_is_bounded(XsEngine *engine) {
+    XS_LOCKED(&engine->member.lock);
+    return is_bounded(engine, judge(engine, xs_now_ns(), 0));
 }
 
 uint64_t xs_engine_estimate_ns(XsEngine *engine, XsCommand command) {
@@ -250,15 +281,14 @@ uint64_t xs_engine_in_flight_ns(XsEngine *engine) {
     return engine->backlog.in_flight_ns;
 }
 
-bool xs_engine_contested(XsEngine *engine) {
+uint64_t xs_engine_running_ns(XsEngine *engine) {
     XS_LOCKED(&engine->member.lock);
-    return judge(engine, xs_now_ns(), 0).contested;
+    return running_ns(engine, xs_now_ns());
 }
 
-uint64_t xs_engine_window_ns(XsEngine *engine) {
+uint64_t xs_engine_held_ns(XsEngine *engine) {
     XS_LOCKED(&engine->member.lock);
-    judge(engine, xs_now_ns(), 0);
-    return xs_backlog_window_ns(&engine->backlog);
+    return xs_stopwatch_ns(engine->member.own.report.waited, xs_now_ns());
 }
 
 int xs_engine_level(XsEngine *engine) {
@@ -273,7 +303,24 @@ uint64_t xs_engine_id(XsEngine *engine) {
     return engine->member.id;
 }
 
-/* ---- Control ---- */
+/* ---- What the queue knows better ---- */
+
+void xs_engine_waive_room(XsEngine *engine, uint64_t through) {
+    XS_LOCKED(&engine->member.lock);
+    engine->backlog.waived = XS_MAX(engine->backlog.waived, through);
+}
+
+void xs_engine_set_halted(XsEngine *engine, bool halted) {
+    XS_LOCKED(&engine->member.lock);
+    uint64_t now = xs_now_ns();
+    engine->halted_since_ns = halted ? now : 0;
+    publish(engine, now);
+}
+
+void xs_engine_rest(XsEngine *engine) {
+    XS_LOCKED(&engine->member.lock);
+    xs_member_rest(&engine->member);
+}
 
 void xs_engine_waits_for(XsEngine *engine, XsEngine *other) {
     XsTable *table = NULL;
@@ -305,15 +352,28 @@ void xs_engine_let_overdue_go(XsEngine *engine, uint64_t patience_ns) {
     uint64_t now = xs_now_ns();
     if (!has_in_flight(engine) || engine->stop != RUNNING) return;
     if (!engine->overdue_since_ns) {
-        uint64_t elapsed =
-            xs_stopwatch_ns(engine->member.own.report.busy, now) - engine->timed_to_ns;
-        if (elapsed < patience_ns + 2 * xs_backlog_expected_ns(backlog)) return;
+        if (running_ns(engine, now) < patience_ns + 2 * xs_backlog_expected_ns(backlog)) return;
         engine->overdue_since_ns = now;
         publish(engine, now);
     }
     if (backlog->launched < backlog->submitted && !backlog->extra)
         backlog->extra = engine->last_extra = XS_MAX(2 * engine->last_extra, 1);
 }
+
+void xs_engine_preempt_from(XsEngine *engine, int level) {
+    XS_LOCKED(&engine->member.lock);
+    engine->preempts_from = level;
+}
+
+void xs_engine_lose_level_3(XsEngine *engine, int default_level) {
+    XS_LOCKED(&engine->member.lock);
+    XS_STORE(engine->member.max_level, 2);
+    engine->default_level = XS_MIN(engine->default_level, default_level);
+    choose_level(engine, engine->is_level_chosen ? engine->next_level : 0);
+    review_level(engine);
+}
+
+/* ---- Steering ---- */
 
 void xs_engine_suspend(XsEngine *engine, bool suspended) {
     XS_LOCKED(&engine->member.lock);
@@ -326,23 +386,12 @@ bool xs_engine_is_suspended(XsEngine *engine) {
     return XS_LOAD(engine->member.own.report.self_suspended);
 }
 
-void xs_engine_preempt_from(XsEngine *engine, int level) {
+void xs_engine_drop(XsEngine *engine) {
     XS_LOCKED(&engine->member.lock);
-    engine->preempts_from = level;
-}
-
-void xs_engine_vary_windows(XsEngine *engine) {
-    XS_LOCKED(&engine->member.lock);
-    engine->varies_windows = true;
-}
-
-uint64_t xs_engine_drop(XsEngine *engine) {
-    XS_LOCKED(&engine->member.lock);
-    uint64_t last = xs_backlog_drop(&engine->backlog);
+    xs_backlog_drop(&engine->backlog);
     engine->priority_through = 0;
     review_priority(engine);
     publish(engine, xs_now_ns());
-    return last;
 }
 
 int xs_engine_set_level(XsEngine *engine, int level) {
@@ -354,10 +403,10 @@ int xs_engine_set_level(XsEngine *engine, int level) {
     return level;
 }
 
-void xs_engine_set_limits(XsEngine *engine, uint32_t threshold, uint32_t batch_size) {
+void xs_engine_set_limits(XsEngine *engine, uint32_t threshold, uint32_t window_size) {
     XS_LOCKED(&engine->member.lock);
     engine->backlog.threshold = threshold;
-    engine->backlog.batch_size = threshold ? XS_MIN(batch_size, threshold) : batch_size;
+    engine->backlog.window_size = threshold ? XS_MIN(window_size, threshold) : window_size;
     rouse(engine);
 }
 
@@ -390,7 +439,10 @@ XsEngine *xs_engine_create(const XsEngineConfig *config) {
     XsEngine *engine = calloc(1, sizeof *engine);
     if (!engine) return NULL;
     XsMember *member = &engine->member;
-    xs_member_init(member, config);
+    xs_member_init(member, config->platform, config->device, config->max_level);
+    member->linger_ns = member->fixed_linger_ns = config->linger_us * XS_US;
+    engine->default_level = config->default_level ?: member->max_level;
+    engine->varies_windows = config->varies_windows;
     engine->stop = RUNNING;
     engine->preempts_from = XS_MAX(config->preempts_from, 2);
     engine->fixed_level = config->fixed_level;
@@ -401,15 +453,14 @@ XsEngine *xs_engine_create(const XsEngineConfig *config) {
     xs_engine_set_limits(engine, xs_setting("XSCHED_AUTO_XQUEUE_THRESHOLD", 1, 1 << 20, 0),
                          xs_setting("XSCHED_AUTO_XQUEUE_BATCH_SIZE", 1, 1 << 20, 0));
 
-    int usual = config->default_level ? config->default_level : member->max_level;
-    int asked = xs_setting("XSCHED_AUTO_XQUEUE_LEVEL", 1, 3, usual);
+    int asked = xs_setting("XSCHED_AUTO_XQUEUE_LEVEL", 1, 3, 0);
     int level = xs_engine_set_level(engine, asked);
     if (level < asked)
         xs_fall_back(XS_FALLBACK_LOWER_LEVEL, "%s has no Level %d on %s: using Level %d",
                      member->platform, asked, member->device, level);
 
-    if (!config->alone) xs_session_join(member, config->socket);
-    xs_engine_contested(engine);
+    if (!config->is_nested) xs_session_join(member, config->socket);
+    xs_engine_is_bounded(engine); /* which sets the first window */
     uint64_t id = xs_setting("XSCHED_VERBOSE", 0, 1, 0) ? xs_engine_id(engine) : 0;
     if (id)
         xs_warn("scheduling %s queue %llu on %s at Level %d", member->platform,
@@ -417,11 +468,17 @@ XsEngine *xs_engine_create(const XsEngineConfig *config) {
     return engine;
 }
 
-void xs_engine_destroy(XsEngine *engine) {
-    if (!engine) return;
+void xs_engine_leave(XsEngine *engine) {
     XS_KEEP_ERRNO;
     xs_session_leave(&engine->member);
+    XS_LOCKED(&engine->member.lock);
+    xs_member_detach(&engine->member);
+}
+
+void xs_engine_destroy(XsEngine *engine) {
+    if (engine->member.session) xs_engine_leave(engine);
     pthread_mutex_destroy(&engine->member.lock);
+    free(engine->backlog.estimates.rest);
     free(engine->backlog.ring);
     free(engine);
 }

@@ -1,38 +1,49 @@
-#include "backlog.h"
+#include "estimates.h"
 
-enum { WAYS = 8 }; /* one cache line */
+#include <stdlib.h>
 
-uint64_t xs_key(uint64_t key, uint64_t value) {
-    key = (key ^ value ^ 0x2545f4914f6cdd1dull) * 0x9e3779b97f4a7c15ull;
-    return key ^ key >> 29;
-}
+enum { WAYS = XS_FIRST_ESTIMATES }; /* one cache line */
 
-static XsEstimate *set_of(XsEstimate *estimates, uint64_t hash) {
-    return &estimates[hash % (XS_ESTIMATES / WAYS) * WAYS];
+static XsEstimate *set_of(XsEstimate *rest, uint64_t hash) {
+    return &rest[hash % (XS_MOST_ESTIMATES / WAYS) * WAYS];
 }
 
 static uint32_t tag_of(uint64_t hash) { return hash >> 32 | 1; }
 
-static XsEstimate *find(XsEstimate *set, uint32_t tag) {
+static XsEstimate *find_in(XsEstimate *set, uint32_t tag) {
     for (int way = 0; way < WAYS; way++)
         if (XS_LOAD(set[way].tag) == tag) return &set[way];
     return NULL;
 }
 
-float xs_estimate(XsEstimate *estimates, uint64_t key) {
-    uint64_t hash = xs_key(0, key);
-    XsEstimate *entry = find(set_of(estimates, hash), tag_of(hash));
+static XsEstimate *find(XsEstimates *estimates, uint64_t hash) {
+    XsEstimate *rest = __atomic_load_n(&estimates->rest, __ATOMIC_ACQUIRE);
+    XsEstimate *entry = find_in(estimates->first, tag_of(hash));
+    return entry || !rest ? entry : find_in(set_of(rest, hash), tag_of(hash));
+}
+
+static XsEstimate *make_room(XsEstimates *estimates, uint64_t hash) {
+    XsEstimate *unused = find_in(estimates->first, 0);
+    if (unused) return unused;
+    XS_KEEP_ERRNO;
+    XsEstimate *rest = estimates->rest ?: calloc(XS_MOST_ESTIMATES, sizeof *rest);
+    __atomic_store_n(&estimates->rest, rest, __ATOMIC_RELEASE);
+    XsEstimate *set = rest ? set_of(rest, hash) : estimates->first;
+    return find_in(set, 0) ?: &set[(hash >> 24) % WAYS];
+}
+
+float xs_estimate(XsEstimates *estimates, uint64_t key) {
+    XsEstimate *entry = find(estimates, xs_key(0, key));
     float ns_per_unit = 0;
     if (entry) __atomic_load(&entry->ns_per_unit, &ns_per_unit, __ATOMIC_RELAXED);
     return ns_per_unit;
 }
 
-void xs_estimate_learn(XsEstimate *estimates, uint64_t key, float ns_per_unit) {
+void xs_estimate_learn(XsEstimates *estimates, uint64_t key, float ns_per_unit) {
     uint64_t hash = xs_key(0, key);
-    XsEstimate *set = set_of(estimates, hash), *entry = find(set, tag_of(hash));
+    XsEstimate *entry = find(estimates, hash);
     if (!entry) {
-        entry = find(set, 0);
-        if (!entry) entry = &set[(hash >> 24) % WAYS];
+        entry = make_room(estimates, hash);
         XS_STORE(entry->tag, tag_of(hash));
         ns_per_unit = 0; /* a first run often includes compiling or loading */
     } else if (entry->ns_per_unit) {

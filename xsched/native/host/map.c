@@ -1,5 +1,4 @@
-#include "map.h"
-
+/* The map from handles to records, and the lock that it shares with the other tables. */
 #include "host.h"
 
 #include <stdlib.h>

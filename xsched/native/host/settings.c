@@ -1,4 +1,4 @@
-#include "settings.h"
+#include <xsched/shim/settings.h>
 
 #include <errno.h>
 #include <pwd.h>

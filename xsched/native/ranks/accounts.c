@@ -1,7 +1,6 @@
 #include "accounts.h"
 
-#include "host.h"
-#include "settings.h"
+#include "host/host.h"
 
 #include <stdio.h>
 #include <stdlib.h>

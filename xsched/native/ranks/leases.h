@@ -4,7 +4,7 @@
  * however many there are. The lock here is the last that anyone takes.
  */
 #pragma once
-#include "host.h"
+#include "host/host.h"
 
 #include <sys/queue.h>
 

@@ -3,20 +3,31 @@
 #include <stdio.h>
 #include <string.h>
 
-void xs_member_init(XsMember *member, const XsEngineConfig *config) {
+/* A queue that has been held by order may soon be again, as under a policy that caps its time. */
+#define WARY_NS (1000 * XS_MS)
+
+void xs_member_init(XsMember *member, const char *platform, const char *device, int max_level) {
     pthread_mutex_init(&member->lock, NULL);
     member->slot = &member->own;
-    member->without_slot = XS_UNSCHEDULED;
+    member->without_slot = XS_UNSCHEDULED_VERDICT;
     member->own.report.thread_priority = XS_NO_PRIORITY;
     for (int hint = 0; hint < XS_HINT_COUNT; hint++) member->own.hints[hint] = XS_NO_HINT;
-    member->linger_ns = member->fixed_linger_ns = config->linger_us * XS_US;
-    member->max_level = XS_MAX(config->max_level, 1);
-    snprintf(member->platform, sizeof member->platform, "%s", config->platform);
-    snprintf(member->device, sizeof member->device, "%s", config->device);
+    member->max_level = XS_MAX(max_level, 1);
+    snprintf(member->platform, sizeof member->platform, "%s", platform);
+    snprintf(member->device, sizeof member->device, "%s", device);
 }
 
 static void wake_others(XsMember *member, uint64_t effective_ns) {
     if (member->table) xs_table_wake(member->table, XS_LOAD(member->slot->domain), effective_ns);
+}
+
+static void set_active(XsMember *member, bool is_active) {
+    member->is_active = is_active;
+    if (member->table) xs_table_set_active(member->table, member->slot, is_active);
+}
+
+void xs_member_rest(XsMember *member) {
+    if (!member->ready && !member->own.awaits && !member->own.waits_for) set_active(member, false);
 }
 
 static void announce_ready(XsMember *member) {
@@ -33,6 +44,7 @@ static void move_to(XsMember *member, XsTable *table, XsSlot *slot, uint64_t id)
     member->id = id;
     member->own.waits_for = 0;
     member->traced.queue = 0;
+    member->survey.until_ns = 0;
     xs_futex_bump(&old->wake);
 }
 
@@ -61,6 +73,7 @@ void xs_member_renew(XsMember *member, uint64_t now) {
     for (int hint = 0; hint < XS_HINT_COUNT; hint++)
         xs_table_read_hint(slot, hint, &member->own.hints[hint]);
     xs_report_copy(&slot->report, &member->own.report);
+    set_active(member, member->is_active);
     XS_STORE(slot->awaits, member->own.awaits);
     XS_STORE(slot->waits_for, member->own.waits_for);
     XS_STORE(slot->ready_since_ns, member->own.ready_since_ns);
@@ -88,6 +101,7 @@ uint64_t xs_member_set_ready(XsMember *member, bool ready, uint64_t now) {
         wake_others(member, now + member->linger_ns);
         return 0;
     }
+    set_active(member, true);
     xs_lease_take(&member->lease);
     uint64_t pause = now - member->idle_since_ns;
     bool lingered = pause < member->linger_ns;
@@ -108,13 +122,17 @@ uint64_t xs_member_set_ready(XsMember *member, bool ready, uint64_t now) {
 void xs_member_expect_work(XsMember *member, uint64_t now) {
     if (member->expects_work || now < XS_LOAD(member->slot->ready_until_ns)) return;
     member->expects_work = true;
+    set_active(member, true);
     XS_REPORT(member, rest_steps, 0);
     XS_STORE(member->slot->ready_until_ns, now + member->linger_ns);
 }
 
 void xs_member_set_awaits(XsMember *member, uint8_t awaits) {
-    if (awaits) xs_lease_take(&member->lease);
     member->own.awaits = awaits;
+    if (awaits) {
+        set_active(member, true);
+        xs_lease_take(&member->lease);
+    }
     XS_STORE(member->slot->awaits, awaits);
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
 }
@@ -129,15 +147,19 @@ void xs_member_set_waits_for(XsMember *member, uint16_t slot_plus_one) {
     uint16_t borrower = slot_plus_one ? slot_plus_one : member->own.waits_for;
     if (!member->table || slot_plus_one == member->own.waits_for) return;
     member->own.waits_for = slot_plus_one;
+    set_active(member, true);
     XS_STORE(member->slot->waits_for, slot_plus_one);
     xs_table_wake(member->table, XS_LOAD(member->table->slots[borrower - 1].domain), 0);
 }
 
 XsVerdict xs_member_judge(XsMember *member, uint64_t now, uint64_t length_ns) {
-    if (member->own.report.self_suspended)
-        return (XsVerdict){.may_launch = false, .contested = true, .recheck_ns = XS_FOREVER};
-    if (!member->table) return member->without_slot;
-    XsVerdict verdict = xs_table_judge_length(member->table, member->slot, now, length_ns);
+    bool is_self_suspended = member->own.report.self_suspended;
+    if (!member->table && !is_self_suspended) return member->without_slot;
+    XsVerdict verdict = {.recheck_ns = XS_FOREVER};
+    if (!is_self_suspended)
+        verdict = xs_table_judge(member->table, member->slot, &member->survey, now, length_ns);
+    if (!verdict.may_launch && !verdict.behind) member->barred_ns = now;
+    if (member->barred_ns && now < member->barred_ns + WARY_NS) verdict.company = XS_CONTESTED;
     member->behind = verdict.behind && !verdict.may_launch ? XS_LOAD(verdict.behind->id) : 0;
     if (verdict.may_launch)
         member->why_held = XS_ABOUT_TO_RUN;

@@ -4,31 +4,14 @@
  * Call everything but init with `lock` held.
  */
 #pragma once
-#include "host.h"
 #include "leases.h"
-#include "table.h"
+#include "pauses.h"
+#include "verdict.h"
+
+#include <xsched/shim/queue.h>
 
 typedef struct XsSession XsSession;
-enum { XS_LINGERS = 5 }; /* that a queue chooses from, each twice the one before */
-enum { XS_PAUSES = 8 };
-#define XS_KEEP_STEP_NS (100 * XS_US) /* the unit of `lingering` and `rest_steps` */
-#define XS_SHORT_WINDOW_NS (400 * XS_US)
-#define XS_UNSCHEDULED ((XsVerdict){.may_launch = true, .recheck_ns = XS_FOREVER})
-
-/* pauses.c. What a queue has learnt of the pauses between its commands. */
-typedef struct {
-    uint32_t linger_costs[XS_LINGERS];
-    /* The latest that outlasted the linger, and for how long the queue was ready before each. */
-    uint64_t long_ns[XS_PAUSES], stretch_ns[XS_PAUSES], count;
-} XsPauses;
-uint64_t xs_pauses_linger_ns(XsPauses *pauses, uint64_t pause_ns, bool in_turns);
-/* Takes a pause that outlasted the linger, and the time that the queue was ready before it.
- * Returns for how long past the linger the queue should be expected back, or 0. */
-uint64_t xs_pauses_keep_ns(XsPauses *pauses, uint64_t pause_ns, uint64_t stretch_ns);
-/* For how long the queue is unlikely to come back, or 0 if its pauses are not regular. */
-uint64_t xs_pauses_rest_ns(const XsPauses *pauses);
-/* The window for others, once a queue with such a rest has been idle for so long. */
-uint64_t xs_pauses_window_ns(uint64_t rest_ns, uint64_t idle_ns);
+#define XS_UNSCHEDULED_VERDICT ((XsVerdict){.may_launch = true, .recheck_ns = XS_FOREVER})
 
 typedef struct XsMember {
     pthread_mutex_t lock;
@@ -40,6 +23,9 @@ typedef struct XsMember {
     uint64_t idle_since_ns, linger_ns, fixed_linger_ns;
     uint64_t keep_ns;
     XsPauses pauses;
+    XsSurvey survey;
+    bool is_active;
+    uint64_t barred_ns;        /* when it was last found suspended, or held by its policy */
     uint32_t why_held, behind; /* from the last verdict */
     const char *kernel;        /* the name of what is running, if it has one */
     XsEvent traced;
@@ -56,7 +42,7 @@ typedef struct XsMember {
     TAILQ_ENTRY(XsMember) siblings;
 } XsMember;
 
-void xs_member_init(XsMember *member, const XsEngineConfig *config);
+void xs_member_init(XsMember *member, const char *platform, const char *device, int max_level);
 void xs_member_attach(XsMember *member, XsTable *table, uint32_t slot, uint64_t id);
 void xs_member_detach(XsMember *member);
 /* Renews the lease, and mends what a neighbour overwrote, unless the slot is no longer ours. */
@@ -66,20 +52,22 @@ void xs_report_copy(XsReport *shared, const XsReport *own);
 
 /* Returns the length of the pause if the queue became ready again while lingering, else 0. */
 uint64_t xs_member_set_ready(XsMember *member, bool ready, uint64_t now);
+/* The queue has been idle for a while, so others need not scan its slot. */
+void xs_member_rest(XsMember *member);
 void xs_member_expect_work(XsMember *member, uint64_t now);
 void xs_member_set_awaits(XsMember *member, uint8_t awaits);
 void xs_member_set_thread_priority(XsMember *member, int priority);
 void xs_member_set_waits_for(XsMember *member, uint16_t slot_plus_one);
 /* `length_ns` is for how long what the queue would launch could not be stopped; 0 if unknown. */
 XsVerdict xs_member_judge(XsMember *member, uint64_t now, uint64_t length_ns);
-XsVerdict xs_table_judge_length(XsTable *table, XsSlot *me, uint64_t now, uint64_t length_ns);
 /* Call when the stopwatches have been set. Records a change of state while someone is tracing. */
 void xs_member_trace(XsMember *member, uint64_t now);
 /* While tracing, ends the present run under this name. Commands may have joined since it began. */
 void xs_member_rename_run(XsMember *member, const char *kernel);
 
-/* Where xs_fall_back counts from now on. While that is NULL, the counts are kept for later. */
-void xs_count_fallbacks_in(XsTable *table);
+/* Reading a hint that fails its check leaves `value` as it was. */
+void xs_table_read_hint(XsSlot *slot, XsHint hint, int64_t *value);
+void xs_table_trace(XsTable *table, XsEvent event);
 
 #define XS_WITH_LOCK(mutex, action) (pthread_mutex_lock(mutex), action, pthread_mutex_unlock(mutex))
 

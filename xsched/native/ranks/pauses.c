@@ -1,7 +1,7 @@
 /* How long a queue that has run out of work should keep others off the device. It lingers for a
  * short time against all of them. For a longer time it keeps out only commands that are longer.
  * And if it comes back at regular times, the others' windows follow those. */
-#include "member.h"
+#include "pauses.h"
 
 /* What it is worth to find the device still free after a pause. Between queues that take turns,
  * one's time is as good as another's, so it is worth little. */
@@ -52,8 +52,9 @@ uint64_t xs_pauses_rest_ns(const XsPauses *pauses) {
     return alike >= XS_PAUSES * 3 / 4 && shortest_ns > BRIEF_NS ? shortest_ns : 0;
 }
 
-/* Long windows during the rest pay for short ones when the queue is due. One that is far overdue
- * has changed its habit. A third of what is left, since work is cut a window or two ahead. */
+/* Short windows cost throughput, and help only when the queue comes back. So they are long early
+ * in its pause, and shrink as it falls due. Work is cut a window or two ahead, so a window is a
+ * third of the time left. A queue that is far overdue has changed its habit. */
 uint64_t xs_pauses_window_ns(uint64_t rest_ns, uint64_t idle_ns) {
     if (idle_ns >= 2 * rest_ns) return XS_SHORT_WINDOW_NS;
     uint64_t third_ns = (rest_ns - XS_MIN(rest_ns, idle_ns)) / 3;

@@ -1,8 +1,6 @@
 /* What only CUDA knows of a stream: its context, its device, and whether it is capturing. */
 #include "streams.h"
 
-#include <stdio.h>
-
 enum { MAX_DEVICES = 256 };
 
 /* The one question that is sure not to harm a capture. On the legacy stream it fails while any
@@ -27,8 +25,9 @@ const char *key_of_device(CUdevice device) {
     static _Thread_local XsDeviceKey key;
     CUuuid uuid;
     if (xs_real(cuDeviceGetUuid_v2)(&uuid, device)) return "";
-    char *end = stpcpy(key.text, "uuid:");
-    for (int i = 0; i < 16; i++) end += sprintf(end, "%02x", (unsigned char)uuid.bytes[i]);
+    XsCard card = {0};
+    memcpy(card.uuid, uuid.bytes, sizeof card.uuid);
+    xs_card_key(&card, key.text);
     return key.text;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 #include "driver.h"
 
-#include <replay.h>
+#include <xsched/shim.h>
 
 /* NULL if a launch must go straight to the driver: it will be captured, or refused. */
 CUcontext context_unless_capturing(CUstream stream);

@@ -1,4 +1,4 @@
-/* Tells the runner what a new queue is: its device's key, and its driver's manners. */
+/* Tells the core what a new queue is: its device's key, and its driver's manners. */
 #include "shim.h"
 
 #include <dlfcn.h>
@@ -8,15 +8,6 @@ enum { GROUPS_PER_GPU_UNIT = 4 };
 
 static const Driver DRIVERS[] = {DRIVER_ROWS, {"", ""}}; /* from drivers.toml */
 
-bool choose(const char *name, const char *yes, const char *no, bool usual) {
-    const char *given = getenv(name) ?: "";
-    if (!strcasecmp(given, yes) || !strcasecmp(given, no)) return !strcasecmp(given, yes);
-    if (*given)
-        xs_fall_back(XS_FALLBACK_BAD_SETTING, "ignoring %s=%s: choose %s or %s", name, given, no,
-                     yes);
-    return usual;
-}
-
 static bool begins(const char *text, const char *start) {
     return strncmp(text, start, strlen(start)) == 0;
 }
@@ -25,19 +16,12 @@ static bool begins(const char *text, const char *start) {
 
 XsDeviceKey key_of(cl_device_id device) {
     XsDeviceKey key;
-    xsched_opencl_key(CALLS, device, key.text, sizeof key.text);
+    xsched_opencl_key(CALLS, device, key.text);
     return key;
 }
 
-static void forget(void *data) {
-    Queue *queue = data;
-    for (struct Lane *lane = queue->lanes; lane < queue->lanes + XS_MAX_PASSES_AT_ONCE; lane++) {
-        if (lane->last) CL(ReleaseEvent)(lane->last);
-        if (lane->queue) CL(ReleaseCommandQueue)(lane->queue);
-    }
-    if (queue->stopper) CL(ReleaseCommandQueue)(queue->stopper);
-    if (queue->stop) xs_next(clReleaseMemObject)(queue->stop);
-    if (queue->owed) xs_next(clReleaseMemObject)(queue->owed);
+static void forget(void *queue) {
+    unequip(queue);
     free(queue);
 }
 
@@ -74,26 +58,36 @@ bool describe_queue(cl_command_queue handle, XsQueueSetup *setup) {
     while (!begins(vendor, found.driver->platform) || !begins(name, found.driver->device))
         found.driver++;
 
-    bool is_cpu = type & CL_DEVICE_TYPE_CPU;
-    found.takes_gates =
-        choose("XSCHED_OPENCL_HOLD", "gate", "block", found.driver->manners.takes_gates);
+    const Driver *driver = found.driver;
+    found.is_cpu = type & CL_DEVICE_TYPE_CPU;
+    found.takes_gates = choose("XSCHED_OPENCL_HOLD", "gate", "block", driver->manners.takes_gates);
     found.profiling = properties & CL_QUEUE_PROFILING_ENABLE;
-    found.groups_at_once = XS_MAX(units, 1) * (is_cpu ? 1 : GROUPS_PER_GPU_UNIT);
+    found.groups_at_once = XS_MAX(units, 1) * (found.is_cpu ? 1 : GROUPS_PER_GPU_UNIT);
     *queue = found;
-    *setup = (XsQueueSetup){.device = key_of(root), found.driver->manners, .data = queue, forget};
+
     setup->native = (XsNative){(uintptr_t)found.context, (uintptr_t)handle};
+    setup->device = key_of(root);
+    setup->data = queue;
+    setup->forget = forget;
+    setup->manners = driver->manners;
     setup->manners.takes_gates = found.takes_gates;
+    /* Whoever asks for gates vouches for the driver, since our threads have to open them. */
+    setup->is_single_threaded = !driver->is_thread_safe && !found.takes_gates;
     setup->out_of_order =
-        properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE && found.driver->overtakes_gates;
-    setup->parks = is_cpu && runs & CL_EXEC_NATIVE_KERNEL && found.driver->loads_kernel_files &&
-                   find_workers(found.context, found.device, units);
-    setup->max_level = setup->parks ? 3 : found.takes_gates ? 2 : 1;
+        properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE && !driver->keeps_order;
+    if (found.is_cpu && runs & CL_EXEC_NATIVE_KERNEL && driver->loads_kernel_files)
+        setup->workers = find_workers(found.context, found.device);
+    setup->level_2 = found.takes_gates ? XS_PREEMPT_IN_SLICES : XS_PREEMPT_NEVER;
+    setup->level_3 = setup->workers ? XS_PREEMPT_BY_PARKING : XS_PREEMPT_NEVER;
+    setup->max_level = setup->workers ? 3 : found.takes_gates ? 2 : 1;
+    /* Level 2 runs a second build of a kernel, so it is only for those who ask. */
+    setup->default_level = setup->workers || slices_always() ? setup->max_level : 1;
     return true;
 }
 
 cl_int XFinish(cl_command_queue handle) {
-    XsQueue *runner = xs_gates_find(&xs_gates, (uintptr_t)handle);
-    Queue *queue = runner ? xs_queue_data(runner) : NULL;
+    XsQueue *scheduled = xs_queue_of(handle);
+    Queue *queue = scheduled ? xs_queue_data(scheduled) : NULL;
     cl_event all_earlier = queue && queue->driver->finish_misses_flushed ? mark(handle) : NULL;
     if (all_earlier) {
         CL(WaitForEvents)(1, &all_earlier);

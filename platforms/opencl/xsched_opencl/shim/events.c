@@ -1,5 +1,5 @@
 /* The program's events: those that it sets, its callbacks, and the one that it gets for a launch in
- * passes. That is a marker, which answers for the launch from its first pass to its last. */
+ * slices. That is a marker, which answers for the launch from its first slice to its last. */
 #include "shim.h"
 
 struct Span {
@@ -35,18 +35,18 @@ static void drop(Span *span) {
     free(span);
 }
 
-Span *begin_span(cl_event marker, cl_event first_pass) {
+Span *begin_span(cl_event marker, cl_event first_slice) {
     Span *span = malloc(sizeof *span);
-    if (span) *span = (Span){2, marker, first_pass};
+    if (span) *span = (Span){2, marker, first_slice};
     if (!span || !xs_map_put(&spans, marker, span)) return free(span), NULL;
     CL(RetainEvent)(marker);
-    CL(RetainEvent)(first_pass);
+    CL(RetainEvent)(first_slice);
     return span;
 }
 
-void end_span(Span *span, cl_event last_pass) {
-    if (span) __atomic_store_n(&span->last, last_pass, __ATOMIC_RELEASE);
-    if (!span && last_pass) CL(ReleaseEvent)(last_pass);
+void end_span(Span *span, cl_event last_slice) {
+    if (span) __atomic_store_n(&span->last, last_slice, __ATOMIC_RELEASE);
+    if (!span && last_slice) CL(ReleaseEvent)(last_slice);
     drop(span);
 }
 
@@ -71,8 +71,8 @@ cl_int XGetEventProfilingInfo(cl_event event, cl_profiling_info what, size_t roo
     Span *span = status == CL_SUCCESS ? xs_map_get(&spans, event) : NULL;
     if (!span) return status;
     bool is_early = what <= CL_PROFILING_COMMAND_START;
-    cl_event pass = is_early ? span->first : __atomic_load_n(&span->last, __ATOMIC_ACQUIRE);
-    return pass ? CL(GetEventProfilingInfo)(pass, what, room, value, size) : status;
+    cl_event slice = is_early ? span->first : __atomic_load_n(&span->last, __ATOMIC_ACQUIRE);
+    return slice ? CL(GetEventProfilingInfo)(slice, what, room, value, size) : status;
 }
 
 static void CL_CALLBACK call_back(cl_event event, cl_int status, void *pointer) {

@@ -8,20 +8,22 @@ __global int xsched_variable;
 __kernel void xsched_probe(__global int *xsched_p) { *xsched_p = xsched_variable++; }
 #endif
 
-/* Whether this work-group is to run now. One of the first pass that finds the launch stopped notes
- * that it is owed, and a later pass runs those. A ticket is the launch's number above the pass's,
- * and `stop` holds that of the last pass to be stopped. Tests lower `thirds` to force passes. */
+/* Whether this work-group is to run now. It is not if it lies past `limit` parts in XSCHED_WHOLE of the
+ * range, or if its slice has been stopped. In the first slice it then notes that it is owed, and a later slice runs it. A ticket
+ * is the launch's number above the slice's. `stop` holds that of the last slice to be stopped, and is
+ * NULL on a device that might not see it change. */
 __attribute__((always_inline)) int xsched_claim(volatile __global const unsigned long *xsched_stop,
                                                 __global int *xsched_owed,
-                                                unsigned long xsched_ticket, int xsched_thirds) {
+                                                unsigned long xsched_ticket,
+                                                unsigned long xsched_limit) {
     unsigned long xsched_row = get_num_groups(0), xsched_plane = xsched_row * get_num_groups(1);
     unsigned long xsched_me =
         get_group_id(0) + xsched_row * get_group_id(1) + xsched_plane * get_group_id(2);
     int xsched_first = !(int)xsched_ticket;
     if (xsched_me >= XSCHED_MAX_OWED) return xsched_first;
     if (!xsched_first && !xsched_owed[xsched_me]) return 0;
-    if (*xsched_stop - xsched_ticket >> 31 &&
-        3 * xsched_me < xsched_thirds * xsched_plane * get_num_groups(2))
+    if ((!xsched_stop || *xsched_stop - xsched_ticket >> 31) &&
+        XSCHED_WHOLE * xsched_me < xsched_limit * xsched_plane * get_num_groups(2))
         return xsched_first || atomic_xchg(xsched_owed + xsched_me, 0);
     if (xsched_first) xsched_owed[xsched_me] = 1;
     return 0;
@@ -44,10 +46,10 @@ __attribute__((always_inline)) int xsched_obscure(int xsched_runs) {
  * hide that, for a kernel that has no local memory and so most likely no barrier. */
 #define XSCHED_TWIN(xsched_hides, xsched_call)                                                     \
     __global const unsigned long *xsched_stop, __global int *xsched_owed,                          \
-    unsigned long xsched_ticket, int xsched_thirds) {                                              \
+    unsigned long xsched_ticket, unsigned long xsched_limit) {                                         \
         __local int xsched_runs;                                                                   \
         if (xsched_leads())                                                                        \
-            xsched_runs = xsched_claim(xsched_stop, xsched_owed, xsched_ticket, xsched_thirds);    \
+            xsched_runs = xsched_claim(xsched_stop, xsched_owed, xsched_ticket, xsched_limit);     \
         xsched_meet();                                                                             \
         if (xsched_hides ? xsched_obscure(xsched_runs) : xsched_runs) {                            \
             if (!xsched_hides) xsched_meet();                                                      \

@@ -3,10 +3,13 @@
 #pragma once
 #include "shim.h"
 
-/* The work-groups past this many run in the first pass, whatever they are told. */
+/* The work-groups past this many run in the first slice, whatever they are told. */
 enum { MAX_OWED = 1 << 20 };
+/* A slice is bounded in this many parts of its launch, since only the device may know how many
+ * work-groups that has. */
+enum { WHOLE = 3 << 10 };
 /* A twin's last arguments: see guard.cl. */
-enum { STOP_ARGUMENT, OWED_ARGUMENT, TICKET_ARGUMENT, THIRDS_ARGUMENT };
+enum { STOP_ARGUMENT, OWED_ARGUMENT, TICKET_ARGUMENT, LIMIT_ARGUMENT };
 
 typedef struct {
     uint64_t low, high;
@@ -46,8 +49,8 @@ typedef struct {
     Program *program;
     char name[256];
     const char *traced_name;
-    uint64_t key; /* of its name and its arguments' magnitudes, on which its time may depend */
-    uint64_t twin_key; /* of its last launch in passes */
+    uint64_t key;      /* of its name and its arguments' magnitudes, on which its time may depend */
+    uint64_t twin_key; /* of its last launch in slices */
     const char *why_whole;
     cl_uint argument_count, slots; /* the settings of clSetKernelExecInfo follow the arguments */
     Argument arguments[];
@@ -90,9 +93,9 @@ cl_int keep_argument(cl_int status, cl_kernel handle, int kind, cl_uint index, s
                      const void *value);
 bool copy_arguments(const Kernel *kernel, cl_kernel twin);
 
-/* debuts.c. True if the driver may have to compile for this launch; then `end_debut` follows. */
-bool begin_debut(const Queue *queue, Kernel *kernel, uint64_t key);
-void end_debut(void);
-
 /* twin.c. Makes a new twin, with the kernel's present arguments. Returns why it can't, or NULL. */
-const char *make_twin(Kernel *kernel, const Queue *queue, bool has_local, cl_kernel *twin);
+const char *make_twin(Kernel *kernel, const Queue *queue, Range range, cl_kernel *twin);
+
+/* slicing.c. Launches the kernel's twin, and gives its status. Or else returns why the kernel is to
+ * run whole, in which case nothing has been enqueued. */
+const char *launch_in_slices(const XsLaunch *launch, Kernel *kernel, Range range, cl_int *status);

@@ -1,7 +1,6 @@
 /* What port.toml and the hand-written parts share. A function named XFoo takes over clFoo. */
 #pragma once
 #include "driver.h"
-#include "host.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,7 +20,8 @@
 typedef struct {
     const char *platform, *device; /* how their names begin */
     XsManners manners;
-    bool overtakes_gates;      /* on an out-of-order queue */
+    bool is_thread_safe;       /* as the specification asks, and as Oclgrind is not */
+    bool keeps_order;          /* even on an out-of-order queue, nothing overtakes a gate */
     bool overlaps_queues;      /* a kernel can run while one of another queue does */
     bool sizes_by_range;       /* its choice of a local size ignores barriers and local memory */
     bool finds_locals_by_name; /* so it misses those of a kernel that another calls */
@@ -30,32 +30,31 @@ typedef struct {
     bool finish_misses_flushed; /* clFinish does not wait for what another thread has flushed */
 } Driver;
 
-/* What we keep for a queue, beside the runner. */
+/* What we keep for a queue, beside the core's. */
 typedef struct {
     cl_command_queue handle;
     cl_context context;
     cl_device_id device;
     const Driver *driver;
-    bool takes_gates;
+    bool is_cpu, takes_gates;
     cl_command_queue_properties profiling;
     cl_uint groups_at_once;
 
-    /* For launches in passes, of which one runs at a time. */
+    /* For launches in slices, of which one runs at a time. */
     pthread_mutex_t equipping;
-    uint64_t launches, *stop_word;
-    cl_mem stop, owed;
-    cl_command_queue stopper; /* for a device that does not see the host's memory */
-    struct Lane {
-        cl_command_queue queue;
+    uint64_t launches;
+    uint64_t *stop_word; /* NULL if a running kernel could not be relied on to see it */
+    cl_mem stop;         /* over that word, unless it is in shared virtual memory */
+    cl_mem owed;
+    struct SideQueue {
+        cl_command_queue handle;
         cl_event last;
-    } lanes[XS_MAX_PASSES_AT_ONCE];
+    } side_queues[XS_MAX_SLICES_AT_ONCE]; /* for the slices after the first */
 } Queue;
 
 /* device.c. False for a queue that is not to be scheduled. */
 bool describe_queue(cl_command_queue handle, XsQueueSetup *setup);
 XsDeviceKey key_of(cl_device_id device);
-/* Reads a variable that is one of two words. */
-bool choose(const char *name, const char *yes, const char *no, bool usual);
 
 /* memory.c. Its `text` names the device, or with NULL the context's first. */
 XsDeviceKey key_of_memory(cl_context context, cl_device_id device);
@@ -64,29 +63,45 @@ uint64_t image_bytes(const cl_image_format *format, size_t width, size_t height,
 uint64_t described_bytes(const cl_image_format *format, const cl_image_desc *image);
 cl_mem storage_of(const cl_image_desc *image);
 
-/* workers.c. Whether all of a CPU driver's threads are known, so that they can be parked. */
-bool find_workers(cl_context context, cl_device_id device, cl_uint count);
+/* workers.c. A CPU device's threads, if all of them are known and can be parked; else NULL. */
+XsWorkers *find_workers(cl_context context, cl_device_id device);
 
 /* events.c. Changes the count of those that the program has yet to set, and returns it. */
 long count_user_events(long change);
-/* A launch in passes, for which the program has a marker's event. */
+/* A launch in slices, for which the program has a marker's event. */
 typedef struct Span Span;
 Span *hold_span(cl_event event);
-Span *begin_span(cl_event marker, cl_event first_pass);
+Span *begin_span(cl_event marker, cl_event first_slice);
 /* Takes over the event. Either may be NULL. */
-void end_span(Span *span, cl_event last_pass);
+void end_span(Span *span, cl_event last_slice);
 
 /* extensions.c. The program has a way to set kernel arguments that we cannot see. */
 extern bool has_unseen_arguments;
 extern XsMap queue_of_buffer; /* noted when it is made, since PoCL 3.1 answers wrongly if asked */
+
+/* slicing.c */
+/* Whether XSCHED_OPENCL_SLICE asks for every launch to be sliced. */
+bool slices_always(void);
+/* Releases what the queue's slices have needed. */
+void unequip(Queue *queue);
 
 /* launch.c */
 typedef struct {
     cl_uint dimensions;
     const size_t *offset, *global, *local;
 } Range;
-/* `launch` has the runner's queue and the events. */
+/* `launch` has the core's queue and the events. */
 cl_int launch_kernel(XsLaunch *launch, cl_command_queue queue, cl_kernel kernel, Range range);
+
+/* Reads a variable that is one of two words. */
+static inline bool choose(const char *name, const char *yes, const char *no, bool usual) {
+    const char *given = getenv(name) ?: "";
+    if (!strcasecmp(given, yes) || !strcasecmp(given, no)) return !strcasecmp(given, yes);
+    if (*given)
+        xs_fall_back(XS_FALLBACK_BAD_SETTING, "ignoring %s=%s: choose %s or %s", name, given, no,
+                     yes);
+    return usual;
+}
 
 static inline XsEventState state_of(cl_event event) {
     cl_int status;

@@ -8,7 +8,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
-#include <settings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -96,7 +96,7 @@ static char *write_twin(const Queue *queue, cl_program plain, const char *source
     FILE *out = kernels ? open_memstream(&written, &size) : NULL;
     if (!out) return free(kernels), NULL;
     CL(CreateKernelsInProgram)(plain, count, kernels, NULL);
-    fprintf(out, "#define XSCHED_MAX_OWED %d\n%s", MAX_OWED, GUARD);
+    fprintf(out, "#define XSCHED_MAX_OWED %d\n#define XSCHED_WHOLE %d\n%s", MAX_OWED, WHOLE, GUARD);
     for (cl_uint i = 0; kernels[i]; i++) write_kernel(out, queue, kernels[i], text, true);
     /* A byte order mark is legal only at the very start. */
     fprintf(out, "#line 1\n%s\n\n", source + (strncmp(source, "\xEF\xBB\xBF", 3) ? 0 : 3));
@@ -169,8 +169,27 @@ static const char *try_twin(Program *program, const Queue *queue) {
     return why;
 }
 
+/* 0 if the driver has no sub-groups. With no local size, any that the kernel allows will do. */
+static size_t sub_group_size(cl_kernel kernel, const Queue *queue, Range range) {
+    size_t size = 0, local[3] = {1, 1, 1};
+    if (range.local) memcpy(local, range.local, range.dimensions * sizeof *local);
+    if (!range.local) (void)ASK_GROUP(kernel, CL_KERNEL_WORK_GROUP_SIZE, local[0]);
+    /* An older driver has no such entry in its table, and the loader would jump to nothing. */
+    char extensions[8192] = "", version[256] = "";
+    (void)ASK(GetDeviceInfo, queue->device, CL_DEVICE_EXTENSIONS, extensions);
+    (void)ASK(GetDeviceInfo, queue->device, CL_DEVICE_VERSION, version);
+    __typeof__(clGetKernelSubGroupInfo) *ask =
+        strcmp(version, "OpenCL 2.1") >= 0 ? CL(GetKernelSubGroupInfo)
+        : strstr(extensions, "_subgroups") ? CL(GetKernelSubGroupInfoKHR)
+                                           : NULL;
+    if (ask)
+        ask(kernel, queue->device, CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE,
+            range.dimensions * sizeof *local, local, sizeof size, &size, NULL);
+    return size;
+}
+
 static const char *why_unlike(const Kernel *kernel, cl_kernel twin, const Queue *queue,
-                              bool has_local) {
+                              Range range) {
     const Program *program = kernel->program;
     cl_ulong own_bytes = 0, bytes = 0;
     size_t own_most = 0, most = 0;
@@ -179,17 +198,20 @@ static const char *why_unlike(const Kernel *kernel, cl_kernel twin, const Queue 
     if (!ASK_GROUP(kernel->handle, CL_KERNEL_LOCAL_MEM_SIZE, own_bytes) ||
         !ASK_GROUP(twin, CL_KERNEL_LOCAL_MEM_SIZE, bytes) || (own_bytes && bytes < own_bytes + 4))
         return "the driver loses the local memory of a kernel that is called";
+    /* Intel's compiler chooses by the pressure on its registers, which the guard raises. */
+    if (sub_group_size(kernel->handle, queue, range) != sub_group_size(twin, queue, range))
+        return "a second build would have another sub-group size";
     if (program->may_wait_on_groups && !queue->driver->overlaps_queues)
         return "work-groups may wait on each other, through atomics or volatile";
     bool is_chosen_alike = ASK_GROUP(kernel->handle, CL_KERNEL_WORK_GROUP_SIZE, own_most) &&
                            ASK_GROUP(twin, CL_KERNEL_WORK_GROUP_SIZE, most) && most == own_most &&
                            queue->driver->sizes_by_range;
-    if (!has_local && program->may_see_groups && !is_chosen_alike)
+    if (!range.local && program->may_see_groups && !is_chosen_alike)
         return "the driver is to choose the work-group size, and it matters";
     return NULL;
 }
 
-const char *make_twin(Kernel *kernel, const Queue *queue, bool has_local, cl_kernel *twin) {
+const char *make_twin(Kernel *kernel, const Queue *queue, Range range, cl_kernel *twin) {
     Program *program = kernel->program;
     char name[sizeof kernel->name + 16];
     snprintf(name, sizeof name, "xsched_twin_%s", kernel->name);
@@ -201,7 +223,7 @@ const char *make_twin(Kernel *kernel, const Queue *queue, bool has_local, cl_ker
     if (program->why_whole) return program->why_whole;
     if (!(*twin = CL(CreateKernel)(program->twin, name, NULL)))
         return "the kernel can't be called from another";
-    const char *why = why_unlike(kernel, *twin, queue, has_local);
+    const char *why = why_unlike(kernel, *twin, queue, range);
     if (why) xs_next(clReleaseKernel)(*twin);
     return why;
 }

@@ -1,32 +1,45 @@
-/* Copies what vkQueueSubmit and vkQueueSubmit2 are given, and submits any part of a copy. */
+/* Copies what vkQueueSubmit and vkQueueSubmit2 are given, and submits such a copy. */
 #include "shim.h"
 
-/* They are submitted from arrays on the stack. A larger batch blocks its caller instead. */
+/* A copy is submitted from arrays on the stack, so a larger batch counts as partial. */
 enum { MAX_IN_BATCH = 256 };
 
-void free_batches(Batch *batch) {
+Batch *share_batches(Batch *batches) {
+    __atomic_add_fetch(&batches->users, 1, __ATOMIC_RELAXED);
+    return batches;
+}
+
+void release_batches(Batch *batch) {
+    if (!batch || __atomic_sub_fetch(&batch->users, 1, __ATOMIC_ACQ_REL)) return;
     for (Batch *next; batch; batch = next) next = batch->next, free(batch);
 }
 
 static Batch *make_batch(uint32_t waits, uint32_t signals, uint32_t buffers) {
-    if (waits > MAX_IN_BATCH || signals > MAX_IN_BATCH || buffers > MAX_IN_BATCH) return NULL;
-    Batch *batch = malloc(sizeof *batch + (waits + signals) * sizeof *batch->waits +
+    Batch *batch = malloc(sizeof *batch + ((size_t)waits + signals) * sizeof *batch->waits +
                           buffers * sizeof *batch->buffers);
     if (!batch) return NULL;
-    *batch = (Batch){.wait_count = waits, signals, buffers, (void *)(batch + 1)};
+    *batch = (Batch){
+        .users = 1,
+        .is_partial = waits > MAX_IN_BATCH || signals > MAX_IN_BATCH || buffers > MAX_IN_BATCH,
+        .wait_count = waits,
+        .signal_count = signals,
+        .buffer_count = buffers,
+        .waits = (void *)(batch + 1),
+    };
     batch->signals = batch->waits + waits;
     batch->buffers = (void *)(batch->signals + signals);
     return batch;
 }
 
 static Batch *copy_batch(const VkSubmitInfo *info) {
-    VkTimelineSemaphoreSubmitInfo none = {TYPE(TIMELINE_SEMAPHORE_SUBMIT_INFO)};
-    const VkTimelineSemaphoreSubmitInfo *values = info->pNext ?: &none;
-    if (values->sType != none.sType || values->pNext) return NULL;
+    const VkTimelineSemaphoreSubmitInfo none = {0};
+    const VkTimelineSemaphoreSubmitInfo *values =
+        FIND(info->pNext, TIMELINE_SEMAPHORE_SUBMIT_INFO) ?: &none;
     Batch *batch =
         make_batch(info->waitSemaphoreCount, info->signalSemaphoreCount, info->commandBufferCount);
     if (!batch) return NULL;
-    batch->has_values = info->pNext;
+    batch->has_values = values != &none;
+    batch->is_partial |= info->pNext && (info->pNext != values || values->pNext);
     for (uint32_t i = 0; i < batch->wait_count; i++) {
         bool has_value = values->pWaitSemaphoreValues && i < values->waitSemaphoreValueCount;
         batch->waits[i] = (VkSemaphoreSubmitInfo){.semaphore = info->pWaitSemaphores[i],
@@ -39,7 +52,8 @@ static Batch *copy_batch(const VkSubmitInfo *info) {
             (VkSemaphoreSubmitInfo){.semaphore = info->pSignalSemaphores[i],
                                     has_value ? values->pSignalSemaphoreValues[i] : 0};
     }
-    for (uint32_t i = 0; i < batch->buffer_count; i++) batch->buffers[i] = info->pCommandBuffers[i];
+    for (uint32_t i = 0; i < batch->buffer_count; i++)
+        batch->buffers[i] = (VkCommandBufferSubmitInfo){.commandBuffer = info->pCommandBuffers[i]};
     return batch;
 }
 
@@ -47,17 +61,15 @@ static Batch *copy_batch_2(const VkSubmitInfo2 *info) {
     Batch *batch = make_batch(info->waitSemaphoreInfoCount, info->signalSemaphoreInfoCount,
                               info->commandBufferInfoCount);
     if (!batch) return NULL;
-    bool has_more = info->pNext || info->flags;
     batch->is_version_2 = true;
+    batch->is_partial |= info->pNext || info->flags;
     for (uint32_t i = 0; i < batch->wait_count; i++)
-        has_more |= !!(batch->waits[i] = info->pWaitSemaphoreInfos[i]).pNext;
+        batch->is_partial |= !!(batch->waits[i] = info->pWaitSemaphoreInfos[i]).pNext;
     for (uint32_t i = 0; i < batch->signal_count; i++)
-        has_more |= !!(batch->signals[i] = info->pSignalSemaphoreInfos[i]).pNext;
-    for (uint32_t i = 0; i < batch->buffer_count; i++) {
-        batch->buffers[i] = info->pCommandBufferInfos[i].commandBuffer;
-        has_more |= info->pCommandBufferInfos[i].pNext || info->pCommandBufferInfos[i].deviceMask;
-    }
-    return has_more ? free(batch), NULL : batch;
+        batch->is_partial |= !!(batch->signals[i] = info->pSignalSemaphoreInfos[i]).pNext;
+    for (uint32_t i = 0; i < batch->buffer_count; i++)
+        batch->is_partial |= !!(batch->buffers[i] = info->pCommandBufferInfos[i]).pNext;
+    return batch;
 }
 
 Batch *copy_batches(uint32_t count, const void *infos, bool is_version_2) {
@@ -65,47 +77,42 @@ Batch *copy_batches(uint32_t count, const void *infos, bool is_version_2) {
     for (uint32_t i = count; i--;) {
         Batch *batch = is_version_2 ? copy_batch_2((const VkSubmitInfo2 *)infos + i)
                                     : copy_batch((const VkSubmitInfo *)infos + i);
-        if (!batch) return free_batches(first), NULL;
+        if (!batch) return release_batches(first), NULL;
         batch->next = first;
         first = batch;
     }
     return first;
 }
 
-static VkResult submit_part_2(Queue *queue, const Batch *part, VkFence fence) {
-    VkCommandBufferSubmitInfo buffers[part->buffer_count + 1];
-    for (uint32_t i = 0; i < part->buffer_count; i++)
-        buffers[i] = (VkCommandBufferSubmitInfo){TYPE(COMMAND_BUFFER_SUBMIT_INFO),
-                                                 .commandBuffer = part->buffers[i]};
-    VkSubmitInfo2 info = {TYPE(SUBMIT_INFO_2),
-                          .waitSemaphoreInfoCount = part->wait_count,
-                          part->waits,
-                          part->buffer_count,
-                          buffers,
-                          part->signal_count,
-                          part->signals};
+static VkResult submit_batch_2(Queue *queue, const Batch *batch, VkFence fence) {
+    VkSubmitInfo2 info = {TYPE(SUBMIT_INFO_2), .waitSemaphoreInfoCount = batch->wait_count,
+                          batch->waits,        batch->buffer_count,
+                          batch->buffers,      batch->signal_count,
+                          batch->signals};
     return VK(queue->device, QueueSubmit2)(queue->handle, 1, &info, fence);
 }
 
-VkResult submit_part(Queue *queue, const Batch *part, VkFence fence) {
-    if (part->is_version_2) return submit_part_2(queue, part, fence);
-    uint32_t waits = part->wait_count, signals = part->signal_count;
+VkResult submit_batch(Queue *queue, const Batch *batch, VkFence fence) {
+    if (batch->is_version_2) return submit_batch_2(queue, batch, fence);
+    uint32_t waits = batch->wait_count, signals = batch->signal_count;
     VkSemaphore semaphores[waits + signals + 1];
     VkPipelineStageFlags stages[waits + signals + 1];
     uint64_t numbers[waits + signals + 1];
+    VkCommandBuffer buffers[batch->buffer_count + 1];
     for (uint32_t i = 0; i < waits + signals; i++) {
-        VkSemaphoreSubmitInfo one = i < waits ? part->waits[i] : part->signals[i - waits];
+        VkSemaphoreSubmitInfo one = i < waits ? batch->waits[i] : batch->signals[i - waits];
         semaphores[i] = one.semaphore, stages[i] = one.stageMask, numbers[i] = one.value;
     }
+    for (uint32_t i = 0; i < batch->buffer_count; i++) buffers[i] = batch->buffers[i].commandBuffer;
     VkTimelineSemaphoreSubmitInfo values = {
         TYPE(TIMELINE_SEMAPHORE_SUBMIT_INFO), NULL, waits, numbers, signals, numbers + waits};
     VkSubmitInfo info = {TYPE(SUBMIT_INFO),
-                         part->has_values ? &values : NULL,
+                         batch->has_values ? &values : NULL,
                          waits,
                          semaphores,
                          stages,
-                         part->buffer_count,
-                         part->buffers,
+                         batch->buffer_count,
+                         buffers,
                          signals,
                          semaphores + waits};
     return VK(queue->device, QueueSubmit)(queue->handle, 1, &info, fence);

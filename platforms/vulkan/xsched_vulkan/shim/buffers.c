@@ -1,5 +1,5 @@
 /* The program's command buffers are recorded as it asks, and so can always run whole. At Level 2
- * each also gets a tape: copies of its commands, from which pieces are recorded if they are needed.
+ * each also gets a tape: copies of its commands, from which slices are recorded if they are needed.
  */
 #include "shim.h"
 
@@ -12,10 +12,10 @@ typedef struct Chunk {
     max_align_t data[];
 } Chunk;
 
-typedef struct Held {
-    struct Held *next;
+typedef struct Kept {
+    struct Kept *next;
     Object *object;
-} Held;
+} Kept;
 
 typedef struct {
     Object object;
@@ -29,7 +29,7 @@ Buffer *find_buffer(VkCommandBuffer handle) { return xs_map_get(&buffers, handle
 /* ---- Life. Vulkan lets only one thread at a time use a pool and its buffers. ---- */
 
 static void erase_tape(Buffer *buffer) {
-    for (; buffer->held; buffer->held = buffer->held->next) release_object(buffer->held->object);
+    for (; buffer->kept; buffer->kept = buffer->kept->next) release_object(buffer->kept->object);
     for (Chunk *chunk; (chunk = buffer->chunks); free(chunk)) buffer->chunks = chunk->next;
     buffer->step_count = buffer->work_end = buffer->open_queries = 0;
 }
@@ -117,6 +117,12 @@ void note_work(VkCommandBuffer handle, uint64_t units) {
     if (buffer) buffer->whole.units += units;
 }
 
+void add_whole(XsCommand *command, VkCommandBuffer handle) {
+    const Buffer *buffer = find_buffer(handle);
+    command->key = xs_key(command->key, buffer ? buffer->whole.key : 0);
+    command->units += buffer ? buffer->whole.units : 1;
+}
+
 void note_secondaries(VkCommandBuffer handle, uint32_t count, const VkCommandBuffer *secondaries) {
     Buffer *buffer = find_buffer(handle);
     for (uint32_t i = 0; buffer && i < count; i++) add_whole(&buffer->whole, secondaries[i]);
@@ -163,11 +169,11 @@ Step *add_step(VkCommandBuffer handle, XsRecord record) {
 
 static void hold_on_tape(Buffer *buffer, Object *object) {
     if (!object) return stop_taping(buffer, "its buffer uses a layout that we can't keep");
-    if (buffer->held && buffer->held->object == object) return;
-    Held *held = allocate_on_tape(buffer, sizeof *held);
-    if (!held) return;
-    *held = (Held){buffer->held, hold_object(object)};
-    buffer->held = held;
+    if (buffer->kept && buffer->kept->object == object) return;
+    Kept *kept = allocate_on_tape(buffer, sizeof *kept);
+    if (!kept) return;
+    *kept = (Kept){buffer->kept, hold_object(object)};
+    buffer->kept = kept;
 }
 
 void add_state(VkCommandBuffer handle, XsRecord record, uint64_t slot, uint64_t bits,

@@ -7,26 +7,47 @@
 /* Vulkan has no query for this. Too small a guess only makes the first ranges short. */
 enum { GROUPS_THAT_FILL_A_GPU = 256 };
 
-static XsMap devices, queues;
+static const XsPort PORT = {
+    .platform = "vulkan",
+    .driver = {.ok = VK_SUCCESS, .finish = XS_FINISH_BY_MARKER, .markers = &MARKER_CALLS},
+};
 
-Device *device_of(const void *object) { return xs_map_get(&devices, *(void *const *)object); }
-Queue *find_queue(VkQueue handle) { return xs_map_get(&queues, handle); }
+/* ---- Devices ---- */
 
-/* The same as OpenCL's, so that programs of both are scheduled against each other. */
-static void write_key(Device *device, const VkPhysicalDeviceProperties *properties,
-                      const uint8_t uuid[VK_UUID_SIZE]) {
-    char *key = device->key.text;
-    if (device->is_cpu) {
-        strcpy(key, "cpu");
-    } else if (memcmp(uuid, (uint8_t[VK_UUID_SIZE]){0}, VK_UUID_SIZE)) {
-        key += sprintf(key, "uuid:");
-        for (unsigned i = 0; i < VK_UUID_SIZE; i++) key += sprintf(key, "%02x", uuid[i]);
-    } else {
-        sprintf(key, "model:%04x:%04x", properties->vendorID, properties->deviceID);
-        xs_fall_back(XS_FALLBACK_UNSEEN_QUEUE,
-                     "this program can't ask for its GPU's UUID, so it is scheduled only against "
-                     "other programs of Vulkan 1.0");
-    }
+static bool has_extension(Instance *instance, VkPhysicalDevice physical, const char *name) {
+    uint32_t count = 0;
+    instance->extensions(physical, NULL, &count, NULL);
+    VkExtensionProperties *all = calloc(count + 1, sizeof *all);
+    bool is_there = false;
+    if (all) instance->extensions(physical, NULL, &count, all);
+    for (uint32_t i = 0; all && i < count; i++) is_there |= strcmp(all[i].extensionName, name) == 0;
+    free(all);
+    return is_there;
+}
+
+static void write_key(Device *device, VkPhysicalDevice physical,
+                      const VkPhysicalDeviceProperties *basic) {
+    Instance *instance = device->instance;
+    VkPhysicalDevicePCIBusInfoPropertiesEXT pci = {
+        TYPE(PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT)};
+    VkPhysicalDeviceIDProperties identity = {TYPE(PHYSICAL_DEVICE_ID_PROPERTIES)};
+    VkPhysicalDeviceProperties2 about = {TYPE(PHYSICAL_DEVICE_PROPERTIES_2), &identity};
+    bool asks = !device->is_cpu && instance->properties_2;
+    if (asks && has_extension(instance, physical, VK_EXT_PCI_BUS_INFO_EXTENSION_NAME))
+        identity.pNext = &pci;
+    if (asks) instance->properties_2(physical, &about);
+    XsCard card = {
+        .is_cpu = device->is_cpu,
+        .has_pci = identity.pNext,
+        .vendor = basic->vendorID,
+        .pci = {pci.pciDomain, pci.pciBus, pci.pciDevice, pci.pciFunction},
+    };
+    memcpy(card.uuid, identity.deviceUUID, sizeof card.uuid);
+    xs_card_key(&card, device->key.text);
+    if (*device->key.text) return;
+    sprintf(device->key.text, "model:%04x:%04x", basic->vendorID, basic->deviceID);
+    xs_fall_back(XS_FALLBACK_UNSEEN_QUEUE, "the driver does not say which GPU this is, so the "
+                                           "program is scheduled only against others like it");
 }
 
 static bool reads_cut_always(void) {
@@ -42,47 +63,70 @@ static uint32_t count_cores(void) {
     return sched_getaffinity(0, sizeof cores, &cores) ? 1 : CPU_COUNT(&cores);
 }
 
-bool follow_device(Device *device, const VkPhysicalDeviceProperties *properties,
-                   const uint8_t uuid[VK_UUID_SIZE]) {
-    device->is_cpu = properties->deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+bool follow_device(Device *device, VkPhysicalDevice physical, Threads before) {
+    VkPhysicalDeviceProperties about;
+    device->instance->properties(physical, &about);
+    if (XS_MIN(device->instance->version, about.apiVersion) < VK_API_VERSION_1_1)
+        device->next[xs_index_vkCmdDispatchBase] = device->next[xs_index_vkCmdDispatchBaseKHR];
+    device->is_cpu = about.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
     device->groups_at_once = device->is_cpu ? count_cores() : GROUPS_THAT_FILL_A_GPU;
     device->cuts_always = reads_cut_always();
-    write_key(device, properties, uuid);
-    bool is_lavapipe = device->is_cpu && strncmp(properties->deviceName, "llvmpipe", 8) == 0;
-    device->port = (XsPort){
-        .platform = "vulkan",
-        .max_level = is_lavapipe && enlist_workers(false) ? 3 : 2,
-        .driver = {VK_SUCCESS, await_flight, .has_tickets = true, .waits_by_ticket = true},
-    };
+    write_key(device, physical, &about);
+    bool is_lavapipe = device->is_cpu && strncmp(about.deviceName, "llvmpipe", 8) == 0;
+    device->can_park = is_lavapipe && find_workers(device->instance, before);
+    follow_memory(device, physical);
+    xs_guard_exit();
     return xs_map_put(&devices, *(void **)device->handle, device);
 }
 
-void expect_drawing(VkDevice handle) {
+void XDestroyDevice(VkDevice handle, const VkAllocationCallbacks *allocator) {
+    if (!handle) return;
     Device *device = device_of(handle);
-    if (device->port.max_level == 3 && !__atomic_exchange_n(&device->draws, true, __ATOMIC_RELAXED))
-        enlist_workers(true);
+    flush_device(handle);
+    xs_port_remove(&PORT, (XsNative){(uintptr_t)handle, XS_ANY});
+    for (Queue *queue; (queue = device->queues); free(queue)) {
+        device->queues = queue->next;
+        free_slicer(queue);
+        if (queue->core) xs_queue_release(queue->core);
+        xs_map_remove(&queues, queue->handle);
+    }
+    forget_all_objects(device);
+    xs_map_remove(&devices, *(void **)handle);
+    VK(device, DestroyDevice)(handle, allocator);
+    if (device->can_park) xs_workers_prune(device->instance->workers);
+    free(device);
 }
 
-static void offer_to_runner(Queue *queue) {
+/* ---- Queues ---- */
+
+static void offer_to_core(Queue *queue) {
     Device *device = queue->device;
     XsNative native = {(uintptr_t)device->handle, (uintptr_t)queue->handle};
-    queue->was_offered = true;
-    xs_port_add_queue(&device->port, native, &device->key);
-    XsQueue *runner = xs_port_find(&device->port, native);
-    /* Level 2 stops nothing that is in flight: it keeps that short. */
-    if (runner) xs_engine_preempt_from(xs_queue_engine(runner), 3);
-    if (runner) xs_engine_vary_windows(xs_queue_engine(runner));
-    XS_LOCKED(&device->lock);
-    queue->runner = runner;
+    XsQueueSetup setup;
+    xs_port_describe(&PORT, native, &device->key, &setup);
+    setup.max_level = device->can_park ? 3 : 2;
+    setup.cuts_ahead = true;
+    if (device->can_park) {
+        setup.level_3 = XS_PREEMPT_BY_PARKING;
+        setup.workers = device->instance->workers;
+    }
+    xs_port_adopt(&setup);
+    XsQueue *core = xs_port_find(&PORT, native), *none = NULL;
+    /* Threads that share a queue may both make its first submit. */
+    if (core && !__atomic_compare_exchange_n(&queue->core, &none, core, false, __ATOMIC_ACQ_REL,
+                                             __ATOMIC_ACQUIRE))
+        xs_queue_release(core);
+    __atomic_store_n(&queue->was_offered, true, __ATOMIC_RELEASE);
 }
 
 Queue *scheduled_queue(VkQueue handle) {
     Queue *queue = find_queue(handle);
     if (!queue || xs_inside_driver()) return NULL;
-    if (!queue->was_offered) offer_to_runner(queue);
-    return queue->runner ? queue : NULL;
+    if (!__atomic_load_n(&queue->was_offered, __ATOMIC_ACQUIRE)) offer_to_core(queue);
+    return queue->core ? queue : NULL;
 }
 
+/* Returns whether it is the device's first. */
 static bool add_queue(Device *device, uint32_t family, VkQueue handle) {
     XS_LOCKED(&device->lock);
     if (find_queue(handle)) return false;
@@ -92,7 +136,7 @@ static bool add_queue(Device *device, uint32_t family, VkQueue handle) {
         xs_fall_back(XS_FALLBACK_NO_RESOURCES, "out of memory, so a queue runs unscheduled");
         return free(queue), false;
     }
-    device->queues = queue;
+    __atomic_store_n(&device->queues, queue, __ATOMIC_RELEASE);
     return !queue->next;
 }
 
@@ -100,32 +144,4 @@ static bool add_queue(Device *device, uint32_t family, VkQueue handle) {
  */
 void follow_queue(VkDevice device, uint32_t family, VkQueue handle) {
     if (handle && add_queue(device_of(device), family, handle)) scheduled_queue(handle);
-}
-
-bool may_cut(Device *device) {
-    XS_LOCKED(&device->lock);
-    bool may = device->cuts_always || !device->queues;
-    for (Queue *queue = device->queues; queue && !may; queue = queue->next)
-        may = queue->runner && xs_engine_level(xs_queue_engine(queue->runner)) == 2;
-    return may;
-}
-
-void XDestroyDevice(VkDevice handle, const VkAllocationCallbacks *allocator) {
-    if (!handle) return;
-    Device *device = device_of(handle);
-    drain_device(handle);
-    xs_port_remove(&device->port, (XsNative){(uintptr_t)handle, XS_ANY});
-    for (Queue *queue; (queue = device->queues); free(queue)) {
-        device->queues = queue->next;
-        free_flights(queue);
-        if (queue->pool) VK(device, DestroyCommandPool)(handle, queue->pool, NULL);
-        if (queue->runner) xs_queue_release(queue->runner);
-        xs_map_remove(&queues, queue->handle);
-        free(queue->states);
-    }
-    forget_all_objects(device);
-    xs_map_remove(&devices, *(void **)handle);
-    VK(device, DestroyDevice)(handle, allocator);
-    free(device->held_fences.entries);
-    free(device);
 }

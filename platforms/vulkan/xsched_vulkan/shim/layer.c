@@ -3,11 +3,6 @@
 
 #include <vulkan/vk_layer.h>
 
-static XsMap instances;
-
-/* The loader starts each object with a pointer that it shares with its instance or its device. */
-Instance *instance_of(const void *object) { return xs_map_get(&instances, *(void *const *)object); }
-
 static int compare_names(const void *name, const void *function) {
     return strcmp(name, ((const XsFunction *)function)->name);
 }
@@ -44,6 +39,23 @@ static bool enables(const VkInstanceCreateInfo *info, const char *extension) {
     return false;
 }
 
+/* Vulkan 1.0 tells which card a device is only through these, so we enable them for ourselves. The
+ * loader leaves out what a driver lacks. */
+static VkResult create_with_identity(PFN_vkCreateInstance create, VkInstanceCreateInfo info,
+                                     const VkAllocationCallbacks *allocator, VkInstance *made) {
+    static const char *const NEEDED[] = {VK_KHR_GET_PHYSICAL_DEVICE_PROPERTIES_2_EXTENSION_NAME,
+                                         VK_KHR_EXTERNAL_MEMORY_CAPABILITIES_EXTENSION_NAME};
+    const char *names[info.enabledExtensionCount + 2];
+    uint32_t count = 0;
+    for (; count < info.enabledExtensionCount; count++)
+        names[count] = info.ppEnabledExtensionNames[count];
+    for (int i = 0; i < 2; i++)
+        if (!enables(&info, NEEDED[i])) names[count++] = NEEDED[i];
+    info.enabledExtensionCount = count;
+    info.ppEnabledExtensionNames = names;
+    return create(&info, allocator, made);
+}
+
 VkResult XCreateInstance(const VkInstanceCreateInfo *info, const VkAllocationCallbacks *allocator,
                          VkInstance *made) {
     VkLayerInstanceCreateInfo *link =
@@ -53,20 +65,23 @@ VkResult XCreateInstance(const VkInstanceCreateInfo *info, const VkAllocationCal
     PFN_vkGetInstanceProcAddr find = instance->find =
         link->u.pLayerInfo->pfnNextGetInstanceProcAddr;
     link->u.pLayerInfo = link->u.pLayerInfo->pNext;
-    VkResult result = ((PFN_vkCreateInstance)find(NULL, "vkCreateInstance"))(info, allocator, made);
+    instance->version = info->pApplicationInfo ? info->pApplicationInfo->apiVersion : 0;
+    bool is_first_version = instance->version < VK_API_VERSION_1_1;
+    PFN_vkCreateInstance create = (void *)find(NULL, "vkCreateInstance");
+    VkResult result = is_first_version ? create_with_identity(create, *info, allocator, made)
+                                       : create(info, allocator, made);
     if (result != VK_SUCCESS) return free(instance), result;
 
     instance->handle = *made;
-    instance->version = info->pApplicationInfo ? info->pApplicationInfo->apiVersion : 0;
+    instance->extensions = (void *)find(*made, "vkEnumerateDeviceExtensionProperties");
     instance->destroy = (void *)find(*made, "vkDestroyInstance");
     instance->properties = (void *)find(*made, "vkGetPhysicalDeviceProperties");
     instance->memory = (void *)find(*made, "vkGetPhysicalDeviceMemoryProperties");
     instance->memory_2 = (void *)find(*made, "vkGetPhysicalDeviceMemoryProperties2");
     instance->memory_2_khr = (void *)find(*made, "vkGetPhysicalDeviceMemoryProperties2KHR");
-    if (instance->version >= VK_API_VERSION_1_1)
-        instance->properties_2 = (void *)find(*made, "vkGetPhysicalDeviceProperties2");
-    else if (enables(info, "VK_KHR_get_physical_device_properties2"))
-        instance->properties_2 = (void *)find(*made, "vkGetPhysicalDeviceProperties2KHR");
+    instance->properties_2 =
+        (void *)find(*made, is_first_version ? "vkGetPhysicalDeviceProperties2KHR"
+                                             : "vkGetPhysicalDeviceProperties2");
     if (xs_map_put(&instances, *(void **)*made, instance)) return VK_SUCCESS;
     instance->destroy(*made, allocator);
     free(instance);
@@ -77,7 +92,9 @@ void XDestroyInstance(VkInstance handle, const VkAllocationCallbacks *allocator)
     if (!handle) return;
     Instance *instance = instance_of(handle);
     xs_map_remove(&instances, *(void **)handle);
+    if (instance->workers) xs_workers_destroy(instance->workers);
     instance->destroy(handle, allocator);
+    free(instance->rasterizers.ids);
     free(instance);
 }
 
@@ -110,23 +127,20 @@ VkResult XCreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *info
     link->u.pLayerInfo = below.pNext;
     PFN_vkCreateDevice create =
         (void *)below.pfnNextGetInstanceProcAddr(instance->handle, "vkCreateDevice");
+    Threads before = list_threads();
     VkResult result = create(physical, info, allocator, made);
-    if (result != VK_SUCCESS) return free(device), result;
-
-    device->handle = *made;
-    load_functions(device, below.pfnNextGetDeviceProcAddr, instance);
-    VkPhysicalDeviceIDProperties identity = {TYPE(PHYSICAL_DEVICE_ID_PROPERTIES)};
-    VkPhysicalDeviceProperties2 about = {TYPE(PHYSICAL_DEVICE_PROPERTIES_2), &identity};
-    instance->properties(physical, &about.properties);
-    if (instance->properties_2 && about.properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU)
-        instance->properties_2(physical, &about);
-    if (XS_MIN(instance->version, about.properties.apiVersion) < VK_API_VERSION_1_1)
-        device->next[xs_index_vkCmdDispatchBase] = device->next[xs_index_vkCmdDispatchBaseKHR];
-    if (follow_device(device, &about.properties, identity.deviceUUID))
-        return follow_memory(device, physical), VK_SUCCESS;
-    VK(device, DestroyDevice)(*made, allocator);
-    free(device);
-    return VK_ERROR_OUT_OF_HOST_MEMORY;
+    if (result == VK_SUCCESS) {
+        device->handle = *made;
+        device->instance = instance;
+        load_functions(device, below.pfnNextGetDeviceProcAddr, instance);
+        if (!follow_device(device, physical, before)) {
+            VK(device, DestroyDevice)(*made, allocator);
+            result = VK_ERROR_OUT_OF_HOST_MEMORY;
+        }
+    }
+    free(before.ids);
+    if (result != VK_SUCCESS) free(device);
+    return result;
 }
 
 __attribute__((visibility("default"))) VkResult

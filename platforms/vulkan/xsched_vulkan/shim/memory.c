@@ -1,5 +1,4 @@
 /* Which of a device's heaps count towards a program's cap, and what it is told of their size. */
-#include "allocations.h"
 #include "shim.h"
 
 /* Of the physical devices on which a device was ever made. On the rest, nothing is allocated. */

@@ -3,12 +3,6 @@
  */
 #include "shim.h"
 
-const void *find_in_chain(const void *chain, VkStructureType type) {
-    const VkBaseInStructure *item = chain;
-    while (item && item->sType != type) item = item->pNext;
-    return item;
-}
-
 void *follow_object(Device *device, Kind kind, void *handle, size_t size) {
     Object *object = calloc(1, size);
     if (!object || !xs_map_put(&device->objects[kind], handle, object)) return free(object), NULL;
@@ -56,13 +50,6 @@ void forget_all_objects(Device *device) {
         forget(device->all);
     }
     for (int kind = 0; kind < KINDS; kind++) free(device->objects[kind].entries);
-}
-
-void follow_semaphore(VkDevice device, const VkSemaphoreCreateInfo *info, VkSemaphore semaphore) {
-    const VkSemaphoreTypeCreateInfo *kind =
-        find_in_chain(info->pNext, VK_STRUCTURE_TYPE_SEMAPHORE_TYPE_CREATE_INFO);
-    if (kind && kind->semaphoreType == VK_SEMAPHORE_TYPE_TIMELINE)
-        follow_object(device_of(device), TIMELINES, semaphore, sizeof(Object));
 }
 
 /* ---- Layouts ---- */

@@ -1,8 +1,11 @@
-/* A compute pipeline's twins. A twin may be dispatched from any work-group on, and knows the size
- * of the whole dispatch. The program's own pipeline is never changed. */
+/* What can run a range of a dispatch's work-groups.
+ *
+ * The program's own pipeline can, if it was made with the flag for that, unless its shader would
+ * see the range's size as NumWorkgroups. So we add the flag. Otherwise it takes a twin: a second
+ * build, which knows the size of the whole dispatch. */
 #include "shim.h"
 
-enum { MAX_TWINS = 16 };
+enum { MAX_TWINS = 16, MAX_EXTENSIONS = 4 };
 
 typedef struct {
     Object object;
@@ -11,14 +14,32 @@ typedef struct {
     uint32_t code[];
 } Shader;
 
+/* Newer than Debian 12's headers. */
+enum { TYPE_OF_FLAGS_2 = 1000470005 };
+typedef struct {
+    VkStructureType sType;
+    const void *pNext;
+    uint64_t flags;
+} Flags2;
+
+/* The structures that we can copy out of a chain. */
+typedef union {
+    VkBaseOutStructure any;
+    Flags2 flags;
+    VkPipelineCreationFeedbackCreateInfo feedback;
+    VkPipelineRobustnessCreateInfoEXT robustness;
+    VkPipelineShaderStageRequiredSubgroupSizeCreateInfo subgroups;
+} Extension;
+
 struct Pipeline {
     Object object;
-    const char *why_no_twin;
+    bool takes_base; /* the program's own has the flag */
+    const char *why_no_ranges, *why_no_twin;
     Shader *shader;
     Layout *layout;
-    VkComputePipelineCreateInfo info; /* which points into this record */
+    VkComputePipelineCreateInfo info; /* for a twin; it points into this record */
+    Extension extensions[MAX_EXTENSIONS], stage_extensions[MAX_EXTENSIONS];
     VkSpecializationInfo constants;
-    VkPipelineShaderStageRequiredSubgroupSizeCreateInfo subgroups;
     struct {
         uint32_t groups[3];
         VkPipeline handle;
@@ -27,57 +48,106 @@ struct Pipeline {
     max_align_t copies[];
 };
 
-void follow_shader(VkDevice device, const VkShaderModuleCreateInfo *info, VkShaderModule made) {
-    ShaderFacts facts = read_shader(info->pCode, info->codeSize / 4);
-    if (!facts.is_compute) return;
-    Shader *shader =
-        follow_object(device_of(device), SHADERS, made, sizeof *shader + info->codeSize);
-    if (!shader) return;
+/* ---- Shaders ---- */
+
+static void fill_shader(Shader *shader, const VkShaderModuleCreateInfo *info, ShaderFacts facts) {
     shader->facts = facts;
     shader->words = info->codeSize / 4;
     memcpy(shader->code, info->pCode, info->codeSize);
 }
 
+void follow_shader(VkDevice device, const VkShaderModuleCreateInfo *info, VkShaderModule made) {
+    ShaderFacts facts = read_shader(info->pCode, info->codeSize / 4);
+    if (!facts.is_compute) return;
+    Shader *shader =
+        follow_object(device_of(device), SHADERS, made, sizeof *shader + info->codeSize);
+    if (shader) fill_shader(shader, info, facts);
+}
+
+/* The stage's shader, which has a module or else is in its chain. NULL if it is not known. */
+static Shader *hold_shader(Device *device, const VkPipelineShaderStageCreateInfo *stage) {
+    const VkShaderModuleCreateInfo *info = FIND(stage->pNext, SHADER_MODULE_CREATE_INFO);
+    if (stage->module || !info) return hold_object(find_object(device, SHADERS, stage->module));
+    ShaderFacts facts = read_shader(info->pCode, info->codeSize / 4);
+    Shader *shader = facts.is_compute ? calloc(1, sizeof *shader + info->codeSize) : NULL;
+    if (shader) fill_shader(shader, info, facts);
+    return hold_object(shader);
+}
+
+/* ---- Chains ---- */
+
+static size_t size_of_extension(int type) {
+    Extension of;
+    switch (type) {
+    case TYPE_OF_FLAGS_2: return sizeof of.flags;
+    case VK_STRUCTURE_TYPE_PIPELINE_CREATION_FEEDBACK_CREATE_INFO: return sizeof of.feedback;
+    case VK_STRUCTURE_TYPE_PIPELINE_ROBUSTNESS_CREATE_INFO_EXT: return sizeof of.robustness;
+    case VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO:
+        return sizeof of.subgroups;
+    default: return 0;
+    }
+}
+
+/* These concern only the program's own build. */
+static bool is_not_for_twin(VkStructureType type) {
+    return type == VK_STRUCTURE_TYPE_PIPELINE_CREATION_FEEDBACK_CREATE_INFO ||
+           type == VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO ||
+           type == VK_STRUCTURE_TYPE_DEBUG_UTILS_OBJECT_NAME_INFO_EXT;
+}
+
+/* Points `chain` at a copy of itself. False if it has something that we don't know. */
+static bool copy_chain(const void **chain, Extension room[MAX_EXTENSIONS], bool is_for_twin) {
+    const void *copy = NULL;
+    int count = 0;
+    for (const VkBaseInStructure *item = *chain; item; item = item->pNext) {
+        size_t size = size_of_extension(item->sType);
+        if (is_for_twin && is_not_for_twin(item->sType)) continue;
+        if (!size || count == MAX_EXTENSIONS) return false;
+        memcpy(&room[count], item, size);
+        room[count].any.pNext = (void *)copy;
+        copy = &room[count++];
+    }
+    *chain = copy;
+    return true;
+}
+
+static uint64_t flags_of(const VkComputePipelineCreateInfo *info) {
+    const Flags2 *more = find_in_chain(info->pNext, (VkStructureType)TYPE_OF_FLAGS_2);
+    return more ? more->flags : info->flags;
+}
+
+/* Its chain must be our copy. */
+static void set_flags(VkComputePipelineCreateInfo *info, uint64_t flags) {
+    Flags2 *more = (Flags2 *)find_in_chain(info->pNext, (VkStructureType)TYPE_OF_FLAGS_2);
+    if (more)
+        more->flags = flags;
+    else
+        info->flags = flags;
+}
+
+/* ---- The program's pipelines ---- */
+
 static void end_pipeline(Object *object) {
     Pipeline *pipeline = (Pipeline *)object;
     for (unsigned i = 0; i < pipeline->twin_count; i++)
-        VK(object->device, DestroyPipeline)(object->device->handle, pipeline->twins[i].handle,
-                                            NULL);
+        VK(object->device, DestroyPipeline)
+        (object->device->handle, pipeline->twins[i].handle, NULL);
     release_object(pipeline->shader);
     release_object(pipeline->layout);
 }
 
-static bool has_only(const VkBaseInStructure *chain, VkStructureType type) {
-    return !chain || (chain->sType == type && !chain->pNext);
-}
-
-static const char *judge(const Pipeline *pipeline, const VkComputePipelineCreateInfo *info) {
-    const Device *device = pipeline->object.device;
+static const char *judge(const Device *device, const Shader *shader) {
     if (!VK(device, CmdDispatchBase)) return "Vulkan 1.0 can't dispatch a range";
-    if (!pipeline->shader || !pipeline->layout ||
-        !has_only(info->pNext, VK_STRUCTURE_TYPE_PIPELINE_CREATION_FEEDBACK_CREATE_INFO) ||
-        !has_only(info->stage.pNext, pipeline->subgroups.sType))
-        return "its pipeline was made in a way that we can't repeat";
+    if (!shader) return "its shader is not known";
     /* A CPU runs only a few at once, so there a shader can't count on that in any case. */
-    if (pipeline->shader->facts.may_wait && !device->is_cpu)
-        return "its work-groups may wait for each other";
+    if (shader->facts.may_wait && !device->is_cpu) return "its work-groups may wait for each other";
     return NULL;
 }
 
-static void follow_pipeline(Device *device, const VkComputePipelineCreateInfo *info, void *made) {
-    VkSpecializationInfo constants =
-        *(info->stage.pSpecializationInfo ?: &(VkSpecializationInfo){0});
+/* Keeps all that a twin is made from. */
+static bool keep_recipe(Pipeline *pipeline, const VkComputePipelineCreateInfo *info,
+                        VkSpecializationInfo constants) {
     size_t entries_size = constants.mapEntryCount * sizeof *constants.pMapEntries;
-    size_t copies_size = entries_size + constants.dataSize + strlen(info->stage.pName) + 1;
-    Pipeline *pipeline = follow_object(device, PIPELINES, made, sizeof *pipeline + copies_size);
-    if (!pipeline) return;
-    pipeline->object.end = end_pipeline;
-    pipeline->shader = hold_object(find_object(device, SHADERS, info->stage.module));
-    pipeline->layout = hold_object(find_object(device, LAYOUTS, info->layout));
-    pipeline->subgroups.sType =
-        VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO;
-    if ((pipeline->why_no_twin = judge(pipeline, info))) return;
-
     char *entries = (char *)pipeline->copies, *data = entries + entries_size;
     if (entries_size) memcpy(entries, constants.pMapEntries, entries_size);
     if (constants.dataSize) memcpy(data, constants.pData, constants.dataSize);
@@ -86,29 +156,94 @@ static void follow_pipeline(Device *device, const VkComputePipelineCreateInfo *i
     pipeline->constants.pData = data;
 
     VkComputePipelineCreateInfo *copy = &pipeline->info;
-    *copy =
-        (VkComputePipelineCreateInfo){info->sType, NULL, info->flags, info->stage, info->layout};
-    copy->flags |= VK_PIPELINE_CREATE_DISPATCH_BASE_BIT;
-    copy->flags &= ~(VK_PIPELINE_CREATE_DERIVATIVE_BIT |
-                     VK_PIPELINE_CREATE_FAIL_ON_PIPELINE_COMPILE_REQUIRED_BIT);
+    *copy = (VkComputePipelineCreateInfo){info->sType, info->pNext, 0, info->stage, info->layout};
     copy->stage.pName = strcpy(data + constants.dataSize, info->stage.pName);
     copy->stage.pSpecializationInfo = constants.mapEntryCount ? &pipeline->constants : NULL;
-    if (info->stage.pNext)
-        copy->stage.pNext =
-            memcpy(&pipeline->subgroups, info->stage.pNext, sizeof pipeline->subgroups);
+    if (!pipeline->layout || !copy_chain(&copy->pNext, pipeline->extensions, true) ||
+        !copy_chain(&copy->stage.pNext, pipeline->stage_extensions, true))
+        return false;
+    uint64_t unwanted = VK_PIPELINE_CREATE_DERIVATIVE_BIT |
+                        VK_PIPELINE_CREATE_FAIL_ON_PIPELINE_COMPILE_REQUIRED_BIT;
+    set_flags(copy, (flags_of(info) | VK_PIPELINE_CREATE_DISPATCH_BASE_BIT) & ~unwanted);
+    return true;
 }
 
-void follow_pipelines(VkDevice device, uint32_t count, const VkComputePipelineCreateInfo *infos,
-                      const VkPipeline *made) {
-    for (uint32_t i = 0; i < count; i++) follow_pipeline(device_of(device), &infos[i], made[i]);
+/* Takes over the shader. */
+static void follow_pipeline(Device *device, const VkComputePipelineCreateInfo *info, Shader *shader,
+                            VkPipeline made) {
+    VkSpecializationInfo constants =
+        *(info->stage.pSpecializationInfo ?: &(VkSpecializationInfo){0});
+    size_t copies_size = constants.mapEntryCount * sizeof *constants.pMapEntries +
+                         constants.dataSize + strlen(info->stage.pName) + 1;
+    Pipeline *pipeline =
+        made ? follow_object(device, PIPELINES, made, sizeof *pipeline + copies_size) : NULL;
+    if (!pipeline) return release_object(shader);
+    pipeline->object.end = end_pipeline;
+    pipeline->shader = shader;
+    pipeline->layout = hold_object(find_object(device, LAYOUTS, info->layout));
+    pipeline->takes_base = flags_of(info) & VK_PIPELINE_CREATE_DISPATCH_BASE_BIT;
+    pipeline->why_no_ranges = judge(device, shader);
+    if (!keep_recipe(pipeline, info, constants))
+        pipeline->why_no_twin = "its pipeline was made in a way that we can't repeat";
+}
+
+typedef struct {
+    Shader *shader;
+    Extension extensions[MAX_EXTENSIONS];
+} Making;
+
+/* With the flag, a pipeline that must come from a cache or a binary might not be found there. */
+static void add_base_flag(Device *device, VkComputePipelineCreateInfo *info, Making *making) {
+    uint64_t flags = flags_of(info);
+    if (!judge(device, making->shader) &&
+        !(flags & VK_PIPELINE_CREATE_FAIL_ON_PIPELINE_COMPILE_REQUIRED_BIT) &&
+        copy_chain(&info->pNext, making->extensions, false))
+        set_flags(info, flags | VK_PIPELINE_CREATE_DISPATCH_BASE_BIT);
+}
+
+VkResult XCreateComputePipelines(VkDevice handle, VkPipelineCache cache, uint32_t count,
+                                 const VkComputePipelineCreateInfo *given,
+                                 const VkAllocationCallbacks *allocator, VkPipeline *made) {
+    Device *device = device_of(handle);
+    VkComputePipelineCreateInfo *infos = malloc(count * (sizeof *infos + sizeof(Making)));
+    if (!infos)
+        return VK(device, CreateComputePipelines)(handle, cache, count, given, allocator, made);
+    Making *makings = (Making *)(infos + count);
+    bool adds_flag = may_cut(device);
+    for (uint32_t i = 0; i < count; i++) {
+        infos[i] = given[i];
+        makings[i].shader = hold_shader(device, &given[i].stage);
+        if (adds_flag) add_base_flag(device, &infos[i], &makings[i]);
+    }
+    VkResult result =
+        VK(device, CreateComputePipelines)(handle, cache, count, infos, allocator, made);
+    for (uint32_t i = 0; i < count; i++)
+        follow_pipeline(device, &infos[i], makings[i].shader, result < 0 ? NULL : made[i]);
+    free(infos);
+    return result;
+}
+
+const char *why_no_ranges(const Pipeline *pipeline) { return pipeline->why_no_ranges; }
+
+/* Ranges are numbered along x, then y, then z. One of whole rows has the dispatch's size in x, and
+ * one of whole planes in y too. */
+uint64_t own_granule(const Pipeline *pipeline, const uint32_t groups[3]) {
+    uint64_t granule = 1, whole = 1;
+    for (int axis = 0; axis < 3; axis++) {
+        whole *= groups[axis];
+        if (pipeline->shader->facts.counted_axes >> axis & 1 && groups[axis] > 1) granule = whole;
+    }
+    return pipeline->takes_base && granule < whole ? granule : 0;
 }
 
 const Layout *layout_of(const Pipeline *pipeline) { return pipeline->layout; }
 
+/* ---- Twins ---- */
+
 VkPipeline find_twin(Pipeline *pipeline, const uint32_t groups[3]) {
     XS_LOCKED(&pipeline->object.device->lock);
     for (unsigned i = 0; i < pipeline->twin_count; i++)
-        if (!pipeline->shader->facts.reads_group_count ||
+        if (!pipeline->shader->facts.counted_axes ||
             memcmp(pipeline->twins[i].groups, groups, sizeof pipeline->twins[i].groups) == 0)
             return pipeline->twins[i].handle;
     return NULL;

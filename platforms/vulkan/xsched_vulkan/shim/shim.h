@@ -1,52 +1,89 @@
-/* What the layer's files share. docs/vulkan.md follows a submit through them. */
+/* What the layer's files share. They are listed from the bottom up, and each uses only those before
+ * it. docs/vulkan.md follows a submit through them. */
 #pragma once
 #include "driver.h"
 
-#include <gates.h>
-#include <host.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <xsched/shim.h>
 
 /* The function of whatever lies below us: another layer, or the driver. */
 #define VK(device, name) ((xs_type_vk##name *)(device)->next[xs_index_vk##name])
 #define TYPE(name) .sType = VK_STRUCTURE_TYPE_##name
+#define FIND(chain, name) find_in_chain(chain, VK_STRUCTURE_TYPE_##name)
 #define ALSO_KHR(name) xs_type_vk##name X##name##KHR __attribute__((alias("X" #name)))
 
-enum { MAX_UNKNOWN_FUNCTIONS = 128, MAX_PIECE_COMMANDS = 256, MAX_CONSTANT_WORDS = 64 };
+enum { MAX_UNKNOWN_FUNCTIONS = 128, MAX_SLICE_COMMANDS = 256, MAX_CONSTANT_WORDS = 64 };
 
-typedef enum { POOLS, TIMELINES, SHADERS, LAYOUTS, TEMPLATES, PIPELINES, KINDS } Kind;
+/* ---- records.c: instances, devices and queues ---- */
+
+typedef enum { POOLS, SEMAPHORES, FENCES, SHADERS, LAYOUTS, TEMPLATES, PIPELINES, KINDS } Kind;
+
+typedef struct {
+    int *ids;
+    size_t count;
+} Threads;
 
 typedef struct {
     VkInstance handle;
     uint32_t version;
     PFN_vkGetInstanceProcAddr find;
     PFN_vkDestroyInstance destroy;
+    PFN_vkEnumerateDeviceExtensionProperties extensions;
     PFN_vkGetPhysicalDeviceProperties properties;
-    PFN_vkGetPhysicalDeviceProperties2 properties_2; /* NULL if the program may not call it */
+    PFN_vkGetPhysicalDeviceProperties2 properties_2;
     PFN_vkGetPhysicalDeviceMemoryProperties memory;
     PFN_vkGetPhysicalDeviceMemoryProperties2 memory_2, memory_2_khr;
+
+    /* Lavapipe's threads serve all of an instance's devices. */
+    XsWorkers *workers;
+    Threads rasterizers; /* which join the workers once the program draws */
 } Instance;
 
 typedef struct Device {
     void *next[XS_FUNCTIONS], *unknown[MAX_UNKNOWN_FUNCTIONS];
     VkDevice handle;
-    XsPort port;
+    Instance *instance;
     XsDeviceKey key;
-    bool is_cpu, cuts_always, draws;
+    bool is_cpu, can_park, cuts_always;
     bool has_unseen_commands;
     uint32_t groups_at_once; /* work-groups that fill it */
     uint32_t counted_types;  /* a bit for each type of memory that is on the device */
     XsMap objects[KINDS];
+    VkResult error; /* atomic: of a held submit, which the program hears of in its next wait */
+    struct Queue *queues; /* atomic: it only grows */
 
-    /* Guards the rest, and the lists of each queue and each pipeline. The runner's comes after. */
+    /* Guards the rest, the objects' own fields, and the growth of `queues`. It is never held across
+     * a call to the core's queue. */
     pthread_mutex_t lock;
-    pthread_cond_t launched; /* the driver has got the whole of some batch */
-    struct Queue *queues;
     struct Object *all;
-    XsMap held_fences;
-    uint64_t serial;
-    VkResult error; /* of a held submit, which the program hears of in its next wait */
 } Device;
+
+typedef struct Queue {
+    struct Queue *next;
+    Device *device;
+    VkQueue handle;
+    uint32_t family;
+    bool was_offered;
+    XsQueue *core; /* atomic; NULL if its calls go straight to the driver */
+    struct Slicer *slicer;
+} Queue;
+
+#define EACH_SCHEDULED(queue, device)                                                              \
+    for (Queue *queue = __atomic_load_n(&(device)->queues, __ATOMIC_ACQUIRE); queue;               \
+         queue = queue->next)                                                                      \
+        if (__atomic_load_n(&queue->core, __ATOMIC_ACQUIRE))
+
+extern XsMap instances, devices, queues;
+/* The loader starts each object with a pointer that it shares with its instance or its device. */
+Instance *instance_of(const void *object);
+Device *device_of(const void *object);
+Queue *find_queue(VkQueue handle);
+const void *find_in_chain(const void *chain, VkStructureType type);
+/* Whether any of the device's queues may come to cut what is recorded now. */
+bool may_cut(Device *device);
+/* The program has begun to record. */
+void expect_submit(Device *device);
 
 /* ---- objects.c: counted records of the program's objects ---- */
 
@@ -78,7 +115,6 @@ void *hold_object(void *object);
 void release_object(void *object);
 void forget_object(VkDevice device, Kind kind, const void *handle);
 void forget_all_objects(Device *device);
-void follow_semaphore(VkDevice device, const VkSemaphoreCreateInfo *info, VkSemaphore semaphore);
 void follow_layout(VkDevice device, const VkPipelineLayoutCreateInfo *info, VkPipelineLayout made);
 void follow_template(VkDevice device, const VkDescriptorUpdateTemplateCreateInfo *info,
                      VkDescriptorUpdateTemplate made);
@@ -89,27 +125,34 @@ uint32_t count_of(Descriptors descriptors, const VkWriteDescriptorSet *write);
 /* Bits for a range of bindings, sets or words. 0 if there are not enough bits. */
 uint64_t bits(uint32_t first, uint32_t count);
 uint64_t written_bindings(uint32_t count, const VkWriteDescriptorSet *writes);
-const void *find_in_chain(const void *chain, VkStructureType type);
 
-/* ---- pipelines.c and spirv.c: twins, which run a range of a dispatch's work-groups ---- */
-
-typedef struct Pipeline Pipeline;
-void follow_shader(VkDevice device, const VkShaderModuleCreateInfo *info, VkShaderModule made);
-void follow_pipelines(VkDevice device, uint32_t count, const VkComputePipelineCreateInfo *infos,
-                      const VkPipeline *made);
-const Layout *layout_of(const Pipeline *pipeline);
-/* NULL if the pipeline has a twin for dispatches of this size, or could have. */
-const char *why_no_twin(Pipeline *pipeline, const uint32_t groups[3]);
-VkPipeline find_twin(Pipeline *pipeline, const uint32_t groups[3]);
-bool has_any_twin(Pipeline *pipeline);
-VkPipeline build_twin(Pipeline *pipeline, const uint32_t groups[3]);
+/* ---- spirv.c ---- */
 
 typedef struct {
-    bool is_compute, reads_group_count, may_wait;
+    bool is_compute;
+    bool may_wait;         /* its work-groups may wait for each other */
+    unsigned counted_axes; /* a bit for each of x, y and z whose NumWorkgroups it may read */
 } ShaderFacts;
 ShaderFacts read_shader(const uint32_t *code, size_t words);
 /* A copy in which NumWorkgroups is a constant, or NULL. `words` becomes its length. */
 uint32_t *fix_group_count(const uint32_t *code, size_t *words, const uint32_t groups[3]);
+
+/* ---- pipelines.c: what can run a range of a dispatch's work-groups ---- */
+
+typedef struct Pipeline Pipeline;
+void follow_shader(VkDevice device, const VkShaderModuleCreateInfo *info, VkShaderModule made);
+const Layout *layout_of(const Pipeline *pipeline);
+/* NULL unless no range of the pipeline's dispatches may run apart, whatever runs it. */
+const char *why_no_ranges(const Pipeline *pipeline);
+/* The program's own pipeline can run ranges of a multiple of this many work-groups; 0 if of none.
+ */
+uint64_t own_granule(const Pipeline *pipeline, const uint32_t groups[3]);
+/* A twin is a second build, which can run any range. NULL if there is one for dispatches of this
+ * size, or could be. */
+const char *why_no_twin(Pipeline *pipeline, const uint32_t groups[3]);
+VkPipeline find_twin(Pipeline *pipeline, const uint32_t groups[3]);
+bool has_any_twin(Pipeline *pipeline);
+VkPipeline build_twin(Pipeline *pipeline, const uint32_t groups[3]);
 
 /* ---- buffers.c: the tape of each command buffer ---- */
 
@@ -135,7 +178,7 @@ typedef struct Buffer {
     size_t work_end; /* the steps up to the last that is work */
 
     struct Chunk *chunks;
-    struct Held *held;
+    struct Kept *kept;
     const void *bound; /* a pipeline's handle, or a shader object's */
     Pipeline *pipeline;
     uint8_t magnitudes[MAX_CONSTANT_WORDS];
@@ -170,89 +213,9 @@ void add_indirect_dispatch(VkCommandBuffer handle, XsRecord record);
 void add_transfer(VkCommandBuffer handle, XsRecord record, uint64_t units);
 void add_query(VkCommandBuffer handle, XsRecord record, int opened);
 void add_secondaries(VkCommandBuffer handle, uint32_t count, const VkCommandBuffer *secondaries);
+/* Adds all of a buffer to what a command stands for. */
+void add_whole(XsCommand *command, VkCommandBuffer handle);
 static inline uint64_t texels(VkExtent3D size) { return 1ull * size.width * size.height; }
-
-/* ---- A queue's batches, their pieces, and those in flight ---- */
-
-/* One VkSubmitInfo of either version. */
-typedef struct Batch {
-    struct Batch *next;
-    uint64_t serial;
-    int priority;
-    bool is_version_2, has_values;
-    VkFence fence;
-    uint32_t wait_count, signal_count, buffer_count;
-    VkSemaphoreSubmitInfo *waits, *signals;
-    VkCommandBuffer *buffers;
-} Batch;
-
-/* Something that the driver has, with a fence of ours. Flights are used again once they end. */
-typedef struct Flight {
-    struct Flight *next;
-    VkFence fence, programs_fence;
-    VkCommandBuffer buffer;
-    uint64_t first, last; /* the runner's numbers for its commands */
-    struct Wait *waits;
-} Flight;
-
-/* The next part of a queue's first batch: some whole buffers, and then perhaps part of one. */
-typedef struct {
-    bool is_first, is_last;
-    uint32_t first_buffer, buffer_count;
-    XsCommand commands[MAX_PIECE_COMMANDS];
-    uint32_t command_count;
-    Flight *flight;
-
-    const Buffer *tape;
-    size_t from, to; /* its steps */
-    const Step *ranged;
-    uint64_t first_group, group_count;
-    bool is_recorded;
-    VkResult result; /* of recording it */
-} Piece;
-
-/* How far the first batch has been planned. */
-typedef struct {
-    bool has_begun;
-    uint32_t buffer;
-    const Buffer *tape;
-    size_t step;
-    uint64_t group;
-} Cursor;
-
-typedef struct Queue {
-    struct Queue *next;
-    Device *device;
-    VkQueue handle;
-    uint32_t family;
-    XsQueue *runner;
-    bool was_offered;
-
-    Batch *first, *last;
-    Flight *oldest, *newest, *spare, *awaited;
-    unsigned drainers;
-    uint64_t launches;
-
-    bool has_piece; /* whoever sets this owns the rest */
-    bool is_unscheduled;
-    Piece piece;
-    Cursor at;
-    VkCommandPool pool;
-    struct State *states;
-    size_t state_count, state_room;
-} Queue;
-
-/* devices.c */
-Device *device_of(const void *object);
-Queue *find_queue(VkQueue handle);
-/* NULL if its calls go straight to the driver. */
-Queue *scheduled_queue(VkQueue handle);
-void follow_queue(VkDevice device, uint32_t family, VkQueue handle);
-void expect_drawing(VkDevice device);
-bool may_cut(Device *device);
-/* Takes over a device that has its handle and its functions. False when memory runs out. */
-bool follow_device(Device *device, const VkPhysicalDeviceProperties *properties,
-                   const uint8_t uuid[VK_UUID_SIZE]);
 
 static inline void **table_of_device(const void *object) { return device_of(object)->next; }
 static inline void **table_of_buffer(VkCommandBuffer handle) {
@@ -260,55 +223,118 @@ static inline void **table_of_buffer(VkCommandBuffer handle) {
     return buffer ? buffer->device->next : table_of_device(handle);
 }
 #define table_of(object)                                                                           \
-    _Generic(object, VkCommandBuffer: table_of_buffer, default: table_of_device)(object)
+    _Generic(object, VkCommandBuffer : table_of_buffer, default : table_of_device)(object)
 
-/* layer.c */
-Instance *instance_of(const void *object);
+/* ---- batches.c: copies of what is submitted ---- */
 
-/* memory.c */
+/* One VkSubmitInfo of either version, which Vulkan calls a batch. */
+typedef struct Batch {
+    struct Batch *next;
+    unsigned users; /* atomic, and only in the first of a list */
+    bool is_version_2, has_values;
+    bool is_partial; /* the copy lacks something, so only the original can be submitted */
+    uint32_t wait_count, signal_count, buffer_count;
+    VkSemaphoreSubmitInfo *waits, *signals;
+    VkCommandBufferSubmitInfo *buffers;
+} Batch;
+
+/* NULL when memory runs out. */
+Batch *copy_batches(uint32_t count, const void *infos, bool is_version_2);
+/* The list starts with one user, and is freed when it has none. */
+Batch *share_batches(Batch *batches);
+void release_batches(Batch *batches);
+VkResult submit_batch(Queue *queue, const Batch *batch, VkFence fence);
+
+/* ---- signals.c: which submit is to signal a semaphore or a fence ---- */
+
+typedef struct {
+    Queue *queue; /* NULL if none is */
+    uint64_t serial;
+    uint64_t value; /* of a timeline */
+} Signal;
+
+/* A semaphore or a fence. */
+typedef struct {
+    Object object;
+    bool is_timeline;
+    bool is_shared; /* with another API, device or process, whose waits we can't see */
+    Signal last;
+} Sync;
+
+void follow_semaphore(VkDevice device, const VkSemaphoreCreateInfo *info, VkSemaphore semaphore);
+void note_import(VkDevice device, VkSemaphore semaphore);
+bool uses_shared_semaphore(Device *device, const Batch *batches);
+Signal last_signal(Device *device, Kind kind, const void *handle);
+/* The signal of another queue that the driver must have before this wait, and has not yet. */
+Signal held_signal(Queue *queue, VkSemaphore semaphore, uint64_t value);
+void note_signals(Queue *queue, uint64_t serial, const Batch *batches, VkFence fence);
+
+/* ---- markers.c: a fence of ours behind each submit. The core keeps them for use again. ---- */
+
+typedef struct Marker {
+    VkFence fence;
+    VkCommandBuffer buffer; /* for a slice */
+    bool is_submitted, was_stuck;
+    struct Wait *waits;
+    uint64_t look_ns;
+    void *compiling; /* atomic: the submit whose twin first runs ahead of it */
+} Marker;
+
+extern const XsMarkerCalls MARKER_CALLS;
+Marker *take_marker(Queue *queue);
+/* Remembers the timeline values that must come before the marker. */
+void add_waits(Marker *marker, Device *device, const Batch *batch);
+/* Follows a submit that was given the program's fence if it had one, and else the marker's. */
+void use_marker(Queue *queue, Marker *marker, VkResult result, VkFence programs);
+/* Calls xs_compile_end, if that is still due for this submit. NULL stands for any. */
+void end_compiling(Marker *marker, void *submit);
+
+/* ---- slices.c: a held submit goes to the driver in slices ---- */
+
+typedef struct {
+    Queue *queue;
+    Batch *batches;
+    VkFence fence;
+    Marker *compiled_in; /* of its latest slice that ran a twin for the first time */
+} Held;
+
+bool wants_cuts(Queue *queue);
+/* False when memory runs out. */
+bool make_slicer(Queue *queue);
+void free_slicer(Queue *queue);
+/* The functions of the call that the core holds. Each takes a Held. */
+XsSlice cut_slice(void *held);
+XsOutcome launch_slice(void *held);
+void forget_held(void *held);
+
+/* ---- waits.c. These return once the driver has what was submitted. ---- */
+
+void flush_queue(VkQueue handle);
+void flush_device(VkDevice handle);
+void flush_signals(VkQueue handle, uint32_t count, const VkSemaphore *semaphores);
+void flush_sparse_signals(VkQueue handle, uint32_t count, const VkBindSparseInfo *infos);
+
+/* ---- workers.c: lavapipe's threads, for Level 3 ---- */
+
+Threads list_threads(void);
+/* Takes those that lavapipe has started since `before`. Returns whether the instance has any. */
+bool find_workers(Instance *instance, Threads before);
+void expect_drawing(VkDevice device);
+
+/* ---- memory.c ---- */
+
 void follow_memory(Device *device, VkPhysicalDevice physical);
 const char *key_of(VkDevice device);
 uint64_t bytes_on_device(VkDevice device, const VkMemoryAllocateInfo *info);
 
-/* batches.c. NULL for what it can't copy. */
-Batch *copy_batches(uint32_t count, const void *infos, bool is_version_2);
-void free_batches(Batch *batch);
-/* Submits the buffers of `part`, with its semaphores. */
-VkResult submit_part(Queue *queue, const Batch *part, VkFence fence);
+/* ---- devices.c ---- */
 
-/* pieces.c */
-bool wants_cuts(Queue *queue);
-void add_whole(XsCommand *command, VkCommandBuffer handle);
-void plan_piece(Queue *queue);
-/* Records the piece, if it is part of a buffer. With `may_compile`, it builds the twin too. */
-VkResult record_piece(Queue *queue, bool may_compile);
+/* Takes over a device that has its handle and its functions. False when memory runs out. */
+bool follow_device(Device *device, VkPhysicalDevice physical, Threads before);
+void follow_queue(VkDevice device, uint32_t family, VkQueue handle);
+/* NULL if its calls go straight to the driver. */
+Queue *scheduled_queue(VkQueue handle);
 
-/* flights.c */
-Flight *take_flight(Queue *queue);
-/* Remembers the timeline values that must come before the flight. */
-void add_waits(Flight *flight, Device *device, const Batch *batch);
-/* Follows a submit that was given the program's fence if it had one, and else the flight's. */
-void send_flight(Queue *queue, Flight *flight, VkResult result, VkFence programs, uint32_t count);
-int64_t await_flight(XsNative native, uint64_t number);
-void note_fence_ended(Device *device, VkFence fence);
-void free_flights(Queue *queue);
+/* ---- unknown.c. What to give a program for a function that is newer than our headers. ---- */
 
-/* submits.c. With the device's lock: another queue that holds a batch from before `serial`
- * which must signal before this wait is submitted, or NULL. */
-Queue *holder_of_signal(Queue *queue, VkSemaphore semaphore, uint64_t value, uint64_t serial);
-/* Without it: the program has begun to record. */
-void expect_submit(Device *device);
-
-/* waits.c. These return once the driver has what was submitted. */
-void drain_queue(VkQueue handle);
-void drain_device(VkDevice handle);
-void await_signals(VkQueue handle, uint32_t count, const VkSemaphore *semaphores);
-void await_sparse_signals(VkQueue handle, uint32_t count, const VkBindSparseInfo *infos);
-/* Blocks a submit that can't be held until it may go. */
-void await_turn(Queue *queue);
-
-/* unknown.c. What to give a program for a function that is newer than our headers. */
 void *wrap_unknown(Device *device, const char *name, void *real);
-
-/* workers.c. Enlists lavapipe's threads for Level 3, and says whether there are any. */
-bool enlist_workers(bool draws);

@@ -8,9 +8,11 @@ enum {
     OP_TYPE_POINTER = 32,
     OP_CONSTANT = 43,
     OP_CONSTANT_COMPOSITE = 44,
+    OP_FUNCTION = 54,
     OP_FUNCTION_CALL = 57,
     OP_VARIABLE = 59,
     OP_LOAD = 61,
+    OP_STORE = 62,
     OP_COPY_MEMORY = 63,
     OP_COPY_MEMORY_SIZED = 64,
     OP_ACCESS_CHAIN = 65,
@@ -19,11 +21,23 @@ enum {
     OP_MEMBER_DECORATE = 72,
     OP_VECTOR_EXTRACT_DYNAMIC = 77,
     OP_COPY_OBJECT = 83,
+    OP_IMAGE_READ = 98,
+    OP_IMAGE_WRITE = 99,
+    OP_CONTROL_BARRIER = 224,
+    OP_MEMORY_BARRIER = 225,
     OP_FIRST_ATOMIC = 227,
     OP_LAST_ATOMIC = 242,
+    OP_IMAGE_SPARSE_READ = 320,
+    OP_ATOMIC_F_MIN = 5614,
+    OP_ATOMIC_F_MAX = 5615,
+    OP_ATOMIC_F_ADD = 6035,
 };
 enum { MAGIC = 0x07230203, BOUND = 3, HEADER_WORDS = 5, MAX_IDS = 1 << 22 };
 enum { GL_COMPUTE = 5, BUILT_IN = 11, VOLATILE = 21, COHERENT = 23, NUM_WORKGROUPS = 24 };
+/* Under the Vulkan memory model, these operands of an access take the place of the decorations. */
+enum { ACCESS_VOLATILE = 0x1, ACCESS_ALIGNED = 0x2, ACCESS_AVAILABLE_OR_VISIBLE = 0x18 };
+enum { TEXEL_AVAILABLE_VISIBLE_OR_VOLATILE = 0xb00, BARRIER_AVAILABLE_OR_VISIBLE = 0x6000 };
+enum { SCOPE_WORKGROUP = 2, SCOPE_INVOCATION = 4, ALL_AXES = 7 };
 enum { CONSTANTS_WORDS = 3 * 4 + 6 };
 
 static uint32_t opcode(const uint32_t *at) { return *at & 0xffff; }
@@ -33,7 +47,7 @@ static uint32_t word(const uint32_t *at, uint32_t n) { return n < length(at) ? a
 
 #define EACH_INSTRUCTION(at, code, words)                                                          \
     for (const uint32_t *at = (code) + HEADER_WORDS;                                               \
-         at < (code) + (words) && length(at) && length(at) <= (code) + (words) - at;               \
+         at < (code) + (words) && length(at) && length(at) <= (code) + (words)-at;                 \
          at += length(at))
 
 static bool decorates(const uint32_t *at, uint32_t decoration, uint32_t value) {
@@ -41,17 +55,94 @@ static bool decorates(const uint32_t *at, uint32_t decoration, uint32_t value) {
     return place && word(at, place) == decoration && word(at, place + 1) == value;
 }
 
+/* ---- Reading ---- */
+
+typedef struct {
+    bool is_constant, is_group_count;
+    uint32_t value;
+} Known;
+
+typedef struct {
+    Known *ids;
+    uint32_t bound;
+} Reader;
+
+static Known *known(Reader reader, uint32_t id) { return &reader.ids[id < reader.bound ? id : 0]; }
+
+static bool reaches_other_groups(Reader reader, uint32_t scope_id) {
+    Known scope = *known(reader, scope_id);
+    return !scope.is_constant || scope.value < SCOPE_WORKGROUP || scope.value > SCOPE_INVOCATION;
+}
+
+/* `mask` is the place of the access's operands, which are followed by an alignment, and a scope. */
+static bool shares_access(Reader reader, const uint32_t *at, uint32_t mask) {
+    uint32_t operands = word(at, mask), scope = word(at, mask + 1 + !!(operands & ACCESS_ALIGNED));
+    return operands & ACCESS_VOLATILE ||
+           (operands & ACCESS_AVAILABLE_OR_VISIBLE && reaches_other_groups(reader, scope));
+}
+
+static bool shares_barrier(Reader reader, uint32_t scope, uint32_t semantics) {
+    return known(reader, semantics)->value & BARRIER_AVAILABLE_OR_VISIBLE &&
+           reaches_other_groups(reader, scope);
+}
+
+/* Whether the instruction could show one work-group what another is doing. */
+static bool may_communicate(Reader reader, const uint32_t *at) {
+    switch (opcode(at)) {
+    case OP_FIRST_ATOMIC ... OP_LAST_ATOMIC:
+    case OP_ATOMIC_F_MIN:
+    case OP_ATOMIC_F_MAX:
+    case OP_ATOMIC_F_ADD: return true;
+    case OP_LOAD: return shares_access(reader, at, 4);
+    case OP_STORE: return shares_access(reader, at, 3);
+    case OP_COPY_MEMORY: return word(at, 3) & ~ACCESS_ALIGNED || length(at) > 5;
+    case OP_IMAGE_READ:
+    case OP_IMAGE_SPARSE_READ: return word(at, 5) & TEXEL_AVAILABLE_VISIBLE_OR_VOLATILE;
+    case OP_IMAGE_WRITE: return word(at, 4) & TEXEL_AVAILABLE_VISIBLE_OR_VOLATILE;
+    case OP_CONTROL_BARRIER: return shares_barrier(reader, word(at, 2), word(at, 3));
+    case OP_MEMORY_BARRIER: return shares_barrier(reader, word(at, 1), word(at, 2));
+    default: return decorates(at, VOLATILE, 0) || decorates(at, COHERENT, 0);
+    }
+}
+
+/* For an instruction in a function. Any use but the choice of a fixed axis counts for all three. */
+static unsigned axes_counted_by(Reader reader, const uint32_t *at) {
+    bool is_chain = opcode(at) == OP_ACCESS_CHAIN || opcode(at) == OP_IN_BOUNDS_ACCESS_CHAIN;
+    Known axis = *known(reader, word(at, 4));
+    if (is_chain && known(reader, word(at, 3))->is_group_count && axis.is_constant &&
+        axis.value < 3)
+        return 1u << axis.value;
+    for (uint32_t i = 1; i < length(at); i++)
+        if (known(reader, at[i])->is_group_count) return ALL_AXES;
+    return 0;
+}
+
 ShaderFacts read_shader(const uint32_t *code, size_t words) {
     ShaderFacts facts = {0};
     if (words < HEADER_WORDS || code[0] != MAGIC || code[BOUND] > MAX_IDS) return facts;
     EACH_INSTRUCTION(at, code, words) {
         facts.is_compute |= opcode(at) == OP_ENTRY_POINT && word(at, 1) == GL_COMPUTE;
-        facts.reads_group_count |= decorates(at, BUILT_IN, NUM_WORKGROUPS);
-        facts.may_wait |= (opcode(at) >= OP_FIRST_ATOMIC && opcode(at) <= OP_LAST_ATOMIC) ||
-                          decorates(at, VOLATILE, 0) || decorates(at, COHERENT, 0);
+        if (opcode(at) == OP_FUNCTION) break;
     }
+    Reader reader = {facts.is_compute ? calloc(code[BOUND] + 1, sizeof(Known)) : NULL, code[BOUND]};
+    if (!reader.ids) return (ShaderFacts){0};
+    bool is_in_functions = false;
+    EACH_INSTRUCTION(at, code, words) {
+        is_in_functions |= opcode(at) == OP_FUNCTION;
+        if (opcode(at) == OP_CONSTANT)
+            *known(reader, word(at, 2)) = (Known){.is_constant = true, .value = word(at, 3)};
+        if (decorates(at, BUILT_IN, NUM_WORKGROUPS) && opcode(at) == OP_DECORATE)
+            known(reader, word(at, 1))->is_group_count = true;
+        else if (decorates(at, BUILT_IN, NUM_WORKGROUPS))
+            facts.counted_axes = ALL_AXES;
+        if (is_in_functions) facts.counted_axes |= axes_counted_by(reader, at);
+        facts.may_wait |= may_communicate(reader, at);
+    }
+    free(reader.ids);
     return facts;
 }
+
+/* ---- Rewriting ---- */
 
 typedef struct {
     bool is_built_in;
@@ -69,7 +160,7 @@ static Id *id_of(Rewrite *rewrite, uint32_t id) {
 }
 
 #define EMIT(rewrite, op, ...)                                                                     \
-    emit(rewrite, op, (uint32_t[]){__VA_ARGS__}, sizeof (uint32_t[]){__VA_ARGS__} / 4)
+    emit(rewrite, op, (uint32_t[]){__VA_ARGS__}, sizeof(uint32_t[]){__VA_ARGS__} / 4)
 static void emit(Rewrite *rewrite, uint32_t op, const uint32_t *operands, uint32_t count) {
     *rewrite->out++ = (count + 1) << 16 | op;
     rewrite->out = mempcpy(rewrite->out, operands, 4 * count);

@@ -1,149 +1,13 @@
-/* Level 1. A submit that may go at once does, on its caller's thread. Any other joins its queue's
- * list of batches. The runner holds one piece of the first, and launching that plans the next. */
+/* A submit that may go at once does, on its caller's thread. Any other is held, or where it can't
+ * be copied whole, blocks its caller. */
 #include "shim.h"
-
-/* A timeline may be waited for before its signal is submitted, so only a signal that has to come
- * first anyway is waited for here. */
-Queue *holder_of_signal(Queue *queue, VkSemaphore semaphore, uint64_t value, uint64_t serial) {
-    for (Queue *other = queue->device->queues; other; other = other->next)
-        for (Batch *batch = other == queue ? NULL : other->first; batch && batch->serial < serial;
-             batch = batch->next)
-            for (uint32_t i = 0; i < batch->signal_count; i++)
-                if (batch->signals[i].semaphore == semaphore &&
-                    (batch->signals[i].value <= value ||
-                     !find_object(queue->device, TIMELINES, semaphore)))
-                    return other;
-    return NULL;
-}
-
-static bool awaits_held_signal(Queue *queue, const Batch *batch) {
-    for (uint32_t i = 0; i < batch->wait_count; i++)
-        if (holder_of_signal(queue, batch->waits[i].semaphore, batch->waits[i].value,
-                             batch->serial))
-            return true;
-    return false;
-}
-
-/* ---- Held batches ---- */
-
-static void retire_batch(Queue *queue, VkResult result) {
-    Device *device = queue->device;
-    Batch *batch = queue->first;
-    if (result && !device->error) {
-        xs_fall_back(XS_FALLBACK_FAILED_PASS, "a held submit failed with VkResult %d", result);
-        /* The program has been told that it succeeded, so nothing less says what has happened. */
-        XS_STORE(device->error, VK_ERROR_DEVICE_LOST);
-    }
-    if (batch->fence) xs_map_remove(&device->held_fences, batch->fence);
-    queue->first = batch->next;
-    queue->at = (Cursor){0};
-    free(batch);
-    pthread_cond_broadcast(&device->launched);
-}
-
-static void submit_piece(Queue *queue) {
-    Piece *piece = &queue->piece;
-    VkResult result = XS_LOAD(queue->device->error) ?: piece->result ?: record_piece(queue, true);
-    pthread_mutex_lock(&queue->device->lock);
-    Batch part = *queue->first;
-    pthread_mutex_unlock(&queue->device->lock);
-    part.buffers += piece->first_buffer;
-    part.buffer_count = piece->buffer_count;
-    if (!piece->is_first) part.wait_count = 0;
-    if (!piece->is_last) part.signal_count = 0, part.fence = NULL;
-    add_waits(piece->flight, queue->device, &part);
-    if (!result)
-        result = submit_part(queue, &part,
-                             part.fence
-                                 ?: piece->flight ? piece->flight->fence
-                                                  : NULL);
-    send_flight(queue, piece->flight, result, part.fence, piece->command_count);
-    XS_LOCKED(&queue->device->lock);
-    if (piece->is_last || result) retire_batch(queue, result);
-    queue->has_piece = false;
-}
-
-static void advance(Device *device);
-
-static XsOutcome launch_piece(void *argument) {
-    Queue *queue = *(Queue **)argument;
-    uint64_t number = ++queue->launches;
-    submit_piece(queue);
-    advance(queue->device);
-    return (XsOutcome){VK_SUCCESS, number};
-}
-
-/* The rest of a piece's commands went with its first. The runner knows of them to time each. */
-static XsOutcome count_follower(void *argument) {
-    return (XsOutcome){VK_SUCCESS, ++(*(Queue **)argument)->launches};
-}
-
-static bool hold_piece(Queue *queue) {
-    Piece *piece = &queue->piece;
-    XS_LOCKED(&queue->device->lock); /* so that the next piece can't come between its commands */
-    int own_priority = xs_set_thread_priority(queue->first->priority);
-    uint32_t held = 0;
-    while (held < piece->command_count &&
-           xs_queue_hold(queue->runner, piece->commands[held],
-                         xs_call_create(held ? count_follower : launch_piece, sizeof queue),
-                         &queue))
-        held++;
-    xs_set_thread_priority(own_priority);
-    piece->command_count = held;
-    return held;
-}
-
-static Queue *claim_ready_queue(Device *device) {
-    XS_LOCKED(&device->lock);
-    for (Queue *queue = device->queues; queue; queue = queue->next)
-        if (queue->first && !queue->has_piece &&
-            (queue->at.has_begun || !awaits_held_signal(queue, queue->first)))
-            return queue->has_piece = true, queue;
-    return NULL;
-}
-
-/* Gives the runner a piece from each queue that has none there. It takes none once the program is
- * exiting, and then the driver gets the rest. */
-static void advance(Device *device) {
-    for (Queue *queue; (queue = claim_ready_queue(device));) {
-        plan_piece(queue);
-        queue->piece.flight = take_flight(queue);
-        queue->piece.result = record_piece(queue, false);
-        if (hold_piece(queue)) continue;
-        XS_STORE(queue->is_unscheduled, true);
-        submit_piece(queue);
-    }
-}
-
-static bool hold(Queue *queue, Batch *batches, VkFence fence) {
-    XS_LOCKED(&queue->device->lock);
-    if (fence && !xs_map_put(&queue->device->held_fences, fence, queue)) return false;
-    int priority = xs_set_thread_priority(XS_NO_PRIORITY);
-    xs_set_thread_priority(priority);
-    *(queue->first ? &queue->last->next : &queue->first) = batches;
-    for (Batch *batch = batches; batch; batch = batch->next) {
-        batch->serial = ++queue->device->serial;
-        batch->priority = priority;
-        queue->last = batch;
-    }
-    queue->last->fence = fence;
-    return true;
-}
-
-/* ---- The program's call ---- */
-
-/* Recording takes tens of microseconds, in which a worse queue could start a whole piece. */
-void expect_submit(Device *device) {
-    XS_LOCKED(&device->lock);
-    for (Queue *queue = device->queues; queue; queue = queue->next)
-        if (queue->runner) xs_engine_expect_work(xs_queue_engine(queue->runner));
-}
 
 typedef struct {
     VkQueue queue;
     uint32_t count;
     const void *infos;
     bool is_version_2;
+    VkFence fence;
 } Call;
 
 static VkResult make(Call call, VkFence fence) {
@@ -152,47 +16,96 @@ static VkResult make(Call call, VkFence fence) {
                              : VK(device, QueueSubmit)(call.queue, call.count, call.infos, fence);
 }
 
-static bool try_turn(Queue *queue, Batch *batches) {
-    XsCommand whole = {0};
-    pthread_mutex_lock(&queue->device->lock);
-    bool is_next = !queue->first;
-    for (Batch *batch = batches; batch && is_next; batch = batch->next) {
-        batch->serial = UINT64_MAX;
-        is_next = !awaits_held_signal(queue, batch);
-        for (uint32_t i = 0; i < batch->buffer_count; i++) add_whole(&whole, batch->buffers[i]);
-    }
-    pthread_mutex_unlock(&queue->device->lock);
-    return is_next && !wants_cuts(queue) && xs_queue_try_turn(queue->runner, whole);
+/* Goes through the held signals of other queues that the batches wait for. */
+#define EACH_HELD_SIGNAL(signal, queue, batches)                                                   \
+    for (const Batch *batch = (batches); batch; batch = batch->next)                               \
+        for (uint32_t i = 0; i < batch->wait_count; i++)                                           \
+            for (Signal signal =                                                                   \
+                     held_signal(queue, batch->waits[i].semaphore, batch->waits[i].value);         \
+                 signal.queue; signal.queue = NULL)
+
+static bool awaits_held_signal(Queue *queue, const Batch *batches) {
+    EACH_HELD_SIGNAL(signal, queue, batches) return true;
+    return false;
 }
 
-static VkResult submit(Call call, VkFence fence) {
+static XsCommand command_of(const Batch *batches) {
+    XsCommand whole = {0};
+    for (const Batch *batch = batches; batch; batch = batch->next)
+        for (uint32_t i = 0; i < batch->buffer_count; i++)
+            add_whole(&whole, batch->buffers[i].commandBuffer);
+    return whole;
+}
+
+static bool is_copied_whole(const Batch *batches) {
+    for (const Batch *batch = batches; batch; batch = batch->next)
+        if (batch->is_partial) return false;
+    return batches;
+}
+
+static uint64_t hold(Queue *queue, Batch *batches, VkFence fence) {
+    if (!make_slicer(queue)) return 0;
+    XsCall *call = xs_call_create(launch_slice, sizeof(Held));
+    xs_call_cut_with(call, cut_slice);
+    xs_call_on_free(call, forget_held);
+    EACH_HELD_SIGNAL(signal, queue, batches) xs_call_after(call, signal.queue->core, signal.serial);
+    Held held = {queue, share_batches(batches), fence};
+    uint64_t serial = xs_queue_hold(queue->core, (XsCommand){0}, call, &held);
+    if (!serial) release_batches(batches);
+    return serial;
+}
+
+static uint64_t await_turn(Queue *queue, const Batch *batches, XsCommand whole) {
+    if (!batches) flush_device(queue->device->handle);
+    EACH_HELD_SIGNAL(signal, queue, batches) xs_queue_flush(signal.queue->core, signal.serial);
+    if (wants_cuts(queue)) xs_queue_count_launch(queue->core, "its submit has an extension");
+    return xs_queue_await_turn(queue->core, whole);
+}
+
+static VkResult launch(Queue *queue, Call call, const Batch *batches, uint64_t serial) {
+    Marker *marker = take_marker(queue);
+    for (const Batch *batch = batches; batch; batch = batch->next)
+        add_waits(marker, queue->device, batch);
+    VkResult result = make(call, call.fence ?: marker ? marker->fence : NULL);
+    use_marker(queue, marker, result, call.fence);
+    if (!result) note_signals(queue, serial, batches, call.fence);
+    xs_queue_end_turn(queue->core, (XsOutcome){result});
+    return result;
+}
+
+static VkResult schedule(Queue *queue, Call call, Batch *batches) {
+    XsCommand whole = command_of(batches);
+    bool can_hold = is_copied_whole(batches);
+    /* Another API may use a shared semaphore as soon as we return, and by then the driver must have
+     * our use of it. */
+    bool is_due_at_return = uses_shared_semaphore(queue->device, batches);
+    uint64_t serial = 0;
+    if (batches && !wants_cuts(queue) && !awaits_held_signal(queue, batches))
+        serial = xs_queue_try_turn(queue->core, whole, can_hold && !is_due_at_return);
+    if (serial) return launch(queue, call, batches, serial);
+    if (!can_hold || !(serial = hold(queue, batches, call.fence)))
+        return launch(queue, call, batches, await_turn(queue, batches, whole));
+    note_signals(queue, serial, batches, call.fence);
+    if (is_due_at_return) xs_queue_flush(queue->core, serial);
+    return VK_SUCCESS;
+}
+
+static VkResult submit(Call call) {
     Queue *queue = scheduled_queue(call.queue);
-    if (!queue) return drain_queue(call.queue), make(call, fence);
+    if (!queue) return flush_queue(call.queue), make(call, call.fence);
     if (XS_LOAD(queue->device->error)) return queue->device->error;
+    xs_guard_exit();
     Batch *batches = copy_batches(call.count, call.infos, call.is_version_2);
-    if (!batches || !try_turn(queue, batches)) {
-        if (batches && hold(queue, batches, fence)) return advance(queue->device), VK_SUCCESS;
-        drain_device(queue->device->handle);
-        if (wants_cuts(queue))
-            xs_engine_count_launch(xs_queue_engine(queue->runner), "its submit has an extension");
-        await_turn(queue);
-    }
-    Flight *flight = take_flight(queue);
-    for (Batch *batch = batches; batch; batch = batch->next)
-        add_waits(flight, queue->device, batch);
-    free_batches(batches);
-    VkResult result = make(call, fence ?: flight ? flight->fence : NULL);
-    uint64_t number = ++queue->launches;
-    send_flight(queue, flight, result, fence, 1);
-    xs_queue_end_turn(queue->runner, (XsOutcome){VK_SUCCESS, number});
+    VkResult result = schedule(queue, call, batches);
+    release_batches(batches);
     return result;
 }
 
 VkResult XQueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo *infos, VkFence fence) {
-    return submit((Call){queue, count, infos, false}, fence);
+    return submit((Call){queue, count, infos, false, fence});
 }
 
 VkResult XQueueSubmit2(VkQueue queue, uint32_t count, const VkSubmitInfo2 *infos, VkFence fence) {
-    return submit((Call){queue, count, infos, true}, fence);
+    return submit((Call){queue, count, infos, true, fence});
 }
 ALSO_KHR(QueueSubmit2);

@@ -20,7 +20,7 @@ __attribute__((noinline)) static Word pass_on(PARAMETERS, int index) {
     if (is_command(names[index]))
         keep_whole(object, names[index]);
     else
-        drain_queue(object);
+        flush_queue(object);
     return ((Function *)device_of(object)->unknown[index])(ARGUMENTS);
 }
 
@@ -29,8 +29,9 @@ __attribute__((noinline)) static Word pass_on(PARAMETERS, int index) {
     each(n##0) each(n##1) each(n##2) each(n##3) each(n##4) each(n##5) each(n##6) each(n##7)
 #define SIXTY_FOUR_OF(each, n)                                                                     \
     EIGHT_OF(each, n##0)                                                                           \
-    EIGHT_OF(each, n##1) EIGHT_OF(each, n##2) EIGHT_OF(each, n##3) EIGHT_OF(each, n##4)            \
-        EIGHT_OF(each, n##5) EIGHT_OF(each, n##6) EIGHT_OF(each, n##7)
+    EIGHT_OF(each, n##1)                                                                           \
+    EIGHT_OF(each, n##2) EIGHT_OF(each, n##3) EIGHT_OF(each, n##4) EIGHT_OF(each, n##5)            \
+        EIGHT_OF(each, n##6) EIGHT_OF(each, n##7)
 #define DEFINE(n)                                                                                  \
     static Word stub_##n(PARAMETERS) { return pass_on(ARGUMENTS, n); }
 #define LIST(n) stub_##n,

@@ -1,11 +1,11 @@
 /* What a platform's xsched/NAME/hal.h is made of. XSched has no such header. */
 #pragma once
 #include "xsched/types.h"
-#pragma GCC visibility push(default)
 
 #ifdef __cplusplus
 extern "C" {
 #endif
+#include "xsched/card.h"
 
 /* The one HwQueue of a driver's queue, which is made if there is none. `device` is the key that the
  * platform's shim would give it. `synchronize` waits for the queue, and returns 0 for success. */
@@ -18,4 +18,3 @@ XResult HwQueueFindNative(HwQueueHandle *hwq, const char *platform, void *native
 #ifdef __cplusplus
 }
 #endif
-#pragma GCC visibility pop

@@ -1,13 +1,11 @@
 /* XSched's types and constants, with its values. */
 #pragma once
-#ifdef XSCHED_H
-#error "<xsched.h> and the headers in xsched/ give one name two meanings: use one set in each file"
-#endif
 #include <stddef.h>
 #include <stdint.h>
 
-/* A function that <xsched.h> also has, with other arguments or manners, gets its own symbol. */
-#define XSCHED_COMPAT(name) __asm__("xs_compat_" #name)
+/* A program that was built for version 0.1, where these functions took other arguments, must fail
+ * to load rather than pass the wrong ones. */
+#define XSCHED_RENAMED(name) __asm__(#name "_2")
 
 typedef uint64_t XQueueHandle, HwQueueHandle, HwCommandHandle;
 
@@ -32,7 +30,8 @@ typedef enum {
     kPreemptLevelBlock,      /* a newcomer waits for the commands in flight */
     kPreemptLevelDeactivate, /* for the piece now running */
     kPreemptLevelInterrupt,  /* for a context switch */
-    kPreemptLevelMax
+    kPreemptLevelMax,
+    kPreemptLevelDefault = 256 /* not XSched's: for XQueueCreate, what `xsched run` would use */
 } XPreemptLevel;
 
 typedef enum { kQueueStateUnknown, kQueueStateIdle, kQueueStateReady } XQueueState;

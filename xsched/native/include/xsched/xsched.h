@@ -1,4 +1,4 @@
-/* The interface of XSched, for programs that were written for it. New programs use <xsched.h>.
+/* The interface of XSched. <xsched.h> has all of it, and a few calls more.
  * Build with `xsched config --cflags --libs`. */
 #pragma once
 #include "xsched/hint.h"

@@ -5,7 +5,7 @@
 
 #include <dlfcn.h>
 #include <stdint.h>
-#include <stdio.h>
+#include <string.h>
 
 typedef struct CUstream_st *CUstream;
 
@@ -19,9 +19,10 @@ static inline int xsched_cuda_synchronize(void *stream) {
     return XSCHED_CUDA(cuStreamSynchronize, void *)(stream);
 }
 
-static inline XResult xsched_cuda_adopt(CUstream stream, char key[38]) {
+static inline XResult xsched_cuda_adopt(CUstream stream, char key[XS_KEY_ROOM]) {
     void *driver = xsched_cuda_driver(), *context;
-    unsigned char uuid[16];
+    XsCard card;
+    memset(&card, 0, sizeof card);
     int device;
     /* The handles of the default streams name one for each context or thread. */
     if (!driver || (uintptr_t)stream <= 2) return kXSchedErrorNotSupported;
@@ -29,24 +30,23 @@ static inline XResult xsched_cuda_adopt(CUstream stream, char key[38]) {
         XSCHED_CUDA(cuCtxPushCurrent_v2, void *)(context))
         return kXSchedErrorInvalidValue;
     int failed = XSCHED_CUDA(cuCtxGetDevice, int *)(&device) ||
-                 XSCHED_CUDA(cuDeviceGetUuid_v2, void *, int)(uuid, device);
+                 XSCHED_CUDA(cuDeviceGetUuid_v2, void *, int)(card.uuid, device);
     XSCHED_CUDA(cuCtxPopCurrent_v2, void **)(&context);
     if (failed) return kXSchedErrorHardware;
-    key += sprintf(key, "uuid:");
-    for (int i = 0; i < 16; i++) key += sprintf(key, "%02x", uuid[i]);
+    xs_card_key(&card, key);
     int (*schedule)(CUstream) = XSCHED_CUDA(xsched_cuda_schedule, CUstream);
     if (schedule) schedule(stream);
     return kXSchedSuccess;
 }
 
 static inline XResult CudaQueueCreate(HwQueueHandle *hwq, CUstream stream) {
-    char key[38];
+    char key[XS_KEY_ROOM];
     XResult result = xsched_cuda_adopt(stream, key);
     return result ? result : HwQueueOfNative(hwq, "cuda", key, stream, xsched_cuda_synchronize);
 }
 
 static inline XResult CudaQueueGet(HwQueueHandle *hwq, CUstream stream) {
-    char key[38];
+    char key[XS_KEY_ROOM];
     XResult result = xsched_cuda_adopt(stream, key);
     return result ? result : HwQueueFindNative(hwq, "cuda", stream, xsched_cuda_synchronize);
 }

@@ -10,9 +10,9 @@ static inline int xsched_opencl_finish(void *queue) { return clFinish((cl_comman
 static inline XResult OclQueueCreate(HwQueueHandle *hwq, cl_command_queue queue) {
     XschedOpenclCalls calls = {clGetPlatformInfo, clGetDeviceIDs, clGetDeviceInfo};
     cl_device_id device;
-    char key[96];
+    char key[XS_KEY_ROOM];
     if (!queue || clGetCommandQueueInfo(queue, CL_QUEUE_DEVICE, sizeof device, &device, NULL))
         return kXSchedErrorInvalidValue;
-    xsched_opencl_key(calls, device, key, sizeof key);
+    xsched_opencl_key(calls, device, key);
     return HwQueueOfNative(hwq, "opencl", key, queue, xsched_opencl_finish);
 }

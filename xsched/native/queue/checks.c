@@ -1,0 +1,51 @@
+/* What is true of a queue after each run of its loop. Only a build with XS_CHECKS looks, as the
+ * tests' does: we never abort someone else's program. */
+#include "queue.h"
+
+#ifdef XS_CHECKS
+#include <assert.h>
+
+/* Far enough to find a fault, and short enough to keep a deep backlog linear. */
+enum { MOST_CHECKED = 16 };
+
+/* Returns the last number seen. */
+static uint64_t check_list(XsQueue *queue, XsGroupList list, XsGroupState state, uint64_t number) {
+    int count = 0;
+    for (XsGroup *group = list.first; group && count++ < MOST_CHECKED; group = group->next) {
+        /* 1. A group's state names its list. */
+        assert(group->state == state && (group->next || group == list.last));
+        /* 2. Its serials have been given out. */
+        assert(0 < group->first_serial && group->first_serial <= group->last_serial &&
+               group->last_serial <= queue->serial);
+        /* 3. Only a waiting group lacks a number, and the lists are in the order of the numbers. */
+        assert(state == XS_WAITING ? !group->last_number : group->last_number > number);
+        number = XS_MAX(number, group->last_number);
+    }
+    return number;
+}
+
+void xs_check(XsQueue *queue) {
+    check_list(queue, queue->waiting, XS_WAITING, 0);
+    uint64_t number = check_list(queue, queue->ended, XS_ENDED, 0);
+    number = check_list(queue, queue->in_flight, XS_IN_FLIGHT, number);
+    check_list(queue, queue->held, XS_HELD, number);
+    /* 4. One launch is made at a time, of a group that is in flight. */
+    XsGroup *launching = queue->launching_group;
+    assert(!launching || (queue->launching && launching->state == XS_IN_FLIGHT));
+    assert(!queue->errand || queue->errand == launching);
+    /* 5. The newest group has the newest serial, and has not ended. */
+    assert(!queue->newest ||
+           (queue->newest->last_serial == queue->serial && queue->newest->state != XS_ENDED));
+    /* 6. A queue that is not scheduled stops nothing. */
+    if (!is_scheduled(queue)) return assert(queue->stop == XS_NOT_STOPPED);
+    /* 7. Nothing is in flight without the engine's leave, and nothing else has ended. */
+    assert(queue->completed <= queue->allowed && queue->allowed <= queue->submitted);
+    assert(!queue->in_flight.first || queue->in_flight.last->last_number <= queue->allowed);
+    assert(!queue->held.first || queue->held.first->last_number > queue->completed);
+    /* 8. What has the engine's leave is held only behind a launch that is being made. */
+    assert(!queue->held.first || queue->held.first->last_number > queue->allowed ||
+           queue->launching);
+    /* 9. Work is taken to stand still only if it was told to. */
+    assert(!queue->is_halted || queue->stop != XS_NOT_STOPPED);
+}
+#endif

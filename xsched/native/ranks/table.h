@@ -1,0 +1,143 @@
+/* The rank table: memory shared by a server and its clients, with a slot for each queue.
+ *
+ * Any client can write anywhere in it, so no reader trusts it: indices are checked, and a claim to
+ * be ready lasts only as long as a lease. Python reads this file as a cffi cdef.
+ */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+#include <xsched/shim/fallback.h>
+#include <xsched/shim/hints.h>
+
+enum {
+    XS_PROTOCOL = 6, /* changes with this layout, or with the messages of a shim */
+    XS_MAX_QUEUES = 4096,
+    XS_MAX_ACCOUNTS = 4096,
+    XS_MAX_NESTING = 8, /* of jobs, one inside another */
+    XS_TRACE_EVENTS = 65536,
+    XS_LEASE_MS = 200,
+    XS_NO_HINT = -2147483647
+};
+
+enum {
+    XS_RANK_NEVER = 1,
+    XS_RANK_FROM_READY = 2, /* add ready_since_ns to the rank */
+    XS_RANK_VARIES = 4,     /* it may soon outrank others, even if it does not now */
+    XS_SUSPENDED = 8,       /* by an operator */
+    XS_RING_WHEN_READY = 16,
+    XS_IN_TURNS = 32 /* it may soon outrank others that have this flag */
+};
+
+enum { XS_AWAITS_NOTHING, XS_AWAITS_TURN, XS_AWAITS_RIVAL };
+
+/* A stopwatch is one word, so that it can't be read torn. Stopped, it is twice the total. Running,
+ * it is odd, and half of it plus the present time is the total. */
+typedef int64_t XsStopwatch;
+
+typedef struct {
+    XsStopwatch busy, waited;
+    uint64_t commands_completed, preemptions, sliced, whole;
+    int16_t thread_priority; /* the highest that an unfinished command carries */
+    uint16_t rest_steps;     /* if its pauses are regular, for how long they last at least */
+    uint8_t level, self_suspended;
+    char why_whole[74];
+} XsReport;
+
+typedef struct {
+    /* Scans read only these 64 bytes. The server writes the first group. */
+    int64_t rank; /* lower is better */
+    uint64_t expires_ns;
+    uint32_t domain; /* 0 in a free slot */
+    uint32_t job;    /* the same for the queues of one job, and never 0 */
+    uint32_t id;
+    uint16_t width;
+    uint8_t flags;
+    uint8_t wanted_level; /* an order, which the client takes by clearing it */
+
+    uint64_t ready_since_ns, ready_until_ns;
+    uint64_t wakes_at_ns; /* when its sleeper wakes by itself; 0 if unknown */
+    uint32_t wake;        /* the futex that it sleeps on */
+    uint16_t waits_for;   /* 1 + the slot that borrows this one's rank */
+    uint8_t awaits;
+    uint8_t lingering; /* 0 while it has work; else 1 + the steps for which it keeps the device */
+
+    XsReport report;
+    int64_t hints[XS_HINT_COUNT]; /* the server's, for the client to take to its successor */
+} XsSlot;
+
+/* What one process has allocated on one device. */
+typedef struct {
+    /* The server writes the first group. */
+    uint64_t id;                   /* 0 in a free account */
+    uint32_t jobs[XS_MAX_NESTING]; /* that the process is in, and then zeros */
+
+    uint64_t bytes;
+    uint64_t peak_bytes; /* the client only raises it, so the server may clear it */
+    uint64_t device_hash;
+    uint64_t claim; /* `bytes` and what it is allocating now, with a check: see accounts.c */
+} XsAccount;
+
+/* What a queue is doing, for a trace. */
+enum {
+    XS_IDLE,
+    XS_RUNNING,
+    XS_ABOUT_TO_RUN,
+    XS_OUTRANKED,
+    XS_HELD_BY_POLICY,
+    XS_HELD_BY_OPERATOR,
+    XS_HELD_BY_ITSELF
+};
+
+typedef struct {
+    uint64_t time_ns;
+    uint32_t queue, state;
+    uint32_t behind; /* the queue that outranks it */
+    char kernel[40]; /* what it runs; may lack its NUL */
+    uint32_t number; /* counts from 1, and is written last */
+} XsEvent;
+
+typedef struct {
+    uint32_t slots_used; /* none past this is in use */
+    uint32_t bell;       /* a futex that clients ring for the server */
+    uint64_t traced_until_ns;
+    uint32_t notices;       /* changes once the server has sent some client new terms */
+    uint32_t accounts_used; /* none past this is in use */
+    uint32_t rank_changes; /* counts them, so that a client knows when to survey its rivals again */
+    uint8_t padding[36];
+    /* A bit for each slot whose queue has had work of late. The launch path scans only those. */
+    uint64_t active[XS_MAX_QUEUES / 64];
+    XsSlot slots[XS_MAX_QUEUES];
+    XsAccount accounts[XS_MAX_ACCOUNTS];
+    uint64_t fallbacks[XS_MAX_FALLBACKS];
+    uint32_t events_written;
+    XsEvent events[XS_TRACE_EVENTS]; /* a ring, whose pages stay untouched until someone traces */
+} XsTable;
+
+/* The bytes that a job's processes may have on each device, between them. */
+typedef struct {
+    uint64_t job, bytes;
+} XsCap;
+
+/* What the server holds a process to. It is not in the table, which anyone may write. */
+typedef struct {
+    XsCap caps[XS_MAX_NESTING]; /* those that it has, and then zeros */
+    uint8_t is_barred;          /* a new queue of its would launch nothing */
+} XsTerms;
+
+/* What the server sends a shim whose version it knows: an answer to each request, in order, and a
+ * notice whenever its terms change. */
+typedef struct {
+    uint32_t protocol, slot;
+    uint64_t id, now_ns;
+    XsTerms terms;
+    uint8_t is_notice, refused;
+    char note[502]; /* the cause of a refusal, or else a warning, or empty */
+} XsReply;
+
+/* Call after changing ranks. Wakes the domain's queues whose verdict may have changed. */
+void xs_table_announce(XsTable *table, uint32_t domain);
+/* A hint in a slot carries a check, since a scribbled one would outlast the table. */
+void xs_table_write_hint(XsSlot *slot, XsHint hint, int64_t value);
+void xs_table_ring(XsTable *table);
+/* Sleeps until the bell differs from `seen`, and returns its value. */
+uint32_t xs_table_await_bell(XsTable *table, uint32_t seen);
