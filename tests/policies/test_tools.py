@@ -346,7 +346,7 @@ def test_a_c_program_chooses_its_scheduler(server, tmp_path):
         """#include <xsched.h>
         int main(void) {
             return XHintSetScheduler(kSchedulerLocal, kPolicyLaxity) != kXSchedSuccess ||
-                   XHintSetScheduler(kSchedulerLocal, "none") != kXSchedErrorNotFound ||
+                   XHintSetLocalPolicy("none") != kXSchedErrorNotFound ||
                    XHintSetScheduler(7, kPolicyUnknown) != kXSchedErrorInvalidValue ||
                    XHintSetScheduler(kSchedulerGlobal, kPolicyUnknown) != kXSchedSuccess;
         }"""

@@ -7,7 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* How long a new queue waits for its rank, if nothing tells what that will be and others have work.
+/* How long a new queue waits for its rank, if nothing tells what that will be and others have work
+ * on its device.
  * A server answers in under a millisecond, unless it is short of CPU. */
 #define UNRANKED_WAIT_NS (100 * XS_MS)
 enum { SIBLINGS_SEARCHED = 16 };
@@ -44,7 +45,9 @@ static XsVerdict expected_verdict(XsSession *session, XsMember *member) {
     uint32_t used = XS_LOAD(session->table->slots_used);
     for (uint32_t index = 0; index < XS_MIN(used, XS_MAX_QUEUES) && verdict.may_launch; index++) {
         XsSlot *other = &session->table->slots[index];
-        if (XS_LOAD(other->domain)) verdict.company = XS_CONTESTED;
+        bool is_beside = XS_LOAD(other->report.device_hash) == member->own.report.device_hash;
+        if (!is_beside || !XS_LOAD(other->domain)) continue;
+        verdict.company = XS_CONTESTED;
         if (now < XS_LOAD(other->ready_until_ns) && now < member->born_ns + UNRANKED_WAIT_NS)
             verdict.may_launch = false;
     }

@@ -15,6 +15,7 @@ void xs_member_init(XsMember *member, const char *platform, const char *device, 
     member->max_level = XS_MAX(max_level, 1);
     snprintf(member->platform, sizeof member->platform, "%s", platform);
     snprintf(member->device, sizeof member->device, "%s", device);
+    member->own.report.device_hash = xs_key_text(0, member->device);
 }
 
 static void wake_others(XsMember *member, uint64_t effective_ns) {

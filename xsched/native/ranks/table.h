@@ -37,10 +37,11 @@ typedef int64_t XsStopwatch;
 typedef struct {
     XsStopwatch busy, waited;
     uint64_t commands_completed, preemptions, sliced, whole;
+    uint32_t device_hash;
     int16_t thread_priority; /* the highest that an unfinished command carries */
     uint16_t rest_steps;     /* if its pauses are regular, for how long they last at least */
     uint8_t level, self_suspended;
-    char why_whole[74];
+    char why_whole[70];
 } XsReport;
 
 typedef struct {
