@@ -7,19 +7,17 @@ from xsched_systolic_sim._accelerator import Accelerator
 from xsched_systolic_sim._array import Array, Counters, Peaks
 from xsched_systolic_sim._case import Case, Layer, Result
 from xsched_systolic_sim._compiler import OverflowWarning, compile_conv2d, compile_layers
+from xsched_systolic_sim._config import Architecture, read_architecture, read_buffers, read_config
 from xsched_systolic_sim._driver import Context, Memory, Program, Queue, Stats
 from xsched_systolic_sim._errors import SystolicError
 from xsched_systolic_sim._files import compile_folder, read_case, read_dump, write_case, write_dump
 from xsched_systolic_sim._native import NATIVE_FOLDER
+from xsched_systolic_sim._onnx import read_onnx
+from xsched_systolic_sim._product import Product
 from xsched_systolic_sim._rtl import RTL_FOLDER, run_rtl
-from xsched_systolic_sim._scalesim import (
-    Architecture,
-    Product,
-    read_architecture,
-    read_config,
-    read_topology,
-)
 from xsched_systolic_sim._simulator import simulate
+from xsched_systolic_sim._topology import read_topology
+from xsched_systolic_sim._traffic import Buffers, TooLargeError, Traffic, count_traffic
 
 __all__ = [
     "NATIVE_FOLDER",
@@ -27,6 +25,7 @@ __all__ = [
     "Accelerator",
     "Architecture",
     "Array",
+    "Buffers",
     "Case",
     "Context",
     "Counters",
@@ -40,13 +39,18 @@ __all__ = [
     "Result",
     "Stats",
     "SystolicError",
+    "TooLargeError",
+    "Traffic",
     "compile_conv2d",
     "compile_folder",
     "compile_layers",
+    "count_traffic",
     "read_architecture",
+    "read_buffers",
     "read_case",
     "read_config",
     "read_dump",
+    "read_onnx",
     "read_topology",
     "run_rtl",
     "simulate",

@@ -12,7 +12,8 @@ import numpy as np
 
 from xsched_systolic_sim._case import Case, Result, first_fault, strides_by_instruction
 from xsched_systolic_sim._errors import SystolicError
-from xsched_systolic_sim._files import read_dump, write_dump
+from xsched_systolic_sim._files import StrPath, read_dump, write_dump
+from xsched_systolic_sim._text import write_files
 
 RTL_FOLDER = Path(__file__).with_name("rtl")
 
@@ -28,8 +29,11 @@ def _run_tool(command: list[str], folder: Path) -> str:
     return done.stdout
 
 
-def run_rtl(case: Case) -> Result:
-    """The DRAM and the cycles are the Verilog's own. The other counters follow from the program."""
+def run_rtl(case: Case, *, vcd: StrPath | None = None) -> Result:
+    """Run a case on the Verilog, and with `vcd`, save every signal's waveform in that file.
+
+    The DRAM and the cycles are the Verilog's own. The other counters follow from the program.
+    """
     if found := first_fault(case):
         raise SystolicError("instruction {}: {}".format(*found))
     parameters = {
@@ -43,11 +47,16 @@ def run_rtl(case: Case) -> Result:
         write_dump(folder / "stride_list.txt", strides_by_instruction(case).ravel())
         write_dump(folder / "data_list.txt", case.dram.astype(case.array.dtype))
         options = [f"-Ptestbench.{name}={value}" for name, value in parameters.items()]
-        sources = [str(path) for path in sorted(RTL_FOLDER.glob("*.v"))]
+        # The design has no delays of its own, and takes the test bench's time scale.
+        paths = sorted(RTL_FOLDER.glob("*.v"), key=lambda path: (path.stem != "testbench", path))
+        sources = list(map(str, paths))
         _run_tool(["iverilog", "-g2005", "-o", "design", *options, *sources], folder)
-        output = _run_tool(["vvp", "-n", "design"], folder)
+        output = _run_tool(["vvp", "-n", "design", *(["+vcd"] if vcd else [])], folder)
         cycles = re.search(r"^cycles (\d+)$", output, re.MULTILINE)
         if not cycles:
             raise SystolicError(f"the test bench failed: {output.strip()}")
         dram = read_dump(folder / "output_buf.txt", case.array.data_bits)
+        if vcd:
+            with (folder / "waves.vcd").open("rb") as waves:
+                write_files({Path(vcd): waves})
     return Result(dram, dataclasses.replace(case.counters, cycles=int(cycles[1])))

@@ -1,5 +1,7 @@
 // Reads instruction_list.txt, stride_list.txt (m_pad, then n_pad, for each instruction) and
 // data_list.txt. Runs the program, writes DRAM to output_buf.txt, and prints the cycle count.
+// With +vcd, it also writes the waveforms to waves.vcd. A cycle there is 10 ns.
+`timescale 1ns / 1ns
 module testbench;
   parameter ROWS = 4;
   parameter COLS = 4;
@@ -56,8 +58,8 @@ module testbench;
 
   task tick;
     begin
-      #1 clock = 1;
-      #1 clock = 0;
+      #5 clock = 1;
+      #5 clock = 0;
     end
   endtask
 
@@ -68,6 +70,10 @@ module testbench;
       $readmemb("stride_list.txt", strides, 0, 2 * INSTRUCTIONS - 1);
     end
     $readmemb("data_list.txt", dram);
+    if ($test$plusargs("vcd")) begin
+      $dumpfile("waves.vcd");
+      $dumpvars(0, cycles, array);
+    end
     tick;
     reset = 0;
     for (cycles = 0; !done && !fault; cycles = cycles + 1) tick;

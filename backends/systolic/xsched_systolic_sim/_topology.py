@@ -1,62 +1,24 @@
-"""SCALE-Sim's topology and config files, and its count of compute cycles."""
+"""SCALE-Sim's topology files."""
 
 from __future__ import annotations
 
-import configparser
+import dataclasses
 import itertools
 import re
 import warnings
-from collections.abc import Collection
 from pathlib import Path
-from typing import NamedTuple
 
 from xsched_systolic_sim._errors import SystolicError
 from xsched_systolic_sim._files import StrPath
-from xsched_systolic_sim._text import fault, quote, read_rows, read_settings, whole_number
+from xsched_systolic_sim._product import MAX_LAYERS, MAX_SIZE, Axis, Product
+from xsched_systolic_sim._text import fault, quote, read_rows, whole_number
 
-MAX_LAYERS = 1_000_000
-MAX_SIZE = 2**40
 _GEMM_COLUMNS = ("M", "N", "K")
 _CONV_COLUMNS = (
     *("IFMAP height", "IFMAP width", "filter height", "filter width"),
     *("channels", "num filter", "strides"),
 )
-DATAFLOWS = {"os": "output-stationary", "ws": "weight-stationary", "is": "input-stationary"}
 _SPARSITY = re.compile(r"(\d{1,9})\s*:\s*(\d{1,9})")
-
-
-class Product(NamedTuple):
-    """A layer of a topology, as an (m x k) by (k x n) product."""
-
-    name: str
-    m: int
-    n: int
-    k: int
-
-    def compute_cycles(self, rows: int, cols: int, dataflow: str = "os") -> int:
-        """SCALE-Sim's count, which has no time for loads and stores."""
-        # What stays in the array is cut into folds. An operand first takes `rows` cycles to enter.
-        match dataflow:
-            case "os":
-                height, width, steps = self.m, self.n, self.k
-            case "ws":
-                height, width, steps = self.k, self.n, rows + self.m
-            case "is":
-                height, width, steps = self.k, self.m, rows + self.n
-            case _:
-                raise SystolicError(f"the dataflow is os, ws or is, not {quote(dataflow)}")
-        return -(-height // rows) * -(-width // cols) * (steps + rows + cols - 2) - 1
-
-    def utilization(self, rows: int, cols: int, dataflow: str = "os") -> float:
-        """The share of the cells' time, from cycle 0 to `compute_cycles`, that is useful."""
-        cycles = self.compute_cycles(rows, cols, dataflow) + 1
-        return self.m * self.n * self.k / (rows * cols * cycles)
-
-
-class Architecture(NamedTuple):
-    rows: int
-    cols: int
-    dataflow: str
 
 
 def read_topology(path: StrPath) -> list[Product]:
@@ -142,61 +104,18 @@ def _products(cells: list[str], header: list[str], room: int) -> list[Product]:
         if filter_h > height or filter_w > width:
             raise SystolicError("the filter is larger than the IFMAP")
         # SCALE-Sim rounds up, where PyTorch rounds down.
-        m = (-(-(height - filter_h) // stride_h) + 1) * (-(-(width - filter_w) // stride_w) + 1)
+        axes = [
+            Axis(size, -(-(size - taps) // stride) + 1, taps, stride)
+            for size, taps, stride in ((height, filter_h, stride_h), (width, filter_w, stride_w))
+        ]
         if "DP" in name:
+            one = Product.of_convolution(name, axes, 1, filters)
             products = [
-                Product(f"{name}Channel_{channel}", m, filters, filter_h * filter_w)
+                dataclasses.replace(one, name=f"{name}Channel_{channel}")
                 for channel in range(channels if channels <= room else 0)
             ]
         else:
-            products = [Product(name, m, filters, filter_h * filter_w * channels)]
+            products = [Product.of_convolution(name, axes, channels, filters)]
     if not 0 < len(products) <= room:
         raise SystolicError(f"a topology has at most {MAX_LAYERS} layers and depthwise channels")
     return products
-
-
-def read_config(path: StrPath) -> tuple[int, int]:
-    """The rows and columns of an array like the simulated one, which is output-stationary."""
-    return read_architecture(path, dataflows=["os"])[:2]
-
-
-def read_architecture(path: StrPath, dataflows: Collection[str] = tuple(DATAFLOWS)) -> Architecture:
-    """A config that asks for another dataflow, or for what isn't modelled, is refused."""
-    path = Path(path)
-    # Indented keys would otherwise continue the value above them.
-    lines = [line.strip() for line in read_settings(path).split("\n")]
-    parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#", ";"))
-    try:
-        parser.read_file(lines)
-    except configparser.MissingSectionHeaderError as error:
-        raise fault(path, error.lineno, "expected a section, such as [general]") from None
-    except configparser.ParsingError as error:
-        raise fault(path, error.errors[0][0], "expected `key: value` or `[section]`") from None
-    except (configparser.DuplicateOptionError, configparser.DuplicateSectionError) as error:
-        raise fault(path, error.lineno or 1, "this key or section is given twice") from None
-    values = {key: value.strip("\"'") for part in parser.values() for key, value in part.items()}
-
-    def refuse(key: str, cause: str) -> SystolicError:
-        for number, line in enumerate(lines, 1):
-            if line.lower().startswith(key.lower()):
-                return fault(path, number, cause)
-        return SystolicError(f"{path}: {key} is missing")
-
-    def size(key: str) -> int:
-        value = whole_number(values.get(key.lower(), ""))
-        if value is None or value < 1:
-            found = quote(values.get(key.lower()))
-            raise refuse(key, f"{key} must be a positive whole number, not {found}")
-        return value
-
-    dataflow = values.get("dataflow", "").lower()
-    if dataflow not in dataflows:
-        name = quote(dataflow) + (f" ({DATAFLOWS[dataflow]})" if dataflow in DATAFLOWS else "")
-        raise refuse(
-            "Dataflow", f"dataflow {name} is not modelled here: use {' or '.join(dataflows)}"
-        )
-    if parser.BOOLEAN_STATES.get(values.get("sparsitysupport", "").lower()):
-        raise refuse("SparsitySupport", "sparsity is not modelled: set SparsitySupport to false")
-    if values.get("interfacebandwidth", "").upper() == "USER":
-        warnings.warn("compute_cycles has no stalls for InterfaceBandwidth USER", stacklevel=2)
-    return Architecture(size("ArrayHeight"), size("ArrayWidth"), dataflow)
