@@ -14,6 +14,7 @@ from xsched_systolic_sim._files import compile_folder, read_case, read_dump, wri
 from xsched_systolic_sim._native import NATIVE_FOLDER
 from xsched_systolic_sim._onnx import read_onnx
 from xsched_systolic_sim._product import Product
+from xsched_systolic_sim._quantize import PrecisionWarning
 from xsched_systolic_sim._rtl import RTL_FOLDER, run_rtl
 from xsched_systolic_sim._simulator import simulate
 from xsched_systolic_sim._topology import read_topology
@@ -33,6 +34,7 @@ __all__ = [
     "Memory",
     "OverflowWarning",
     "Peaks",
+    "PrecisionWarning",
     "Product",
     "Program",
     "Queue",

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import itertools
-import math
 import threading
+import warnings
 from collections import OrderedDict
 from collections.abc import Hashable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from xsched_systolic_sim._array import MAX_WORDS, Array, Words
 from xsched_systolic_sim._case import Case
@@ -19,8 +19,16 @@ from xsched_systolic_sim._compiler import Pair, emit, im2col, place_side_by_side
 from xsched_systolic_sim._driver import Context, Memory, Program, Queue
 from xsched_systolic_sim._errors import SystolicError
 from xsched_systolic_sim._files import StrPath, write_case
-
-Floats = NDArray[np.floating[Any]]
+from xsched_systolic_sim._quantize import (
+    FIRST_TERMS,
+    MOST_TERMS,
+    TOLERANCE,
+    Floats,
+    PrecisionWarning,
+    Scales,
+    is_precise,
+    quantize,
+)
 
 # Weights that stay are at the bottom of DRAM. One launch's other matrices are at the top.
 SCRATCH_WORDS = 1 << 24
@@ -29,38 +37,12 @@ _KEPT_PROGRAMS = 1024
 _KEPT_INSTRUCTIONS = 1 << 25
 # The longer a sum, the fewer bits each term may have. Longer ones are cut, and added on the host.
 _LONGEST_SUM = {16: 256, 32: 1 << 14}
-# A 16-bit sum leaves its factors too few bits for a deep network, so each vector goes as two terms:
-# its rounded value, and what that missed.
-_TERMS = {16: 2, 32: 1}
-
-
-def quantize(array: Array, vectors: Floats, padded: tuple[int, int]) -> tuple[Words, Floats]:
-    """Turn (batch, k, count) floats into padded words, and the worth of 1 in each vector's terms.
-
-    Each term is scaled to a length whose square fits in a word. A dot product is at most the
-    product of the two lengths, so neither it nor any of its partial sums can overflow.
-    """
-    batch, k, count = vectors.shape
-    rounding = math.sqrt(k) / 2  # the most that rounding adds to a length
-    longest = math.isqrt(2 ** (array.data_bits - 1) - 1) - rounding
-    words = np.zeros((batch, *padded), array.dtype)
-    steps: list[Floats] = []
-    for term in range(_TERMS[array.data_bits]):
-        if term:
-            vectors = vectors - words[:, :k, (term - 1) * count : term * count] * steps[-1]
-        lengths = np.sqrt(np.einsum("bki,bki->bi", vectors, vectors, dtype=np.float64))
-        if not np.isfinite(lengths).all():
-            raise SystolicError("cannot quantize a matrix that holds infinity or NaN")
-        steps.append(lengths[:, None] / longest)
-        scaled = vectors / np.where(steps[-1] > 0, steps[-1], 1)
-        np.rint(scaled, out=words[:, :k, term * count : (term + 1) * count], casting="unsafe")
-    return words, np.concatenate(steps, axis=2)
 
 
 class _Resident(NamedTuple):
     source: Floats  # a copy, to notice any change
     address: int
-    steps: Floats
+    scales: Scales
 
 
 class Accelerator:
@@ -128,8 +110,9 @@ class Accelerator:
             outputs.append(product.reshape(-1, *pixels).swapaxes(0, 1))
         return np.concatenate(outputs) if len(outputs) > 1 else outputs[0]
 
-    def _multiply(self, x: Floats, w: Floats, keep: bool) -> Floats:
-        """(batch, k, m) by (batch, k, n) gives (batch, n, m), all transposed as in DRAM."""
+    def _multiply(self, x: Floats, w: Floats, keep: bool, terms: int = 0) -> Floats:
+        """Multiply (batch, k, m) by (batch, k, n) into (batch, n, m), all transposed as in DRAM."""
+        terms = terms or FIRST_TERMS[self.array.data_bits]
         (batch, k, m), n = x.shape, w.shape[2]
         longest = _LONGEST_SUM[self.array.data_bits]
         if k > longest:
@@ -139,13 +122,11 @@ class Accelerator:
             )
             return sum(parts, next(parts))
 
-        terms = _TERMS[self.array.data_bits]
         m_pad, n_pad, k_pad = self.array.pad(terms * m, terms * n, k)
         words = batch * (m_pad * k_pad + n_pad * k_pad + m_pad * n_pad)
         tiles = batch * (m_pad // self.array.rows) * (n_pad // self.array.cols)
         if max(words, tiles * (3 * k_pad // self.array.depth + 2)) <= SCRATCH_WORDS:
-            with self._lock:
-                return self._launch(x, w, keep)
+            return self._multiply_precisely(x, w, keep, terms)
         if batch > 1:
             axis, halves = 0, zip(np.array_split(x, 2), np.array_split(w, 2), strict=True)
         elif m > self.array.rows and (m_pad >= n_pad or n <= self.array.cols):
@@ -154,33 +135,54 @@ class Accelerator:
             axis, halves = 1, zip((x, x), np.array_split(w, 2, axis=2), strict=True)
         else:
             first, second = slice(k // 2), slice(k // 2, None)
-            half = self._multiply(x[:, first], w[:, first], keep)
-            return half + self._multiply(x[:, second], w[:, second], keep)
-        return np.concatenate([self._multiply(*half, keep) for half in halves], axis)
+            half = self._multiply(x[:, first], w[:, first], keep, terms)
+            return half + self._multiply(x[:, second], w[:, second], keep, terms)
+        return np.concatenate([self._multiply(*half, keep, terms) for half in halves], axis)
 
-    def _launch(self, x: Floats, w: Floats, keep: bool) -> Floats:
-        terms = _TERMS[self.array.data_bits]
+    def _multiply_precisely(self, x: Floats, w: Floats, keep: bool, terms: int) -> Floats:
+        """Launch a product that fits, and again with one more term if rounding lost too much."""
+        bits = self.array.data_bits
+        with self._lock:
+            product, x_scales, w_scales = self._launch(x, w, keep, terms)
+        if not is_precise(product, (x, x_scales), (w, w_scales), TOLERANCE[bits]):
+            if terms < MOST_TERMS[bits]:
+                return self._multiply(x, w, keep, terms + 1)
+            warnings.warn(
+                f"a product's values span too many magnitudes for {bits}-bit words, so part of "
+                f"its result is off by more than {TOLERANCE[bits]:.1%}",
+                PrecisionWarning,
+                stacklevel=1,
+            )
+        return product.astype(np.result_type(x, w), copy=False)
+
+    def _launch(
+        self, x: Floats, w: Floats, keep: bool, terms: int
+    ) -> tuple[Floats, Scales, Scales]:
         batch, k, m, n = len(x), x.shape[1], terms * x.shape[2], terms * w.shape[2]
         m_pad, n_pad, k_pad = self.array.pad(m, n, k)
-        weight_addr, weight_steps = self._place_weights(w, keep, (k_pad, n_pad))
-        inputs, input_steps = quantize(self.array, x, (k_pad, m_pad))
+        weight_addr, w_scales = self._place_weights(w, keep, (k_pad, n_pad), terms)
+        inputs, x_scales = quantize(self.array, x, (k_pad, m_pad), terms)
         self.queue.write(self._memory, inputs, RESIDENT_WORDS)
         if self._save_to is not None:
             self._save(Path(self._save_to), inputs, (m, n, k), weight_addr)
         self.queue.launch(self._program(batch, (m, n, k), weight_addr), self._memory)
         words = self.queue.read(self._memory, RESIDENT_WORDS + inputs.size, batch * n_pad * m_pad)
-        product = words.reshape(batch, n_pad, m_pad)[:, :n, :m] * input_steps
-        product *= weight_steps.swapaxes(1, 2)
+        product = words.reshape(batch, n_pad, m_pad)[:, :n, :m] * x_scales.steps.reshape(
+            batch, 1, m
+        )
+        product *= w_scales.steps.reshape(batch, n, 1)
         if terms > 1:
             product = product.reshape(batch, terms, n // terms, terms, m // terms).sum((1, 3))
-        return product.astype(np.result_type(x, w), copy=False)
+        return product, x_scales, w_scales
 
-    def _place_weights(self, w: Floats, keep: bool, padded: tuple[int, int]) -> tuple[int, Floats]:
-        key = (w.ctypes.data, w.shape, w.strides)
+    def _place_weights(
+        self, w: Floats, keep: bool, padded: tuple[int, int], terms: int
+    ) -> tuple[int, Scales]:
+        key = (w.ctypes.data, w.shape, w.strides, terms)
         resident = self._residents.get(key)
         if resident and np.array_equal(resident.source, w):
-            return resident.address, resident.steps
-        words, steps = quantize(self.array, w, padded)
+            return resident.address, resident.scales
+        words, scales = quantize(self.array, w, padded, terms)
         if resident:
             address = resident.address
         elif not keep:
@@ -193,8 +195,8 @@ class Accelerator:
             self._resident_end += words.size
         self.queue.write(self._memory, words, address)
         if keep or resident:
-            self._residents[key] = _Resident(w.copy("K"), address, steps)
-        return address, steps
+            self._residents[key] = _Resident(w.copy("K"), address, scales)
+        return address, scales
 
     def _program(self, batch: int, shape: tuple[int, int, int], weight_addr: int) -> Program:
         key = (batch, self.array.pad(*shape), weight_addr)

@@ -153,9 +153,7 @@ class Shapes:
                 {name: self._values[name] for name in inputs if name in self._values},
                 opset_imports=list(self._model.opset_import),
             )
-        except (
-            Exception
-        ) as error:  # ONNX raises many kinds; this matters only if a product needs it
+        except Exception as error:  # ONNX raises many kinds, and few nodes' shapes matter
             inferred, cause = {}, f"{cause} ({str(error).strip():.200})"
         for name in outputs:
             # The shape that the model declares is the last resort.

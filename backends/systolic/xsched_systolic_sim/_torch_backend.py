@@ -1,230 +1,24 @@
-"""The torch.compile backend. It runs the captured graph, and takes over its products.
-
-They are caught as ATen operators, where Linear, matmul, einsum and attention have all become a few
-kinds, and shapes are concrete.
-"""
+"""The torch.compile backend. It takes over the products of a compiled model's whole call."""
 
 from __future__ import annotations
 
 import functools
-import math
+import inspect
 import os
 import threading
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch._dynamo.eval_frame import OptimizeContext
 
-from xsched_systolic_sim._accelerator import Accelerator, Floats
-from xsched_systolic_sim._array import Array, Counters
+from xsched_systolic_sim._accelerator import Accelerator
+from xsched_systolic_sim._array import Array
 from xsched_systolic_sim._errors import SystolicError
 from xsched_systolic_sim._files import StrPath
+from xsched_systolic_sim._torch_offload import offloading
 
-aten = torch.ops.aten
-Tensor = Any
-_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
-_CPU = torch._C.DispatchKey.CPU
-_FUSED = (aten._transformer_encoder_layer_fwd.default, aten._native_multi_head_attention.default)
 _ARRAY_OPTIONS = ("rows", "cols", "depth", "data_bits")
-
-
-@dataclass
-class Report:
-    """What ran where. `print` it for a summary."""
-
-    array: Counter[str] = field(default_factory=Counter)
-    """Calls by operator. Their products ran on the array, and any bias or softmax on the host."""
-    host: Counter[str] = field(default_factory=Counter)
-    """Calls by operator, without those that only make a view."""
-    counters: Counters = field(default_factory=Counters)
-
-    def __str__(self) -> str:
-        def listed(calls: Counter[str]) -> str:
-            return ", ".join(f"{count} {name}" for name, count in calls.most_common()) or "nothing"
-
-        cost = self.counters
-        return (
-            f"on the array: {listed(self.array)}\n"
-            f"on the host: {listed(self.host)}\n"
-            f"{cost.cycles:,} cycles, {cost.operations:,} operations, "
-            f"{cost.dram_read_bytes + cost.dram_write_bytes:,} DRAM bytes, "
-            f"{cost.link_bytes:,} host-link bytes in {cost.link_cycles:,} cycles"
-        )
-
-
-_open_reports: dict[int, Report] = {}
-
-
-@contextmanager
-def report() -> Iterator[Report]:
-    """Record what compiled models do inside this block, in any thread."""
-    record = Report()
-    _open_reports[id(record)] = record
-    try:
-        yield record
-    finally:
-        del _open_reports[id(record)]
-
-
-def _numpy(tensor: Tensor) -> Floats:
-    wide = tensor if tensor.dtype == torch.float64 else tensor.float()
-    values: Floats = wide.numpy(force=True)
-    return values
-
-
-def _fits(tensor: Tensor) -> bool:
-    is_plain = tensor.device.type == "cpu" and tensor.layout == torch.strided
-    return bool(is_plain and not tensor.is_nested and tensor.is_floating_point() and tensor.numel())
-
-
-def _kernel_to_enter(operator: Any) -> Any:
-    """The dispatch key of a kernel that works by calling other operators, if it has one.
-
-    Under inference_mode, linear and its like arrive whole. So do PyTorch's fused layers.
-    """
-    if operator in _FUSED:
-        return _CPU
-    has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, operator.name())
-    is_composite = operator.namespace == "aten" and has_kernel(_COMPOSITE) and not has_kernel(_CPU)
-    return _COMPOSITE if is_composite else None
-
-
-def _scaled_sum(addend: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
-    product = product if alpha == 1 else product * alpha
-    return product.add_(addend, alpha=beta) if beta else product
-
-
-class _Offload(TorchDispatchMode):  # type: ignore[misc]
-    """One run of a graph. A handler returns NotImplemented to leave a call to the host."""
-
-    def __init__(self, accelerator: Accelerator, parameters: set[int]) -> None:
-        super().__init__()
-        self.record = Report()
-        self._accelerator = accelerator
-        self._parameters = parameters
-        self._handlers: dict[object, Callable[..., Any]] = {
-            aten.mm.default: self._matmul,
-            aten.bmm.default: self._matmul,
-            aten.bmm.out: self._matmul_into,
-            aten.mv.default: self._mv,
-            aten.dot.default: self._dot,
-            aten.addmm.default: self._addmm,
-            aten.baddbmm.default: self._addmm,
-            aten._addmm_activation.default: self._addmm_activation,
-            aten.addmv.default: self._addmv,
-            aten.convolution.default: self._convolution,
-            aten._scaled_dot_product_flash_attention_for_cpu.default: self._attention,
-        }
-
-    def __torch_dispatch__(
-        self, operator: Any, types: object, args: Sequence[Any] = (), kwargs: Any = None
-    ) -> Any:
-        kwargs = kwargs or {}
-        name = operator.overloadpacket.__name__
-        if operator in self._handlers:
-            tensors = [arg for arg in args if isinstance(arg, torch.Tensor)]
-            if all(map(_fits, tensors)) and len({tensor.dtype for tensor in tensors}) == 1:
-                result = self._handlers[operator](*args, **kwargs)
-                if result is not NotImplemented:
-                    self.record.array["attention" if "attention" in name else name] += 1
-                    return result
-        elif kernel := _kernel_to_enter(operator):
-            with self:
-                return operator._op_dk(kernel, *args, **kwargs)
-        if not operator.is_view and name != "_unsafe_view":
-            self.record.host[name] += 1
-        return operator(*args, **kwargs)
-
-    def _is_parameter(self, tensor: Tensor) -> bool:
-        return tensor.untyped_storage().data_ptr() in self._parameters
-
-    def _matmul(self, a: Tensor, b: Tensor) -> Tensor:
-        if self._is_parameter(a) and not self._is_parameter(b):
-            return self._matmul(b.mT, a.mT).mT.contiguous()
-        keep = self._is_parameter(b) and b.element_size() >= 4  # others reach us as new copies
-        product = self._accelerator.matmul(_numpy(a), _numpy(b), keep_b=keep)
-        return torch.from_numpy(product).to(a.dtype).contiguous()
-
-    def _matmul_into(self, a: Tensor, b: Tensor, *, out: Tensor) -> Tensor:
-        product = self._matmul(a, b)
-        return out.resize_(product.shape).copy_(product)
-
-    def _mv(self, matrix: Tensor, vector: Tensor) -> Tensor:
-        return self._matmul(matrix, vector[:, None]).flatten()
-
-    def _dot(self, a: Tensor, b: Tensor) -> Tensor:
-        return self._mv(a[None], b).reshape(())
-
-    def _addmm(self, c: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
-        return _scaled_sum(c, self._matmul(a, b), beta, alpha)
-
-    def _addmm_activation(self, *args: Tensor, use_gelu: bool = False, **scales: float) -> Tensor:
-        activation = aten.gelu if use_gelu else aten.relu
-        self.record.host[activation.__name__] += 1
-        return activation(self._addmm(*args, **scales))
-
-    def _addmv(self, c: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
-        return _scaled_sum(c, self._mv(a, b), beta, alpha)
-
-    def _convolution(self, images: Tensor, filters: Tensor, bias: Tensor, *options: Any) -> Tensor:
-        stride, padding, dilation, transposed, _, groups = options
-        if transposed or images.ndim > 4:
-            return NotImplemented
-        if images.ndim == 3:
-            options = ([1, *stride], [0, *padding], [1, *dilation], False, None, groups)
-            return self._convolution(images[:, :, None], filters[:, :, None], bias, *options)[
-                :, :, 0
-            ]
-        product = self._accelerator.conv2d(
-            _numpy(images),
-            _numpy(filters),
-            stride=stride,
-            padding=padding,
-            dilation=dilation,
-            groups=groups,
-            keep_filters=self._is_parameter(filters) and filters.element_size() >= 4,
-        )
-        result = torch.from_numpy(product).to(images.dtype)
-        if bias is not None:
-            result += bias[:, None, None]
-        # The graph's views were traced with the memory layout that PyTorch would give.
-        layouts = {torch._prims_common.suggest_memory_format(t) for t in (images, filters)}
-        last = torch.channels_last in layouts
-        return result.contiguous(
-            memory_format=torch.channels_last if last else torch.contiguous_format
-        )
-
-    def _attention(
-        self,
-        query: Tensor,
-        key: Tensor,
-        value: Tensor,
-        dropout: float = 0.0,
-        is_causal: bool = False,
-        *,
-        attn_mask: Tensor = None,
-        scale: float | None = None,
-    ) -> Any:
-        if dropout:
-            return NotImplemented
-        sharing = query.shape[1] // key.shape[1]  # query heads for each key head
-        key, value = (tensor.repeat_interleave(sharing, 1) for tensor in (key, value))
-        scores = self._matmul(query, key.mT).to(torch.promote_types(query.dtype, torch.float32))
-        scores *= 1 / math.sqrt(query.shape[-1]) if scale is None else scale
-        if attn_mask is not None:
-            scores += attn_mask
-        if is_causal:
-            scores.masked_fill_(torch.ones(scores.shape[-2:], dtype=torch.bool).triu(1), -math.inf)
-        self.record.host["softmax"] += 1
-        weights = aten._safe_softmax(scores, -1).to(query.dtype)
-        output = torch.empty_like(query).copy_(self._matmul(weights, value))
-        # The backward pass needs the second result, laid out as PyTorch's own kernel has it.
-        totals = scores.logsumexp(-1).nan_to_num_(neginf=0)
-        return output, totals.mT.contiguous().mT
 
 
 def _is_alive(accelerator: Accelerator) -> bool:
@@ -254,25 +48,23 @@ class Backend:
 
     def __call__(self, graph: Any, example_inputs: object) -> Callable[..., Any]:
         def run(*inputs: Any) -> Any:
-            parameters = {
-                tensor.untyped_storage().data_ptr()
-                for tensor in (*inputs, *graph.parameters())
-                if isinstance(tensor, torch.nn.Parameter) and _fits(tensor)
-            }
-            accelerator = self.accelerator
-            before = accelerator.queue.stats()
-            with _Offload(accelerator, parameters) as offload:
-                outputs = graph(*inputs)
-            for record in list(_open_reports.values()):
-                record.array += offload.record.array
-                record.host += offload.record.host
-                record.counters += accelerator.queue.stats() - before
-            return outputs
+            with offloading(self.accelerator):
+                return graph(*inputs)
 
         return run
 
 
 _shared: dict[tuple[Array, StrPath | None], Backend] = {}
+
+
+def _shared_backend(options: Mapping[str, Any] | None) -> Backend:
+    sizes = dict(options or {})
+    save_to = sizes.pop("save_to", None)
+    if unknown := sizes.keys() - _ARRAY_OPTIONS:
+        known = ", ".join(_ARRAY_OPTIONS)
+        raise SystolicError(f"unknown option {min(unknown)!r}: use {known} or save_to")
+    array = Array(**sizes)
+    return _shared.setdefault((array, save_to), Backend(array, save_to=save_to))
 
 
 def backend(
@@ -282,15 +74,47 @@ def backend(
     mode: str | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Callable[..., Any]:
-    """What the name "systolic" stands for. Models with the same options share a queue.
+    """Compile a graph for the name "systolic". Models with the same options share a queue.
 
     torch.compile passes on its `mode`, which chooses among tunings that the array does not have.
     """
-    sizes = dict(options or {})
-    save_to = sizes.pop("save_to", None)
-    if unknown := sizes.keys() - _ARRAY_OPTIONS:
-        known = ", ".join(_ARRAY_OPTIONS)
-        raise SystolicError(f"unknown option {min(unknown)!r}: use {known} or save_to")
-    array = Array(**sizes)
-    chosen = _shared.setdefault((array, save_to), Backend(array, save_to=save_to))
-    return chosen(graph, example_inputs)
+    return _shared_backend(options)(graph, example_inputs)
+
+
+def _backend_of(context: Any) -> Backend | None:
+    """Return our backend, if it is the one at the bottom of dynamo's wrappers."""
+    compiler, options = context.callback, None
+    while inner := getattr(compiler, "_torchdynamo_orig_backend", None):
+        compiler = inner
+    if isinstance(compiler, torch._TorchCompileWrapper):
+        compiler, options = compiler.compiler_fn, compiler.kwargs.get("options")
+    if compiler is backend:
+        return _shared_backend(options)
+    return compiler if isinstance(compiler, Backend) else None
+
+
+_dynamo_wrap = OptimizeContext.__call__
+
+
+def _wrap(context: Any, function: Any) -> Any:
+    """Wrap a function as dynamo does, and if it is compiled for us, offload all of each call.
+
+    A backend is shown only graphs, and those leave out recurrent layers, loops that break a graph
+    and more. Dynamo's own hook for this, `backend_ctx_ctor`, cannot hold a dispatch mode.
+    """
+    compiled = _dynamo_wrap(context, function)
+    chosen = _backend_of(context)
+    if chosen is None or not inspect.isfunction(compiled):  # a module's forward comes here too
+        return compiled
+
+    @functools.wraps(compiled)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with offloading(chosen.accelerator):
+            return compiled(*args, **kwargs)
+
+    # With this, compiling it again unwraps it, as it does dynamo's own wrapper.
+    vars(call)["_torchdynamo_wrapper_id"] = id(call)
+    return call
+
+
+OptimizeContext.__call__ = _wrap

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import math
 import warnings
 from collections.abc import Callable, Sequence
@@ -11,14 +13,16 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
-from xsched_systolic_sim._accelerator import Floats
 from xsched_systolic_sim._array import Array, Words
 from xsched_systolic_sim._case import Case
 from xsched_systolic_sim._compiler import OverflowWarning, compile_conv2d, compile_layers
 from xsched_systolic_sim._errors import SystolicError
+from xsched_systolic_sim._quantize import Floats, PrecisionWarning
+from xsched_systolic_sim._simulator import simulate
 
 Tensor = Any
 _FEWEST_LEVELS = 16
+_TOLERANCE = 0.02  # of the result's length
 _OPERAND_NAMES = ("input", "weight", "other", "mat2")
 _CONV_ARGUMENTS = ("input", "weight", "bias", "stride", "padding", "dilation", "groups")
 
@@ -103,6 +107,28 @@ def _compile(array: Array, operands: list[Floats], convolution: dict[str, Any] |
     return compile_conv2d(array, images, weights[0], **options)
 
 
+def _balance(operands: list[Floats], convolution: dict[str, Any] | None) -> list[Floats]:
+    """Even out the two factors of each term of each sum, which leaves the result as it is.
+
+    A whole matrix shares one scale, so a large column would leave the others no bits.
+    """
+    balanced = [operand.copy() for operand in operands]
+    for index, (left, right) in enumerate(itertools.pairwise(balanced)):
+        # These views have the summed channels on their first axes.
+        if convolution is None:
+            left, right = (left if index else np.moveaxis(left, -1, 0))[None], right.T[None]
+        else:
+            groups = convolution.get("groups", 1)
+            left = np.moveaxis(left, -3, 0)
+            left = left.reshape(groups, -1, *left.shape[1:])
+            right = right.reshape(groups, -1, *right.shape[1:]).swapaxes(1, 2)
+        peaks = [abs(side).max(tuple(range(2, side.ndim)), keepdims=True) for side in (left, right)]
+        shared = np.sqrt(peaks[0].ravel() * peaks[1].ravel())
+        for side, peak in zip((left, right), peaks, strict=True):
+            side *= shared.reshape(peak.shape) / np.where(peak > 0, peak, 1)
+    return balanced
+
+
 def compile_model(model: Callable[[Tensor], Tensor], x: Tensor, array: Array) -> CompiledModel:
     """Compile `model(x)`: a chain of Linear layers and matmuls, or one Conv2d, with no bias.
 
@@ -131,13 +157,28 @@ def compile_model(model: Callable[[Tensor], Tensor], x: Tensor, array: Array) ->
         except OverflowWarning as overflow:
             raise SystolicError(f"{overflow}: use wider words or smaller values") from None
 
-    # The array cannot rescale between layers, so the matrices share the word's bits.
-    levels = largest ** (1 / len(operands))
-    while levels >= _FEWEST_LEVELS:
-        steps = [float(abs(operand).max(initial=0)) / levels or 1.0 for operand in operands]
-        try:
-            quantized = [np.rint(one / step) for one, step in zip(operands, steps, strict=True)]
-            return attempt(quantized, math.prod(steps))
-        except OverflowWarning:
-            levels *= 0.8
-    raise _refuse(f"this chain without overflowing {array.data_bits} bits, except by rescaling")
+    def quantized(matrices: list[Floats]) -> CompiledModel:
+        # The array cannot rescale between layers, so the matrices share the word's bits.
+        levels = largest ** (1 / len(matrices))
+        while levels >= _FEWEST_LEVELS:
+            steps = [float(abs(matrix).max(initial=0)) / levels or 1.0 for matrix in matrices]
+            try:
+                words = [np.rint(one / step) for one, step in zip(matrices, steps, strict=True)]
+                return attempt(words, math.prod(steps))
+            except OverflowWarning:
+                levels *= 0.8
+        raise _refuse(f"this chain without overflowing {array.data_bits} bits, except by rescaling")
+
+    def error(compiled: CompiledModel) -> float:
+        missed = compiled.output(simulate(compiled.case).dram) - output
+        return float(missed.norm() / output.double().norm()) if output.any() else 0.0
+
+    candidates = [quantized(operands)]
+    with contextlib.suppress(SystolicError):
+        candidates.append(quantized(_balance(operands, recorder.convolution)))
+    least, best = min(((error(one), one) for one in candidates), key=lambda pair: pair[0])
+    if least > _TOLERANCE:
+        cause = f"one program with {array.data_bits}-bit words gives this model an error of"
+        cure = 'torch.compile(model, backend="systolic") is more precise'
+        warnings.warn(f"{cause} {least:.0%}: {cure}", PrecisionWarning, stacklevel=2)
+    return best

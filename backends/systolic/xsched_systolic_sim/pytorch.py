@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from xsched_systolic_sim._torch_backend import Backend, Report, backend, report
+from xsched_systolic_sim._torch_backend import Backend, backend
 from xsched_systolic_sim._torch_chain import CompiledModel, compile_model
+from xsched_systolic_sim._torch_offload import Report, report
 
 __all__ = ["Backend", "CompiledModel", "Report", "backend", "compile_model", "report"]
