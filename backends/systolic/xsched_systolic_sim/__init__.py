@@ -8,7 +8,16 @@ from xsched_systolic_sim._array import Array, Counters, Peaks
 from xsched_systolic_sim._case import Case, Layer, Result
 from xsched_systolic_sim._compiler import OverflowWarning, compile_conv2d, compile_layers
 from xsched_systolic_sim._config import Architecture, read_architecture, read_buffers, read_config
-from xsched_systolic_sim._driver import Context, Memory, Program, Queue, Stats
+from xsched_systolic_sim._driver import (
+    Context,
+    Memory,
+    MemoryInfo,
+    Program,
+    Queue,
+    Stats,
+    swap_in,
+    swap_out,
+)
 from xsched_systolic_sim._errors import SystolicError
 from xsched_systolic_sim._files import compile_folder, read_case, read_dump, write_case, write_dump
 from xsched_systolic_sim._native import NATIVE_FOLDER
@@ -32,6 +41,7 @@ __all__ = [
     "Counters",
     "Layer",
     "Memory",
+    "MemoryInfo",
     "OverflowWarning",
     "Peaks",
     "PrecisionWarning",
@@ -56,6 +66,8 @@ __all__ = [
     "read_topology",
     "run_rtl",
     "simulate",
+    "swap_in",
+    "swap_out",
     "write_case",
     "write_dump",
 ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,12 +42,34 @@ class _Handle(Handle):
 _ffi = _Handle._library.ffi
 
 
+class MemoryInfo(NamedTuple):
+    """The bytes of a device, which all processes share."""
+
+    total: int
+    free: int
+
+
+def swap_out() -> None:
+    """Move this process's memories and programs to the host. Its launches wait for `swap_in`."""
+    _Handle._library.call("swap_out")
+
+
+def swap_in() -> None:
+    """Bring back all that `swap_out` moved, or raise and leave all of it on the host."""
+    _Handle._library.call("swap_in")
+
+
 class Context(_Handle, BaseContext):
     """A program's share of the device with these parameters, which is started if need be."""
 
     def __init__(self, array: Array) -> None:
         self.array = array
         super().__init__(_ffi.new("systolic_config *", dataclasses.asdict(array)))
+
+    def memory_info(self) -> MemoryInfo:
+        sizes = _ffi.new("uint64_t[2]")
+        self._call("memory_info", sizes, sizes + 1)
+        return MemoryInfo(*sizes)
 
 
 class Memory(_Handle):

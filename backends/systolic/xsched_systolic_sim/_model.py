@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import struct
 
@@ -12,6 +13,7 @@ from xsched_sim_transport import Command, DeviceError, Job, Model, Outcome, Prog
 from xsched_systolic_sim._array import Array
 from xsched_systolic_sim._errors import SystolicError
 from xsched_systolic_sim._simulator import Hardware, Run, native
+from xsched_systolic_sim._text import quote
 
 _UNTIL = {
     Until.END: native.UNTIL_END,
@@ -19,6 +21,14 @@ _UNTIL = {
     Until.INTERRUPTIBLE: native.UNTIL_INSTRUCTION_END,
 }
 _OUTCOMES = {native.RUN_OUT_OF_CYCLES: Outcome.RUNNING, native.RUN_STOPPED: Outcome.STOPPED}
+_DEFAULT_MEMORY_MIB = 1 << 16
+
+
+def _memory_bytes() -> int:
+    size = os.environ.get("XSCHED_SIM_MEMORY_MIB", "").strip() or str(_DEFAULT_MEMORY_MIB)
+    if not re.fullmatch("[1-9][0-9]{0,11}", size):
+        raise DeviceError(f"XSCHED_SIM_MEMORY_MIB must be a whole number of MiB, not {quote(size)}")
+    return int(size) << 20
 
 
 class SystolicModel(Model):
@@ -26,6 +36,7 @@ class SystolicModel(Model):
 
     def __init__(self, name: str) -> None:
         """The driver makes the name: systolic-ROWSxCOLSxDEPTH-BITS."""
+        self.memory_bytes = _memory_bytes()
         try:
             self._hardware = Hardware(Array(*map(int, re.findall(r"\d+", name))))
         except SystolicError as error:

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from xsched_sim_transport import _linux
 from xsched_sim_transport import _protocol as protocol
+from xsched_sim_transport._memory import Account, OutOfMemory
 from xsched_sim_transport._model import Command, Context, DeviceError, Model
 from xsched_sim_transport._protocol import Operation, Preemption, Status
 from xsched_sim_transport._timeline import Queue, Timeline, describe
@@ -76,9 +77,11 @@ class _Waiter(NamedTuple):
 
 
 class Client:
-    def __init__(self, model: Model, timeline: Timeline) -> None:
+    def __init__(self, model: Model, timeline: Timeline, account: Account) -> None:
         self._model = model
         self._timeline = timeline
+        self._account = account
+        self._moving_out: list[Reply] = []
         self._context = Context()
         self._queues: dict[int, Queue] = {}
         self._destroyed = Queue()  # holds the totals of the queues that are gone
@@ -97,6 +100,8 @@ class Client:
             handler(_Request(target, value, timeout_ms, buffers, payload, reply))
         except _OverLimit as error:
             reply.fail(Status.LIMIT, str(error))
+        except OutOfMemory as error:
+            reply.fail(Status.OUT_OF_MEMORY, str(error))
         except OSError as error:
             reply.fail(Status.SYSTEM, f"the simulated device ran out of resources: {error}")
         except Exception as error:
@@ -106,6 +111,10 @@ class Client:
         """Answer the waits that are over, and return the earliest deadline of the others."""
         while device_still and self._steps:
             self._steps.pop().send()
+        if self._moving_out and not any(map(self._timeline.is_running, self._queues.values())):
+            self._account.move_out()
+            while self._moving_out:
+                self._moving_out.pop().send()
         waiters, self._waiters = self._waiters, []
         for waiter in waiters:
             if waiter.queue.stats["completed"] >= waiter.ticket:
@@ -151,12 +160,14 @@ class Client:
             raise _OverLimit(f"a buffer of {size} bytes is over the limit of {MAX_BUFFER_BYTES}")
         if len(self._context.buffers) >= MAX_BUFFERS:
             raise _OverLimit(f"a context can have at most {MAX_BUFFERS} buffers")
+        self._account.require_room(size)
         with open(_linux.memfd_create(b"xsched-sim-buffer"), "rb") as file:
             os.ftruncate(file.fileno(), size)
             # If a client could shrink the file, touching it would kill the device.
             _linux.seal_size(file.fileno())
             number = next(_handles)
             self._context.buffers[number] = mmap.mmap(file.fileno(), size)
+            self._account.charge(self._context.buffers[number])
             request.reply.send(number, files=[file.fileno()])
 
     def _on_buffer_destroy(self, request: _Request) -> None:
@@ -164,11 +175,29 @@ class Client:
         del self._context.buffers[request.target]
         request.reply.send()
 
+    def _on_memory_info(self, request: _Request) -> None:
+        memory = self._account.memory
+        request.reply.send(data=struct.pack("=QQ", memory.total, memory.free))
+
+    def _on_move_out(self, request: _Request) -> None:
+        for queue in self._queues.values():
+            queue.moved_out = True
+        self._moving_out.append(request.reply)
+
+    def _on_move_in(self, request: _Request) -> None:
+        if self._moving_out:
+            raise DeviceError("the context's memory is still on its way out")
+        self._account.move_in()
+        for queue in self._queues.values():
+            queue.moved_out = False
+        request.reply.send()
+
     def _on_queue_create(self, request: _Request) -> None:
         if len(self._queues) >= MAX_QUEUES:
             raise _OverLimit(f"a context can have at most {MAX_QUEUES} queues")
         number = next(_handles)
         self._queues[number] = Queue()
+        self._queues[number].moved_out = bool(self._moving_out) or not self._account.on_device
         self._timeline.add(self._queues[number])
         request.reply.send(number)
 

@@ -88,6 +88,8 @@ class Model(ABC):
     """One configuration of a device. Its maker may raise DeviceError to refuse the name."""
 
     capacity: int = 1
+    memory_bytes: int = 2**63
+    """What the buffers of all contexts may take together."""
     queues_share_state: bool = True
     """If so, a context runs one job at a time. If not, its queues too can run side by side."""
     counter_names: tuple[str, ...] = ()

@@ -3,7 +3,7 @@
 import enum
 import struct
 
-VERSION = 1
+VERSION = 2
 REQUEST = struct.Struct("=IIIIqQ")  # version, operation, target, buffer count, timeout_ms, value
 REPLY = struct.Struct("=QQ")  # status, value
 UNLIMITED = 2**64 - 1
@@ -24,6 +24,9 @@ class Operation(enum.IntEnum):
     STATS = 8
     CONTROL = 9
     STEP = 10
+    MEMORY_INFO = 11
+    MOVE_OUT = 12
+    MOVE_IN = 13
 
 
 class Preemption(enum.IntEnum):
@@ -41,3 +44,4 @@ class Status(enum.IntEnum):
     TIMEOUT = 4
     LOST = 5
     SYSTEM = 6
+    OUT_OF_MEMORY = 7

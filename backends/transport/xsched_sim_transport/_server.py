@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from xsched_sim_transport._client import Client, Reply
 from xsched_sim_transport._linux import pidfd_open
+from xsched_sim_transport._memory import Account, DeviceMemory
 from xsched_sim_transport._model import Model
 from xsched_sim_transport._protocol import MAX_REQUEST_BYTES, Status
 from xsched_sim_transport._timeline import Timeline
@@ -57,6 +58,7 @@ class Server:
         self._model = model
         self._listener = listener
         self._timeline = Timeline(model)
+        self._memory = DeviceMemory(model.memory_bytes)
         self._peers: set[_Peer] = set()
         self._selector = selectors.DefaultSelector()
         self._selector.register(listener, selectors.EVENT_READ)
@@ -98,7 +100,7 @@ class Server:
         if uid != os.geteuid():
             connection.close()
             return
-        peer = _Peer(Client(self._model, self._timeline), connection, None)
+        peer = _Peer(Client(self._model, self._timeline, Account(self._memory)), connection, None)
         self._peers.add(peer)
         self._selector.register(connection, selectors.EVENT_READ, peer)
         with contextlib.suppress(OSError):  # gone already, or in another pid namespace

@@ -31,6 +31,7 @@ class Queue:
         self.saved = False
         self.deactivated = False
         self.interrupted = False
+        self.moved_out = False  # its context's memory is on the host, or on its way there
         self.asked_at: int | None = None  # the clock at a preemption that is still under way
         self.waiting_since = 0
         self.slice_cycles = 1024
@@ -41,7 +42,7 @@ class Queue:
 
     @property
     def until(self) -> Until:
-        if self.interrupted:
+        if self.interrupted or self.moved_out:
             return Until.INTERRUPTIBLE
         return Until.PIECE_END if self.deactivated else Until.END
 
@@ -72,6 +73,9 @@ class Timeline:
         self._turns.remove(queue)
         self._tenants.pop(queue, None)
 
+    def is_running(self, queue: Queue) -> bool:
+        return queue in self._tenants
+
     def submit(self, queue: Queue, command: Command) -> None:
         if not queue.commands:
             queue.waiting_since = self.clock
@@ -79,13 +83,13 @@ class Timeline:
         queue.stats["submitted"] += 1
 
     def preempt(self, queue: Queue, action: Preemption) -> None:
-        was_held = queue.until is not Until.END
+        was_held = queue.deactivated or queue.interrupted
         if action in (Preemption.DEACTIVATE, Preemption.REACTIVATE):
             queue.deactivated = action is Preemption.DEACTIVATE
         else:
             queue.interrupted = action is Preemption.INTERRUPT
         queue.stats["held_level"] = 3 if queue.interrupted else 2 if queue.deactivated else 0
-        if queue.until is Until.END:
+        if not queue.deactivated and not queue.interrupted:
             queue.asked_at = None
         elif not was_held:
             queue.stats["preemption_delay"] = 0

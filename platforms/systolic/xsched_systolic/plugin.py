@@ -16,7 +16,12 @@ class SystolicPlatform(Platform):
     name = "systolic"
     max_level = 3
     simulated = True
-    variables = ("XSCHED_SIM_DIR", "XSCHED_SIM_IDLE_S", "XSCHED_SIM_PYTHON")
+    variables = (
+        "XSCHED_SIM_DIR",
+        "XSCHED_SIM_IDLE_S",
+        "XSCHED_SIM_MEMORY_MIB",
+        "XSCHED_SIM_PYTHON",
+    )
     drivers = (("libsystolic.so", "systolic:?"),)
 
     def why_unavailable(self) -> str | None:

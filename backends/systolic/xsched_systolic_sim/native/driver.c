@@ -71,6 +71,18 @@ systolic_status systolic_memory_destroy(systolic_memory memory) {
     return xsim_handle_destroy(memory);
 }
 
+systolic_status systolic_memory_info(systolic_context context, uint64_t *total_bytes,
+                                     uint64_t *free_bytes) {
+    XSIM_REQUIRE(context);
+    XSIM_REQUIRE(total_bytes);
+    XSIM_REQUIRE(free_bytes);
+    return xsim_memory_info(context->owner.device, total_bytes, free_bytes);
+}
+
+systolic_status systolic_swap_out(void) { return xsim_swap_out(); }
+
+systolic_status systolic_swap_in(void) { return xsim_swap_in(); }
+
 systolic_status systolic_program_create(systolic_context context, const uint32_t *instructions,
                                         size_t instruction_count, const systolic_layer *layers,
                                         size_t layer_count, systolic_program *program) {

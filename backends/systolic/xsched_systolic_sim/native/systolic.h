@@ -20,7 +20,8 @@ typedef enum {
     SYSTOLIC_FAULT = 3, /* a launch met a bad opcode or address; later launches still run */
     SYSTOLIC_BUSY = 4,
     SYSTOLIC_LOST = 5, /* the device process ended; close the context and open another */
-    SYSTOLIC_SYSTEM = 6
+    SYSTOLIC_SYSTEM = 6,
+    SYSTOLIC_OUT_OF_MEMORY = 7 /* the device's memory is too full; the call changed nothing */
 } systolic_status;
 
 typedef struct systolic_context_object *systolic_context;
@@ -67,6 +68,17 @@ systolic_status systolic_memory_create(systolic_context context, size_t words,
                                        systolic_memory *memory);
 /* Launches that were already made keep a memory or a program until they end. */
 systolic_status systolic_memory_destroy(systolic_memory memory);
+
+/* The bytes that the memories and programs of all processes share on the context's device. */
+systolic_status systolic_memory_info(systolic_context context, uint64_t *total_bytes,
+                                     uint64_t *free_bytes);
+/* Moves all of this process's memories and programs to the host, and returns when their room on
+ * the devices is free. A running launch stops after its current instruction. Handles and addresses
+ * stay valid: reads, writes and new memories go to the host, and launches wait for the swap in. */
+systolic_status systolic_swap_out(void);
+/* Brings all of them back, or gives SYSTOLIC_OUT_OF_MEMORY and leaves all of them on the host.
+ * Neither call does anything if the memory is where it asks for. */
+systolic_status systolic_swap_in(void);
 
 /* Copies the arrays. The layers are in order, and the first begins at instruction 0. */
 systolic_status systolic_program_create(systolic_context context, const uint32_t *instructions,

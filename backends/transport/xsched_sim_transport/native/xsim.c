@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 /* These agree with _protocol.py. */
-#define VERSION 1
+#define VERSION 2
 #define MAX_MESSAGE 4096
 enum operation {
     HELLO,
@@ -28,6 +28,9 @@ enum operation {
     STATS,
     CONTROL,
     STEP,
+    MEMORY_INFO,
+    MOVE_OUT,
+    MOVE_IN,
 };
 struct request_header {
     uint32_t version, operation, target, buffer_count;
@@ -211,6 +214,20 @@ int xsim_buffer_destroy(xsim_context *context, xsim_buffer *buffer) {
     *buffer = (xsim_buffer){0};
     return tell(context, BUFFER_DESTROY, id, 0);
 }
+
+int xsim_memory_info(xsim_context *context, uint64_t *total_bytes, uint64_t *free_bytes) {
+    uint64_t sizes[2];
+    struct call call = {.request.operation = MEMORY_INFO, .data = sizes, .data_size = sizeof sizes};
+    int status = ask(context, &call);
+    if (status) return status;
+    *total_bytes = sizes[0];
+    *free_bytes = sizes[1];
+    return XSIM_OK;
+}
+
+int xsim_move_out(xsim_context *context) { return tell(context, MOVE_OUT, 0, 0); }
+
+int xsim_move_in(xsim_context *context) { return tell(context, MOVE_IN, 0, 0); }
 
 int xsim_queue_create(xsim_context *context, uint32_t *queue) {
     struct call call = {.request.operation = QUEUE_CREATE};

@@ -25,8 +25,9 @@ typedef enum {
     XSIM_LIMIT = 2,   /* too large or too many */
     XSIM_FAILED = 3,  /* the command that was waited for failed */
     XSIM_TIMEOUT = 4,
-    XSIM_LOST = 5,   /* the device ended; close the context and open another */
-    XSIM_SYSTEM = 6, /* the operating system refused something */
+    XSIM_LOST = 5,          /* the device ended; close the context and open another */
+    XSIM_SYSTEM = 6,        /* the operating system refused something */
+    XSIM_OUT_OF_MEMORY = 7, /* the device's memory is too full */
 } xsim_status;
 
 typedef enum {
@@ -74,6 +75,13 @@ XSIM_API const char *xsim_device_key(const xsim_context *context);
 XSIM_API int xsim_buffer_create(xsim_context *context, size_t size, xsim_buffer *buffer);
 /* Always unmaps it. Commands that were already submitted keep its memory until they end. */
 XSIM_API int xsim_buffer_destroy(xsim_context *context, xsim_buffer *buffer);
+
+/* The memory that the buffers of all contexts share. */
+XSIM_API int xsim_memory_info(xsim_context *context, uint64_t *total_bytes, uint64_t *free_bytes);
+/* Interrupts the context's commands, and returns once its buffers take no room on the device. They
+ * stay mapped. Its commands, old and new, wait until xsim_move_in has found room again. */
+XSIM_API int xsim_move_out(xsim_context *context);
+XSIM_API int xsim_move_in(xsim_context *context);
 
 XSIM_API int xsim_queue_create(xsim_context *context, uint32_t *queue);
 /* Drops its unfinished commands, and fails the waits for them. */

@@ -12,7 +12,9 @@ static void *allocate(size_t size, int *status) {
 void *xsim_owner_open(const char *model, const char *name, size_t size, int *status) {
     xsim_owner *owner = allocate(size, status);
     if (owner) *status = xsim_open(model, name, &owner->device);
+    if (!*status) *status = xsim_swap_join(owner);
     if (*status) {
+        if (owner) xsim_close(owner->device);
         free(owner);
         return NULL;
     }
@@ -66,6 +68,7 @@ int xsim_handle_destroy(void *object) {
 
 void xsim_owner_close(xsim_owner *owner) {
     while (!LIST_EMPTY(&owner->handles)) xsim_handle_destroy(LIST_FIRST(&owner->handles));
+    xsim_swap_leave(owner);
     xsim_close(owner->device);
     pthread_mutex_destroy(&owner->lock);
     free(owner);

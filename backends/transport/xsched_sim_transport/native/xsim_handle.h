@@ -6,9 +6,12 @@
 
 #include <pthread.h>
 #include <sys/queue.h>
+#include <sys/types.h>
 
 /* A context, with the handles that closing it must free. */
-typedef struct {
+typedef struct xsim_owner {
+    LIST_ENTRY(xsim_owner) others; /* those of the process that opened it */
+    pid_t opener;
     xsim_context *device;
     char name[64];
     pthread_mutex_t lock;
@@ -43,5 +46,13 @@ XSIM_API int xsim_handle_preempt(void *queue, xsim_preemption action);
 XSIM_API int xsim_handle_destroy(void *handle);
 
 XSIM_API void xsim_owner_close(xsim_owner *owner);
+
+/* Moves every context of this process, as xsim_move_out and xsim_move_in move one. Contexts that
+ * are opened in between start on the host. If one cannot come back, all stay there. */
+XSIM_API int xsim_swap_out(void);
+XSIM_API int xsim_swap_in(void);
+/* Opening and closing an owner call these. */
+XSIM_API int xsim_swap_join(xsim_owner *owner);
+XSIM_API void xsim_swap_leave(xsim_owner *owner);
 
 #endif
