@@ -1,9 +1,10 @@
-"""The systolic simulator against a NumPy interpreter, and ResNet-50 against float PyTorch.
+"""The systolic simulator against a NumPy interpreter, sweeps, and ResNet-50 against PyTorch.
 
-usage: python -m benchmarks.systolic [interpreter] [resnet] [priority]
+usage: python -m benchmarks.systolic [interpreter] [sweep] [resnet] [priority]
 The last two need torch, transformers and pillow. Exits with 1 if a target is missed.
 """
 
+import functools
 import os
 import re
 import runpy
@@ -19,7 +20,7 @@ from xsched_sim_transport import running_devices, stop_devices
 from xsched_systolic_sim import Array, Context, Memory, Program, Queue, compile_layers, simulate
 
 from benchmarks.support import verdict
-from tests.support import ROOT
+from tests.support import ROOT, xsched
 
 
 def median_seconds(functions, rounds):
@@ -66,6 +67,27 @@ def interpreter():
     return all(met)
 
 
+def sweep():
+    sizes = "8,12,16,24,32,48,64,96,128,256"
+    network = ROOT / "examples/systolic/resnet50.csv"
+    command = ("systolic", "cycles", network, "--rows", sizes, "--cols", sizes, "--csv")
+    memories = {
+        "without buffers": (),
+        "with 64 kB buffers": ("--sram-kb", 64),
+        "with 64 kB buffers at 10 words a cycle": ("--sram-kb", 64, "--bandwidth", 10),
+    }
+    met = []
+    for name, options in memories.items():
+        runs = [
+            functools.partial(xsched, *command, *options, "--dataflow", dataflow)
+            for dataflow in ("os", "ws", "is")
+        ]
+        seconds = max(median_seconds(runs, rounds=1))
+        figure = f"ResNet-50 on 100 arrays from 8 x 8 to 256 x 256, {name}: {seconds:.1f} s"
+        met.append(verdict(f"{figure} for the slowest dataflow", "under 10 s", seconds < 10))
+    return all(met)
+
+
 def peak_bytes(pid):
     return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
@@ -98,7 +120,7 @@ def priority():
 
 
 def main(names):
-    parts = {"interpreter": interpreter, "resnet": resnet, "priority": priority}
+    parts = {"interpreter": interpreter, "sweep": sweep, "resnet": resnet, "priority": priority}
     if not set(names) <= set(parts):
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as folder:

@@ -9,13 +9,13 @@ import json
 from pathlib import Path
 
 import pytest
-from xsched_systolic_sim import SystolicError, read_config
+from xsched_systolic_sim import SystolicError, read_architecture, read_config, read_topology
 
 CONFIG = "[architecture_presets]\nArrayHeight: {rows}\nArrayWidth: {cols}\nDataflow : {dataflow}\n"
 
 
 @pytest.mark.parametrize("dataflow", ["ws", "is"])
-def test_cycles_equal_scalesims(cli, tmp_path, dataflow):
+def test_cycles_equal_scalesims(tmp_path, dataflow):
     with Path(__file__).with_name("scalesim_dataflows.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert len(rows) >= 50
@@ -23,8 +23,8 @@ def test_cycles_equal_scalesims(cli, tmp_path, dataflow):
     for row in rows:
         config.write_text(CONFIG.format(**row, dataflow=dataflow.upper()))
         topology.write_text(f"Layer,\nL,{row['layer'].replace(' ', ',')},\n")
-        (layer,) = json.loads(cli("cycles", topology, "--config", config, "--json")[1])
-        assert layer["compute_cycles"] == int(row[dataflow])
+        (layer,) = read_topology(topology)
+        assert layer.compute_cycles(*read_architecture(config)) == int(row[dataflow])
 
 
 def test_only_an_output_stationary_array_has_the_devices_figures(cli, tmp_path):
@@ -32,9 +32,9 @@ def test_only_an_output_stationary_array_has_the_devices_figures(cli, tmp_path):
     topology.write_text("Layer,M,N,K,\nfc,50,40,30,\n")
     array = ("--rows", 8, "--cols", 16, "--dataflow", "ws")
     (layer,) = json.loads(cli("cycles", topology, *array, "--json")[1])
-    assert list(layer) == ["name", "m", "n", "k", "compute_cycles", "utilization"]
+    assert list(layer) == ["name", "m", "n", "k", "count", "compute_cycles", "utilization"]
     assert layer["utilization"] == 50 * 40 * 30 / (8 * 16 * 4 * 3 * 80)
-    assert cli("cycles", topology, *array)[1].splitlines()[-1].split() == ["total", "959"]
+    assert cli("cycles", topology, *array)[1].splitlines()[-1].split()[:2] == ["total", "959"]
 
 
 def test_the_device_takes_no_config_with_another_dataflow(tmp_path):

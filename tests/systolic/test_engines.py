@@ -6,7 +6,15 @@ import shutil
 
 import numpy as np
 import pytest
-from xsched_systolic_sim import RTL_FOLDER, Array, Case, SystolicError, run_rtl, simulate
+from xsched_systolic_sim import (
+    RTL_FOLDER,
+    Array,
+    Case,
+    SystolicError,
+    run_rtl,
+    simulate,
+    write_case,
+)
 
 from tests.support import ROOT, run
 from tests.systolic.oracle import (
@@ -68,6 +76,19 @@ def test_a_fault_names_its_instruction(engine, instruction, cause):
     case = Case(Array(2, 3, 4, 16), [bare_layer(4, 8, 0, 6)], program, np.zeros(64, np.int16))
     with pytest.raises(SystolicError, match=f"instruction 4: {cause}"):
         engine(case)
+
+
+def test_waveforms_show_each_cycle_and_each_cell(rng, icarus, cli, tmp_path):
+    case = random_case(rng, Array(2, 3, 2, 16))
+    write_case(tmp_path, case)
+    run_case = ("run", tmp_path, "--out", tmp_path / "dump", "--vcd", tmp_path / "waves.vcd")
+    assert cli(*run_case)[1].startswith(f"{case.counters.cycles} cycles")
+    header, changes = (tmp_path / "waves.vcd").read_text().split("$enddefinitions")
+    assert re.search(r"\$timescale\s+1ns", header)
+    assert len(re.findall(r"\$var \w+ 16 \S+ sum ", header)) >= 2 * 3
+    clock = re.search(r"\$var \w+ 1 (\S+) clock ", header)[1]
+    assert changes.split("\n").count(f"1{clock}") == 1 + case.counters.cycles  # and the reset's
+    assert "only the Verilog has waveforms" in cli(*run_case, "--engine", "sim")[2]
 
 
 def test_a_missing_icarus_is_named(rng, monkeypatch):

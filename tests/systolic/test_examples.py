@@ -26,9 +26,15 @@ def test_the_commands_in_the_docs(tmp_path, server, icarus):
     assert "150  382  614  846" in output
 
 
-@pytest.mark.parametrize("index", range(len(blocks("python"))))
-def test_the_code_in_the_docs(index, server):
-    code = blocks("python")[index]
+@pytest.mark.parametrize(
+    "code",
+    [
+        pytest.param(code, id=str(index), marks=[pytest.mark.frameworks] * ("torch" in code))
+        for index, code in enumerate(blocks("python"))
+    ],
+)
+def test_the_code_in_the_docs(code, server, monkeypatch):
+    monkeypatch.chdir(ROOT)
     if "torch" in code:
         pytest.importorskip("torch")
     assert "assert" in code
@@ -40,6 +46,7 @@ def test_the_doctor_probes_the_shim(server):
     assert re.search(r"(?m)^ok +systolic", report), report
 
 
+@pytest.mark.frameworks
 @pytest.mark.parametrize("name", ["mlp.py", "conv2d.py"])
 def test_the_offline_examples(name, tmp_path, monkeypatch, capsys, icarus):
     pytest.importorskip("torch")

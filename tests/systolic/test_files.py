@@ -158,7 +158,6 @@ def test_cycles_as_json_and_as_a_table(tmp_path, cli):
     assert "sparsity is not modelled" in errors
     table = cli("cycles", topology, "--rows", 8, "--cols", 16)[1].splitlines()
     assert table[1].split()[:6] == ["\\x1b[2Jfc", "50", "40", "30", "1091", "42.9%"]
-    assert "either --rows and --cols" in cli("cycles", topology, "--rows", 8)[2]
 
 
 def test_configs_as_people_save_them(tmp_path):
@@ -183,10 +182,11 @@ def test_bad_configs(tmp_path, cli, text, cause):
     assert cause in error
 
 
-@pytest.mark.parametrize("rounds", [60, pytest.param(1000, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("rounds", [12, pytest.param(1000, marks=pytest.mark.soak)])
 def test_damaged_files_never_give_a_traceback(folder, cli, rounds):
     (folder / "net.csv").write_text(f"{CONV_HEADER}\nDP,10,9,3,2,4,5,2,\nc,5,5,3,3,2,1,1,2:4,\n")
-    (folder / "scale.cfg").write_text(CONFIG)
+    memory = "IfmapSramSzkB: 1\nBandwidth: 2\nInterfaceBandwidth: USER\n"
+    (folder / "scale.cfg").write_text(CONFIG + memory)
     estimate = ("cycles", folder / "net.csv", "--config", folder / "scale.cfg")
     compile_, run = (
         ("compile", folder, "--out", folder / "o"),

@@ -1,7 +1,8 @@
 import pytest
 from xsched_sim_transport import stop_devices
-from xsched_systolic_sim import Array, SystolicError, read_case, simulate
+from xsched_systolic_sim import Array, PrecisionWarning, SystolicError, read_case, simulate
 
+pytestmark = pytest.mark.frameworks
 torch = pytest.importorskip("torch")
 pytorch = pytest.importorskip("xsched_systolic_sim.pytorch")
 nn, functional = torch.nn, torch.nn.functional
@@ -98,6 +99,64 @@ def test_each_kind_of_product(function, shapes, expected):
     assert compare(function, *map(torch.randn, shapes)).array == expected
 
 
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode, torch.enable_grad])
+@pytest.mark.parametrize(
+    "layer",
+    [
+        nn.LSTM(8, 6, num_layers=2, bidirectional=True, batch_first=True),
+        nn.LSTM(8, 6, bias=False),
+        nn.LSTM(8, 6, proj_size=3),
+        nn.GRU(8, 6),
+        nn.RNN(8, 6),
+    ],
+    ids=str,
+)
+@pytest.mark.filterwarnings("ignore:LSTM with projections")
+def test_a_recurrent_layer_runs_on_the_array(layer, mode):
+    compiled, x = torch.compile(layer, backend=pytorch.Backend(ARRAY)), torch.randn(5, 3, 8)
+    packed = nn.utils.rnn.pack_padded_sequence(x, [5, 3, 2])
+    for given in (x, packed):
+        with mode(), pytorch.report() as report:
+            (output, state), (expected, expected_state) = compiled(given), layer(given)
+        assert 0 < relative_error(output.data, expected.data) < 1e-3
+        assert relative_error(state[-1], expected_state[-1]) < 1e-3
+        assert report.counters.operations >= 2 * 10 * sum(p.numel() for p in layer.parameters()) / 2
+        assert not [name for name in report.host if "mm" in name or "rnn" in name]
+
+
+def test_an_lstm_within_a_model_is_reported_and_can_be_trained():
+    lstm, head, x = nn.LSTM(8, 6), nn.Linear(6, 2), torch.randn(5, 3, 8)
+
+    def gradient(x):
+        return torch.autograd.grad(head(lstm(x)[0]).square().sum(), lstm.weight_hh_l0)[0]
+
+    with pytorch.report() as report:
+        actual = torch.compile(gradient, backend=pytorch.Backend(ARRAY))(x)
+    assert report.array == {"lstm": 1, "addmm": 1}
+    assert relative_error(actual, gradient(x)) < 1e-3
+
+
+def test_code_that_is_left_out_of_the_graphs_is_offloaded_and_reported():
+    def loop(x, w):
+        for _ in range(3):
+            x = x @ w
+            if x.sum() > 0:  # a graph break in a loop makes dynamo skip the whole function
+                x = x * 2
+        return torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))
+
+    report = compare(loop, torch.rand(4, 4), torch.rand(4, 4) / 4)
+    assert (report.array, report.host["mul"], report.host["cond"]) == ({"mm": 3}, 3, 1)
+
+
+def test_other_backends_and_compiling_twice_are_left_alone():
+    layer, x = nn.GRU(8, 6), torch.randn(5, 3, 8)
+    ours = torch.compile(lambda x: x @ x.mT, backend=pytorch.Backend(ARRAY))
+    with pytorch.report() as report:
+        assert torch.equal(torch.compile(layer, backend="eager")(x)[0], layer(x)[0])
+        torch.compile(ours, backend=pytorch.Backend(ARRAY))(x)
+    assert report.array == {"bmm": 1}
+
+
 @pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
 def test_other_float_types(dtype):
     compare(nn.Linear(40, 30).to(dtype), torch.randn(20, 40, dtype=dtype), tolerance=0.02)
@@ -149,6 +208,29 @@ def test_a_pure_chain_becomes_one_program(model, shape):
     assert relative_error(quantized.output(simulate(quantized.case).dram), model(x)) < 0.01
     exact = pytorch.compile_model(whole_numbers(model), x.round(), Array(3, 5, 2, 16))
     assert torch.equal(exact.output(simulate(exact.case).dram).float(), model(x.round()))
+
+
+@pytest.mark.parametrize(
+    ("model", "shape"),
+    [
+        (nn.Sequential(nn.Linear(6, 7, False), nn.Linear(7, 2, False)), (5, 6)),
+        (nn.Conv2d(6, 4, 3, groups=2, bias=False), (2, 6, 7, 5)),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_one_program_bears_a_large_column(model, shape):
+    x = torch.randn(shape)
+    x[:, 1] *= 1e5
+    next(model.parameters()).data[:, 1] /= 1e5
+    compiled = pytorch.compile_model(model, x, ARRAY)
+    assert relative_error(compiled.output(simulate(compiled.case).dram), model(x)) < 0.01
+
+
+def test_one_program_that_is_too_coarse_says_so():
+    weights = torch.randn(30, 9)
+    x, weights = torch.randn(5, 30) + 100, weights - weights.mean(0)
+    with pytest.warns(PrecisionWarning, match="16-bit words gives this model an error of"):
+        pytorch.compile_model(lambda x: x @ weights, x, Array(4, 4, 4, 16))
 
 
 def edits_its_result(x):

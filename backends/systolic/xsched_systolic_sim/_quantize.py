@@ -73,8 +73,8 @@ def _lines_are_precise(
     # Rounding to a step adds a variance of step² / 12 to each value.
     noise = scales.steps[:, -1] ** 2 * (other_scales.lengths**2).sum(1, keepdims=True)
     noise += scales.lengths**2 * (other_scales.steps[:, -1] ** 2).sum(1, keepdims=True)
-    doubtful = noise / 12 > tolerance**2 * np.einsum("bij,bij->bi", lines, lines)
-    # That forecast knows nothing of zeros, which round exactly, so the host measures those lines.
+    doubtful = noise / 12 > (tolerance / 2) ** 2 * np.einsum("bij,bij->bi", lines, lines)
+    # That is only an average, and zeros round exactly, so the host measures the doubtful lines.
     floor = 1 if lines.shape[2] < _SHORT_LINE else _CANCELLED
     for batch in np.flatnonzero(doubtful.any(1)):
         chosen = vectors[batch][:, doubtful[batch]].T.astype(np.float64)
