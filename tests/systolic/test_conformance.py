@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from xsched_systolic.hal import SystolicCommand, SystolicQueue
 from xsched_systolic_sim import Array, Context, Memory, Program, Queue
 
@@ -54,5 +55,6 @@ class SystolicRig(Rig):
         return np.trim_zeros(self.reader.read(self.memory, LOG, LINE)[::-1], "f").tolist()
 
 
+@pytest.mark.long
 class TestConformance(Conformance):
     rig = SystolicRig

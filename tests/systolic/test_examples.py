@@ -17,6 +17,7 @@ def blocks(language):
     return re.findall(f"```{language}\n(.*?)```", PAGE, re.DOTALL)
 
 
+@pytest.mark.long
 def test_the_commands_in_the_docs(tmp_path, server, icarus):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     output = run("sh", "-ec", "".join(blocks("sh")), cwd=tmp_path).stdout

@@ -49,7 +49,9 @@ def test_stalls_and_traffic_equal_scalesims(tmp_path, dataflow):
 def test_large_buffers_read_each_word_once(rng):
     for dataflow in ["os", "ws", "is"] * 30:
         m, n, k, rows, cols = rng.integers(1, 70, 5).tolist()
-        traffic = count_traffic(Product("", m, n, k, 3), rows, cols, dataflow, Buffers(*[999] * 3))
+        traffic = count_traffic(
+            Product("", m, n, k, count=3), rows, cols, dataflow, Buffers(*[999] * 3)
+        )
         partial_sums = 1 if dataflow == "os" else -(-k // rows)
         assert traffic == (0, 3 * m * k, 3 * k * n, 3 * m * n * partial_sums)
 

@@ -114,4 +114,4 @@ def read_buffers(path: StrPath) -> Buffers | None:
             f"IfmapSRAMBankBandwidth ({reads[0]}) and FilterSRAMBankBandwidth ({reads[1]})",
             stacklevel=2,
         )
-    return Buffers(*sizes, *reads, writes)
+    return Buffers(*[*sizes, *reads, writes])

@@ -55,7 +55,7 @@ def _transposed_convolution(node: _Node) -> Iterator[Product]:
     (batch, _, *pixels), (channels, *per_channel) = node.input(0), node.input(1)
     groups = node.options.get("group", 1)
     m = batch * math.prod(pixels)
-    yield Product(node.name, m, math.prod(per_channel), channels // groups, groups)
+    yield Product(node.name, m, math.prod(per_channel), channels // groups, count=groups)
 
 
 def _gemm(node: _Node) -> Iterator[Product]:
@@ -112,8 +112,8 @@ def _recurrence(node: _Node) -> Iterator[Product]:
     if node.options.get("layout"):
         steps, batch = batch, steps
     directions, gates, hidden = node.input(2)
-    yield Product(f"{node.name}/input", steps * batch, gates, width, directions)
-    yield Product(f"{node.name}/state", batch, gates, hidden, directions * steps)
+    yield Product(f"{node.name}/input", steps * batch, gates, width, count=directions)
+    yield Product(f"{node.name}/state", batch, gates, hidden, count=directions * steps)
 
 
 def _attention(node: _Node) -> Iterator[Product]:
@@ -126,8 +126,8 @@ def _attention(node: _Node) -> Iterator[Product]:
     batch, heads, queries, width = by_head(0, "q_num_heads")
     _, _, keys, value_width = by_head(2, "kv_num_heads")
     keys += node.input(4)[2] if node.has_input(4) else 0  # those of earlier tokens
-    yield Product(f"{node.name}/scores", queries, keys, width, batch * heads)
-    yield Product(f"{node.name}/values", queries, value_width, keys, batch * heads)
+    yield Product(f"{node.name}/scores", queries, keys, width, count=batch * heads)
+    yield Product(f"{node.name}/values", queries, value_width, keys, count=batch * heads)
 
 
 _RULES: dict[str, Callable[[_Node], Iterator[Product]]] = {

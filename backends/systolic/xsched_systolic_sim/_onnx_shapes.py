@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx.inliner
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
@@ -30,6 +30,18 @@ _MOST_KNOWN_VALUES = 256
 _BRANCHES = {True: "then_branch", False: "else_branch"}
 
 
+def _has_broken_text(message: Message) -> bool:
+    """Tell whether a string field is not UTF-8, which protobuf hands out as bytes."""
+    for field, content in message.ListFields():
+        if field.type in (field.TYPE_STRING, field.TYPE_MESSAGE):
+            for value in [content] if isinstance(content, str | bytes | Message) else content:
+                if isinstance(value, bytes) or (
+                    isinstance(value, Message) and _has_broken_text(value)
+                ):
+                    return True
+    return False
+
+
 def load(path: Path) -> onnx.ModelProto:
     """Read a model, with its functions written out in its graph."""
     if path.stat().st_size >= MAX_MODEL_BYTES:
@@ -40,6 +52,8 @@ def load(path: Path) -> onnx.ModelProto:
         raise SystolicError(f"{path} is not an ONNX model, or is cut short") from None
     if not model.graph.node:
         raise SystolicError(f"{path} is not an ONNX model, or has no nodes")
+    if _has_broken_text(model):
+        raise SystolicError(f"{path} is damaged: a name in it is not UTF-8")
     try:
         return onnx.inliner.inline_local_functions(model) if model.functions else model
     except (RuntimeError, ValueError, onnx.checker.ValidationError) as error:
@@ -186,10 +200,8 @@ class Shapes:
             else:
                 feeds = {name: numpy_helper.to_array(self._values[name]) for name in inputs}
             names = list(filter(None, node.output))
-            declared = (
-                [helper.make_empty_tensor_value_info(n) for n in ns] for ns in (feeds, names)
-            )
-            graph = helper.make_graph([node], "one node", *declared)
+            declare = helper.make_empty_tensor_value_info
+            graph = helper.make_graph([node], "", [*map(declare, feeds)], [*map(declare, names)])
             results = ReferenceEvaluator(graph, opsets=self._versions).run(None, feeds)
             for name, result in zip(names, results, strict=True):
                 self._set(name, numpy_helper.from_array(np.asarray(result)))

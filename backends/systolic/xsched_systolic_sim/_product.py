@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, NamedTuple
 
 from xsched_systolic_sim._errors import SystolicError
 from xsched_systolic_sim._text import quote
@@ -47,9 +47,14 @@ class Product:
     m: int
     n: int
     k: int
+    _: KW_ONLY
     count: int = 1
     axes: tuple[Axis, ...] = field(default=(), repr=False, compare=False)
     """A convolution's input, with the channels last. It tells which of the m x k words are one."""
+
+    def __iter__(self) -> Iterator[Any]:
+        """Unpack as the name, m, n and k."""
+        return iter((self.name, self.m, self.n, self.k))
 
     @classmethod
     def of_convolution(
@@ -60,7 +65,7 @@ class Product:
         k = math.prod(axis.taps for axis in axes) * channels
         is_matrix = not any(axis.overlaps or axis.taps_beyond for axis in axes)
         unrolled = () if is_matrix else (*axes, Axis(channels, outputs=1, taps=channels))
-        return cls(name, m, filters, k, count, unrolled)
+        return cls(name, m, filters, k, count=count, axes=unrolled)
 
     def folds(self, rows: int, cols: int, dataflow: str = "os") -> tuple[int, int]:
         """Return how often one product fills the array, and the cycles that it takes each time."""

@@ -20,7 +20,7 @@ from xsched_systolic_sim._text import quote
 
 MAX_SETTING = 1 << 30
 MAX_UNROLLED_WORDS = 1 << 27
-# These bound the time that one layer takes, and keep every count within 64 bits.
+# These bound the time that one layer takes.
 MAX_UNROLLED_READS = 1 << 33
 MAX_FOLDS = 1 << 28
 MAX_FILLINGS = 1 << 27
@@ -144,6 +144,9 @@ def count_traffic(
     }
     counted = ffi.new("struct traffic *")
     arguments = ffi.new("struct layer *", layer), ffi.new("struct design *", design), counted
-    if not native.traffic_count(*arguments):
+    outcome = native.traffic_count(*arguments)
+    if outcome == native.OUT_OF_MEMORY:
         raise SystolicError(f"out of memory while counting layer {quote(product.name)}")
+    if outcome == native.TOO_MANY_READS:
+        raise TooLargeError(f"layer {quote(product.name)} reads too many words to count")
     return Traffic(*(product.count * getattr(counted, name) for name in Traffic._fields))

@@ -161,7 +161,8 @@ def _progress_bar(steps: int) -> Iterator[Callable[[int], None]]:
 
 def _fields(rows: Sequence[Row]) -> list[str]:
     """Return every field that some row has, in the order of the fullest row."""
-    return list(dict.fromkeys(itertools.chain(max(rows, key=len), *rows)))
+    fullest = max(rows, key=len)
+    return list(dict.fromkeys(itertools.chain(fullest, *rows)))
 
 
 def _as_csv(rows: Sequence[Row]) -> str:
@@ -234,7 +235,7 @@ def run(options: argparse.Namespace) -> None:
     if options.json:
         print(json.dumps(rows, indent=1))
     elif options.csv == _STDOUT:
-        print(_as_csv(rows), end="")
+        sys.stdout.buffer.write(_as_csv(rows).encode())  # UTF-8, whatever the locale
     elif is_sweep:
         _print(rows, _swept_settings(options))
     else:

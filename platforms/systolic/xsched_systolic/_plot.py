@@ -23,7 +23,7 @@ _AXES = {
 
 
 def _cycles(row: Row) -> float:
-    return float(row.get("total_cycles", row["compute_cycles"]))
+    return float(row["total_cycles" if "total_cycles" in row else "compute_cycles"])
 
 
 class Plot:

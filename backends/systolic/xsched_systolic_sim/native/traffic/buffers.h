@@ -5,6 +5,9 @@
 
 #include "operand.h"
 
+/* A reader stops counting here, so that no count of words or cycles overflows. */
+#define MAX_READS (INT64_C(1) << 58)
+
 /* The words that an input buffer reads from a DRAM that never keeps it waiting, or -1 if the host
  * ran out of memory. */
 int64_t unhindered_reads(const struct operand *operand, int64_t buffer_words);

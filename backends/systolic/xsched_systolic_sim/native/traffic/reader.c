@@ -157,6 +157,10 @@ bool reader_open(struct reader *reader, const struct operand *operand, struct bu
 /* Makes that many fetches, and returns when a word that was due in the cycle `due` is delivered.
  * Fetches run back to back from the layer's start, and SCALE-Sim counts a wait for one twice. */
 static int64_t fetch(struct reader *reader, int64_t fetches, int64_t due) {
+    if (fetches > (MAX_READS - reader->words_read) / reader->fetch_words) {
+        reader->words_read = MAX_READS;
+        return due;
+    }
     reader->first_held = (reader->first_held + fetches * reader->advance) % reader->blocks;
     reader->words_read += fetches * reader->fetch_words;
     for (int64_t made = 1; made <= fetches; made++) {
@@ -180,7 +184,7 @@ int64_t reader_serve(struct reader *reader, int64_t cycle) {
         int64_t fetches = fetches_until_held(reader, position);
         if (fetches) due = fetch(reader, fetches, due);
     }
-    reader->next_step = find_miss(reader);
+    reader->next_step = reader->words_read < MAX_READS ? find_miss(reader) : NEVER;
     return max(due - cycle - 1, 0);
 }
 

@@ -73,8 +73,8 @@ static int64_t count_stalls(struct reader *ifmap, struct reader *filter, struct 
     }
 }
 
-bool traffic_count(const struct layer *layer, const struct design *design,
-                   struct traffic *traffic) {
+enum outcome traffic_count(const struct layer *layer, const struct design *design,
+                           struct traffic *traffic) {
     struct flows flows = map_to_array(layer, design);
     struct reader ifmap = {0}, filter = {0};
     struct writer ofmap;
@@ -87,5 +87,6 @@ bool traffic_count(const struct layer *layer, const struct design *design,
     writer_close(&ofmap);
     *traffic =
         (struct traffic){stall_cycles, ifmap.words_read, filter.words_read, ofmap.words_written};
-    return opened && !ofmap.failed;
+    if (!opened || ofmap.failed) return OUT_OF_MEMORY;
+    return max(ifmap.words_read, filter.words_read) < MAX_READS ? COUNTED : TOO_MANY_READS;
 }

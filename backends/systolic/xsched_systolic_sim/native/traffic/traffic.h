@@ -37,5 +37,7 @@ struct traffic {
     int64_t stall_cycles, ifmap_dram_reads, filter_dram_reads, ofmap_dram_writes;
 };
 
-/* Returns false if the host ran out of memory. */
-bool traffic_count(const struct layer *layer, const struct design *design, struct traffic *traffic);
+enum outcome { COUNTED, OUT_OF_MEMORY, TOO_MANY_READS };
+
+enum outcome traffic_count(const struct layer *layer, const struct design *design,
+                           struct traffic *traffic);
