@@ -22,8 +22,8 @@ MAX_SETTING = 1 << 30
 MAX_UNROLLED_WORDS = 1 << 27
 # These bound the time that one layer takes.
 MAX_UNROLLED_READS = 1 << 33
-MAX_FOLDS = 1 << 28
-MAX_FILLINGS = 1 << 27
+MAX_FOLDS = 1 << 27
+MAX_FILLINGS = 1 << 26
 
 
 class TooLargeError(SystolicError):

@@ -104,7 +104,10 @@ static int64_t skip_held_steps(const struct reader *reader, const struct tile *t
     if (holds_steps(reader, tile, step, lacking)) return tile->steps;
     while (lacking - held > 1) {
         int64_t middle = (held + lacking) / 2;
-        *(holds_steps(reader, tile, step, middle) ? &held : &lacking) = middle;
+        if (holds_steps(reader, tile, step, middle))
+            held = middle;
+        else
+            lacking = middle;
     }
     return lacking;
 }

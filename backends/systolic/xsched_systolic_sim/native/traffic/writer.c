@@ -20,30 +20,45 @@ static int64_t strip_lanes(const struct results *results, int64_t strip) {
     return min(results->lanes, results->breadth - strip * results->lanes);
 }
 
+/* The size and the first step of one fold's results. */
+static struct tile result_tile(const struct results *results, int64_t strip, int64_t index) {
+    int64_t fold = strip * results->folds_in_strip + index;
+    struct tile tile = {
+        .length = index + 1 < results->folds_in_strip ? results->tile_length : results->last_tile,
+        .lanes = strip_lanes(results, strip),
+        .first_step = fold * results->fold_steps + results->first_step,
+    };
+    tile.first_step += results->tile_length - tile.length; /* its missing rows would come first */
+    return tile;
+}
+
 static int64_t words_before_step(const struct results *results, int64_t step) {
     int64_t fold = step / results->fold_steps;
-    int64_t strip = fold / results->folds_in_strip, tile = fold % results->folds_in_strip;
-    int64_t lanes = strip_lanes(results, strip);
-    if (lanes <= 0) return all_words(results);
-    int64_t length = tile + 1 < results->folds_in_strip ? results->tile_length : results->last_tile;
-    /* Rows leave last first, so the missing ones of a short tile delay it. */
-    int64_t start =
-        fold * results->fold_steps + results->first_step + results->tile_length - length;
-    return strip * results->lanes * strip_length(results) + tile * results->tile_length * lanes +
-           skewed_words(step - start, lanes, length);
+    int64_t strip = fold / results->folds_in_strip, index = fold % results->folds_in_strip;
+    struct tile tile = result_tile(results, strip, index);
+    if (tile.lanes <= 0) return all_words(results);
+    return strip * results->lanes * strip_length(results) +
+           index * results->tile_length * tile.lanes +
+           skewed_words(step - tile.first_step, tile.lanes, tile.length);
 }
 
 /* The step in which a word leaves the array. The first word is number 0. */
 static int64_t step_of_word(const struct results *results, int64_t word) {
     if (word >= all_words(results)) return NEVER;
     int64_t strip_words = results->lanes * strip_length(results), strip = word / strip_words;
-    int64_t tile = word % strip_words / (results->tile_length * strip_lanes(results, strip));
-    int64_t step = (strip * results->folds_in_strip + tile) * results->fold_steps;
-    for (int64_t later = step + results->fold_steps; later - step > 1;) {
+    int64_t tile_words = results->tile_length * strip_lanes(results, strip);
+    struct tile tile = result_tile(results, strip, word % strip_words / tile_words);
+    word = word % strip_words % tile_words;
+    /* The skew delays it by less than one step for each lane. */
+    int64_t step = word / tile.lanes;
+    for (int64_t later = step + tile.lanes; later - step > 1;) {
         int64_t middle = (step + later) / 2;
-        *(words_before_step(results, middle) <= word ? &step : &later) = middle;
+        if (skewed_words(middle, tile.lanes, tile.length) <= word)
+            step = middle;
+        else
+            later = middle;
     }
-    return step;
+    return tile.first_step + step;
 }
 
 static void plan(struct writer *writer) {
