@@ -95,7 +95,7 @@ def peak_bytes(pid):
 def resnet():
     import torch
 
-    model, inputs = runpy.run_path(ROOT / "examples/systolic/resnet.py")["load"]()
+    model, inputs = runpy.run_path(f"{ROOT}/examples/systolic/resnet.py")["load"]()
     compiled = torch.compile(model, backend="systolic")
     with torch.no_grad():
         runs = [lambda: model(**inputs), lambda: compiled(**inputs)]

@@ -52,7 +52,7 @@ def test_the_doctor_probes_the_shim(server):
 def test_the_offline_examples(name, tmp_path, monkeypatch, capsys, icarus):
     pytest.importorskip("torch")
     monkeypatch.setattr(sys, "argv", [name, str(tmp_path)])
-    runpy.run_path(EXAMPLES / name)
+    runpy.run_path(str(EXAMPLES / name))
     cycles = read_case(tmp_path).counters.cycles
     assert capsys.readouterr().out.count(f"PyTorch, in {cycles} cycles") == 2
 

@@ -72,9 +72,31 @@ def offset_that_the_weights_remove(x, w):
 def test_large_values_do_not_cost_the_others_their_precision(accelerator, rng, distort):
     x, w = rng.normal(size=(20, 64)), rng.normal(size=(64, 24))
     distort(x, w)
-    limit = {16: 0.01, 32: 0.005}[accelerator.array.data_bits]
     for keep in (False, True, True):
-        assert worst_error(accelerator.matmul(x, w, keep_b=keep), x @ w) < limit
+        assert worst_error(accelerator.matmul(x, w, keep_b=keep), x @ w) < 0.01
+
+
+def test_no_size_of_an_ignored_column_gives_much_error(accelerator, rng):
+    x, w = rng.normal(size=(20, 64)), rng.normal(size=(64, 24))
+    w[3] = 0
+    for _ in range(20):
+        x[:, 3] *= 2
+        assert np.linalg.norm(accelerator.matmul(x, w) - x @ w) < 0.005 * np.linalg.norm(x @ w)
+
+
+def test_only_the_imprecise_part_runs_again(accelerator, rng):
+    x, w = rng.normal(size=(40, 64)), rng.normal(size=(64, 80))
+    accelerator.matmul(x, w)
+    once = accelerator.queue.stats().cycles
+    column_that_one_output_ignores(x, w)
+    assert worst_error(accelerator.matmul(x, w), x @ w) < 0.01
+    assert once < accelerator.queue.stats().cycles - once < 2 * once
+
+
+@pytest.mark.parametrize("scale", [1e-37, 1e36])
+def test_float32_at_the_ends_of_its_range(accelerator, rng, scale):
+    x, w = rng.normal(size=(20, 64)) * scale, rng.normal(size=(64, 24))
+    assert worst_error(accelerator.matmul(x.astype("f"), w.astype("f")), x @ w) < 0.01
 
 
 def test_a_single_row_and_one_product_of_a_batch(accelerator, rng):

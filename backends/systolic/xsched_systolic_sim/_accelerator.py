@@ -22,11 +22,10 @@ from xsched_systolic_sim._files import StrPath, write_case
 from xsched_systolic_sim._quantize import (
     FIRST_TERMS,
     MOST_TERMS,
-    TOLERANCE,
     Floats,
     PrecisionWarning,
     Scales,
-    is_precise,
+    imprecise_lines,
     quantize,
 )
 
@@ -140,16 +139,26 @@ class Accelerator:
         return np.concatenate([self._multiply(*half, keep, terms) for half in halves], axis)
 
     def _multiply_precisely(self, x: Floats, w: Floats, keep: bool, terms: int) -> Floats:
-        """Launch a product that fits, and again with one more term if rounding lost too much."""
+        """Launch a product that fits, and again with one more term where rounding lost too much."""
         bits = self.array.data_bits
         with self._lock:
             product, x_scales, w_scales = self._launch(x, w, keep, terms)
-        if not is_precise(product, (x, x_scales), (w, w_scales), TOLERANCE[bits]):
-            if terms < MOST_TERMS[bits]:
+        x_side, w_side = (x, x_scales), (w, w_scales)
+        of_w = imprecise_lines(product, w_side, x_side, bits)
+        of_x = imprecise_lines(product.swapaxes(1, 2), x_side, w_side, bits)
+        if terms < MOST_TERMS[bits]:
+            if of_w.mean() + of_x.mean() > 1 / 2:
                 return self._multiply(x, w, keep, terms + 1)
+            for b in np.flatnonzero(of_w.any(1)):
+                again = self._multiply(x[b, None], w[b, None][..., of_w[b]], False, terms + 1)
+                product[b, of_w[b]] = again[0]
+            for b in np.flatnonzero(of_x.any(1)):
+                again = self._multiply(x[b, None][..., of_x[b]], w[b, None], False, terms + 1)
+                product[b][:, of_x[b]] = again[0]
+        elif of_w.any() or of_x.any():
             warnings.warn(
                 f"a product's values span too many magnitudes for {bits}-bit words, so part of "
-                f"its result is off by more than {TOLERANCE[bits]:.1%}",
+                "its result is imprecise",
                 PrecisionWarning,
                 stacklevel=1,
             )
