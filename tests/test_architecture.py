@@ -19,7 +19,9 @@ PACKAGES = {path.name: path for pattern in FOLDERS for path in sorted(ROOT.glob(
 PLATFORMS = [path.parent.name for path in ROOT.glob("platforms/*/xsched_*")]
 # What an extra installs, and the only modules that may import it.
 OPTIONAL = {
-    "matplotlib": r"xsched\.roofline\._plot",
+    "matplotlib": r"xsched\.roofline\._plot|xsched_systolic\._plot",
+    "onnx": r"xsched_systolic_sim\._onnx(_shapes)?",
+    "google": r"xsched_systolic_sim\._onnx_shapes",  # protobuf, which onnx brings
     "ray": r"xsched\.ray",
     "pytest": r"xsched\.conformance(\..*)?",
     "torch": r"xsched_systolic_sim\.(pytorch|_torch_\w+)",
