@@ -9,60 +9,55 @@ struct copy {
         earlier; /* the position of the copy before, or of the last; NO_ADDRESS if none is read */
 };
 
-/* The positions of a word's first and last copy, plus one. Both are 0 until it has a copy. */
-struct ends {
-    int32_t first, last;
-};
+/* Stands for the last copy of an address until that is known. It is its own inverse. */
+static int32_t placeholder(int32_t address) { return NO_ADDRESS - 1 - address; }
 
-/* Links each word's copies into a ring. `ends` has room for each address. */
+/* Links each copy to the one before. `latest` has room for each address. */
 static void link_copies(const struct operand *operand, struct copy *copies, int32_t *addresses,
-                        struct ends *ends) {
+                        int32_t *latest) {
+    for (int32_t address = 0; address < operand->addresses; address++)
+        latest[address] = placeholder(address);
     for (int64_t fold = 0; fold < operand_round(operand); fold += operand->repeats) {
         struct tile tile = operand_tile(operand, fold);
         for (int64_t step = 0; step < tile.steps; step++) {
             int64_t position = tile_span(operand, &tile, step).first;
             int64_t count = tile_addresses(operand, &tile, step, addresses);
             for (int64_t i = 0; i < count; i++, position++) {
-                if (addresses[i] == NO_ADDRESS) {
-                    copies[position].earlier = NO_ADDRESS;
-                    continue;
-                }
-                struct ends *own = &ends[addresses[i]];
-                copies[position].earlier = own->last - 1;
-                own->first = own->first ? own->first : position + 1;
-                own->last = position + 1;
+                int32_t address = addresses[i];
+                copies[position].earlier = address == NO_ADDRESS ? NO_ADDRESS : latest[address];
+                if (address != NO_ADDRESS) latest[address] = position;
             }
         }
     }
-    for (struct ends *own = ends; own < ends + operand->addresses; own++)
-        if (own->first) copies[own->first - 1].earlier = own->last - 1;
 }
 
-/* Words beyond the input take no room in a block. */
-static void number_blocks(const struct operand *operand, struct copy *copies, int64_t block_words) {
-    int64_t block = 0, filled = 0;
-    for (struct copy *copy = copies; copy < copies + operand_words(operand); copy++) {
+/* Closes each word's ring of copies, and cuts the stream into blocks. Words beyond the input take
+ * no room in a block. */
+static void close_rings(const struct reader *reader, const int32_t *latest) {
+    struct copy *end = reader->copies + operand_words(reader->operand);
+    int64_t block = 0, room = reader->block_words;
+    for (struct copy *copy = reader->copies; copy < end; copy++) {
         copy->block = block;
-        filled += copy->earlier != NO_ADDRESS;
-        if (filled == block_words) {
-            filled = 0;
-            block++;
-        }
+        if (copy->earlier == NO_ADDRESS) continue;
+        if (copy->earlier < 0) copy->earlier = latest[placeholder(copy->earlier)];
+        if (--room) continue;
+        room = reader->block_words;
+        block++;
     }
 }
 
 static bool index_convolution(struct reader *reader) {
     const struct operand *operand = reader->operand;
     reader->copies = malloc(operand_words(operand) * sizeof *reader->copies);
-    int32_t *addresses = calloc(operand->lanes, sizeof *addresses);
-    struct ends *ends = calloc(operand->addresses, sizeof *ends);
-    bool allocated = reader->copies && addresses && ends;
+    int32_t *addresses = malloc(operand->lanes * sizeof *addresses);
+    int32_t *latest = malloc(operand->addresses * sizeof *latest);
+    bool allocated = reader->copies && addresses && latest;
     if (allocated) {
-        link_copies(operand, reader->copies, addresses, ends);
-        number_blocks(operand, reader->copies, reader->block_words);
+        link_copies(operand, reader->copies, addresses, latest);
+        close_rings(reader, latest);
     }
     free(addresses);
-    free(ends);
+    free(latest);
     return allocated;
 }
 
