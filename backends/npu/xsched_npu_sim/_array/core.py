@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import struct
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -54,6 +55,7 @@ class Surroundings(NamedTuple):
     """By tile, and S2MM for the way in or MM2S for the way out."""
     clock: Clock
     counters: Counter[str]
+    warn: Callable[[str], None]
 
 
 class Core(Actor):
@@ -67,6 +69,7 @@ class Core(Actor):
         self._unit = unit
         self._clock = around.clock
         self._counters = around.counters
+        self._warn = around.warn
         self._cascades = [around.cascades.get((program.tile, way)) for way in (S2MM, MM2S)]
         for cascade in filter(None, self._cascades):
             cascade.cores.append(self)
@@ -287,15 +290,19 @@ class Core(Actor):
             arguments = [self._registers[register] for register in call.arguments]
             report = self.process.call(call.kernel, kernel.parameters, arguments)
             while True:
+                for warning in report.warnings:
+                    self._warn(f"the kernel {kernel.name} {warning}")
                 yield from self._live_through(report)
                 if report.state is State.RETURNED:
                     break
-                words = b""
+                answer = b""
                 if report.state is State.STARVED:
                     cascade = self._cascade(S2MM)
                     yield from self._wait_for_cascade(cascade, cascade.has_words)
-                    words = cascade.take()
-                report = self.process.resume(words)
+                    answer = cascade.take()
+                elif report.state is State.READS_CLOCK:
+                    answer = struct.pack("=Q", self._clock.now)
+                report = self.process.resume(answer)
         except (AttributeError, LookupError, TypeError) as error:
             raise NpuError(f"the xclbin is damaged ({error}): build it again") from None
         except NpuError as error:

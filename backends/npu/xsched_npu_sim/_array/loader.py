@@ -58,7 +58,7 @@ class Loader:
         self._controller = controller
         self._clock = clock
         self._around = Surroundings(
-            design, TileMemory(design.columns), {}, [], [], {}, clock, counters
+            design, TileMemory(design.columns), {}, [], [], {}, clock, counters, controller.warn
         )
         self._stream_setting = (self._generation.stream_bytes_per_cycle, clock, counters)
         self._rings: dict[Ring, Buffers] = {}

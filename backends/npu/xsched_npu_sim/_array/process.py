@@ -36,6 +36,7 @@ class State(enum.IntEnum):
     RUNNING = 1
     STARVED = 2
     """It needs words from the cascade."""
+    READS_CLOCK = 3
 
 
 class Report(NamedTuple):
@@ -48,6 +49,8 @@ class Report(NamedTuple):
     signals: list[tuple[int, int, int]]
     """For the trace: event 0, event 1 or 2 for vector work, its first cycle and its length."""
     cascade_words: bytes
+    warnings: list[str]
+    """Where the hardware may differ, worded to follow "the kernel NAME"."""
 
 
 def _end(child: subprocess.Popen[bytes], connection: socket.socket) -> None:
@@ -77,8 +80,9 @@ class CoreProcess:
         packed = b"".join(map(self._pack, parameters, arguments))
         return self._exchange(_REQUEST.pack(kernel, self._traced) + packed)
 
-    def resume(self, cascade_words: bytes = b"") -> Report:
-        return self._exchange(_REQUEST.pack(0, self._traced) + cascade_words)
+    def resume(self, answer: bytes = b"") -> Report:
+        """Goes on, with the cascade's words or the clock if the kernel has asked for them."""
+        return self._exchange(_REQUEST.pack(0, self._traced) + answer)
 
     def close(self) -> None:
         if self._finalizer:
@@ -119,10 +123,14 @@ class CoreProcess:
         try:
             self._connection.send(request)
             reply = self._connection.recv(_MOST_REPORT_BYTES)
-            operations, memory_bytes, state, cycles, signals, _ = _REPORT.unpack_from(reply)
+            operations, memory_bytes, state, cycles, signals, words = _REPORT.unpack_from(reply)
             end = _REPORT.size + signals * _SIGNAL.size
             events = list(_SIGNAL.iter_unpack(reply[_REPORT.size : end]))
-            return Report(State(state), cycles, operations, memory_bytes, events, reply[end:])
+            text = end + words * WORD_BYTES
+            warnings = reply[text:].decode(errors="replace").splitlines()
+            return Report(
+                State(state), cycles, operations, memory_bytes, events, reply[end:text], warnings
+            )
         except TimeoutError:
             self.close()
             raise NpuError(f"has been blocked in a system call for {SILENCE_S} s") from None

@@ -52,7 +52,7 @@ def _dispatcher(kernels: dict[int, Kernel]) -> str:
     for number, kernel in sorted(kernels.items()):
         types = [_C_TYPES.get(dtype, "int64_t") for dtype in kernel.parameters]
         values = [
-            f"memory + a[{n}].integer"
+            f"npu_core_object(a[{n}].integer)"
             if c_type == "void *"
             else f"a[{n}].{'integer' if c_type == 'int64_t' else 'real'}"
             for n, c_type in enumerate(types)
@@ -60,12 +60,12 @@ def _dispatcher(kernels: dict[int, Kernel]) -> str:
         symbol = "".join(f"\\{byte:03o}" for byte in kernel.name.encode())
         lines += [
             f'void kernel_{number}({", ".join(types) or "void"}) __asm__("{symbol}");',
-            f"static void call_{number}(char *memory, const union npu_argument *a) {{",
+            f"static void call_{number}(const union npu_argument *a) {{",
             f"    kernel_{number}({', '.join(values)});",
             "}",
         ]
     table = ", ".join(f"[{number}] = call_{number}" for number in kernels)
-    lines.append(f"void (*const npu_kernels[])(char *, const union npu_argument *) = {{{table}}};")
+    lines.append(f"void (*const npu_kernels[])(const union npu_argument *) = {{{table}}};")
     return "\n".join(lines)
 
 

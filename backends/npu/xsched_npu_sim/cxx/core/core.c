@@ -1,14 +1,16 @@
 /* One core's kernels run in this process, so that a crash takes nothing else with it.
  *
  * The device sends a call, and the kernel runs until it returns, has used a quantum of cycles, or
- * needs the cascade. It then reports, and waits to be told to go on. The messages agree with
- * _array/process.py, and are part of the xclbin's format, since this file is linked into it.
+ * needs the cascade or the clock. It then reports, and waits to be told to go on. The messages
+ * agree with _array/process.py, and are part of the xclbin's format, since this file is linked into
+ * it.
  *
  * Standard input is the socket to the device, and argv[1] is the descriptor of the tiles' memory.
  */
 #include "npu_core.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -25,9 +27,11 @@ enum {
     MOST_SIGNALS = 2048,
     MOST_WORDS = 512,
     MOST_ARGUMENTS = 64,
+    MOST_WARNINGS = 16,
+    MOST_WARNING_BYTES = 400,
     GUARD_BYTES = 1 << 20,
 };
-enum state { RETURNED, RUNNING, STARVED };
+enum state { RETURNED, RUNNING, STARVED, READS_CLOCK };
 enum signal_kind { EVENT_0, EVENT_1, VECTOR };
 
 struct npu_core_state npu_core;
@@ -37,6 +41,7 @@ static struct {
     union {
         union npu_argument arguments[MOST_ARGUMENTS];
         char words[MOST_WORDS][NPU_CASCADE_BYTES];
+        uint64_t clock;
     };
 } request;
 static unsigned words_given, words_taken;
@@ -46,8 +51,25 @@ static struct {
     uint64_t operations, memory_bytes;
     uint32_t state, cycles, signals, words;
 } report;
-static struct { uint32_t kind, begin, cycles; } signals[MOST_SIGNALS];
+static struct {
+    uint32_t kind, begin, cycles;
+} signals[MOST_SIGNALS];
 static int in_call;
+
+/* The warnings that have been given, and a line for each that has yet to be reported. */
+static struct {
+    const char *text;
+    unsigned line;
+} warned[MOST_WARNINGS];
+static unsigned warnings;
+static char warning_lines[MOST_WARNINGS * MOST_WARNING_BYTES];
+static size_t warning_bytes;
+
+/* The tiles' memory, and where in it the objects that this call was given begin. */
+static char *memory;
+static size_t memory_bytes;
+static uintptr_t objects[MOST_ARGUMENTS];
+static unsigned objects_given;
 
 /* Gives the bytes that follow the request's header. */
 static size_t receive(void) {
@@ -62,8 +84,10 @@ static void send_report(enum state state) {
     report.memory_bytes = npu_core.memory_bytes;
     struct iovec parts[] = {{&report, sizeof report},
                             {signals, report.signals * sizeof *signals},
-                            {words_out, report.words * sizeof *words_out}};
-    if (writev(STDIN_FILENO, parts, 3) < 0) _exit(0);
+                            {words_out, report.words * sizeof *words_out},
+                            {warning_lines, warning_bytes}};
+    if (writev(STDIN_FILENO, parts, sizeof parts / sizeof *parts) < 0) _exit(0);
+    warning_bytes = 0;
     memset(&report, 0, sizeof report);
     npu_core.operations = npu_core.memory_bytes = 0;
 }
@@ -111,6 +135,61 @@ void npu_core_event(unsigned number) {
     pause_if_due();
 }
 
+uint64_t npu_core_cycles(void) {
+    if (!in_call) return 0;
+    close_vector_work();
+    report.cycles++;
+    pause_as(READS_CLOCK);
+    return request.clock;
+}
+
+static int is_new_warning(const char *text, unsigned line) {
+    for (unsigned i = 0; i < warnings; i++)
+        if (warned[i].text == text && warned[i].line == line) return 0;
+    if (warnings == MOST_WARNINGS) return 0;
+    warned[warnings].text = text;
+    warned[warnings++].line = line;
+    return 1;
+}
+
+static void add_warning(const char *message) {
+    size_t bytes = strnlen(message, MOST_WARNING_BYTES - 1);
+    memcpy(warning_lines + warning_bytes, message, bytes);
+    warning_lines[warning_bytes + bytes] = '\n';
+    warning_bytes += bytes + 1;
+}
+
+void npu_core_warn(const char *message) {
+    if (is_new_warning(message, 0)) add_warning(message);
+}
+
+void *npu_core_object(int64_t offset) {
+    objects[objects_given++] = (uintptr_t)offset;
+    return memory + offset;
+}
+
+/* AMD's compiler aligns every object for any vector, and the simulator packs them more tightly. So
+ * an address in the tiles' memory counts from the start of its object. */
+uintptr_t npu_core_address(const void *place) {
+    uintptr_t offset = (uintptr_t)place - (uintptr_t)memory, start = 0;
+    if (offset >= memory_bytes) return (uintptr_t)place;
+    for (unsigned i = 0; i < objects_given; i++)
+        if (objects[i] <= offset && objects[i] > start) start = objects[i];
+    return offset - start;
+}
+
+void npu_core_check_alignment(const void *place, unsigned bytes, const char *file, unsigned line) {
+    unsigned past = npu_core_address(place) & (bytes - 1);
+    if (!past || !is_new_warning(file, line)) return;
+    const char *slash = strrchr(file, '/');
+    char message[MOST_WARNING_BYTES];
+    snprintf(message, sizeof message,
+             "has a misaligned access at %s:%u, %u bytes past a multiple of %u, which the hardware "
+             "would round down: align the data, or use load_unaligned_v or store_unaligned_v",
+             slash ? slash + 1 : file, line, past, bytes);
+    add_warning(message);
+}
+
 void npu_core_put_cascade(const void *word) {
     memcpy(words_out[report.words++], word, NPU_CASCADE_BYTES);
     report.cycles++;
@@ -132,11 +211,12 @@ void npu_core_get_cascade(void *word) {
 static char *map_tiles(int file) {
     struct stat status;
     if (fstat(file, &status)) return MAP_FAILED;
-    char *room = mmap(NULL, (size_t)status.st_size + 2 * GUARD_BYTES, PROT_NONE,
-                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memory_bytes = (size_t)status.st_size;
+    char *room =
+        mmap(NULL, memory_bytes + 2 * GUARD_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (room == MAP_FAILED) return room;
-    return mmap(room + GUARD_BYTES, (size_t)status.st_size, PROT_READ | PROT_WRITE,
-                MAP_SHARED | MAP_FIXED, file, 0);
+    return mmap(room + GUARD_BYTES, memory_bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
+                file, 0);
 }
 
 int main(int count, char **words) {
@@ -144,12 +224,13 @@ int main(int count, char **words) {
     signal(SIGXFSZ, SIG_IGN); /* standard error is in memory, and takes only so much */
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 20, 1 << 20});
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    char *memory = count == 2 ? map_tiles(atoi(words[1])) : MAP_FAILED;
+    memory = count == 2 ? map_tiles(atoi(words[1])) : MAP_FAILED;
     if (memory == MAP_FAILED) return 1;
     for (;;) {
         receive();
         in_call = 1;
-        npu_kernels[request.kernel](memory, request.arguments);
+        objects_given = 0;
+        npu_kernels[request.kernel](request.arguments);
         close_vector_work();
         send_report(RETURNED);
     }

@@ -1,65 +1,64 @@
-// Loads, stores and iterators. Unlike the hardware, they take any address as it is.
+// Loads and stores. The hardware drops the low bits of a misaligned address. Here the address is
+// used as it is, with a warning.
 #pragma once
 
-#include "vector.hpp"
-
-enum class aie_dm_resource { none, a, b, c, d, ab, ac, ad, bc, bd, cd, stack };
+#include "../aie_api/vector.hpp"
 
 namespace aie {
+namespace sim {
+
+template <typename T> NPU_INLINE T *rounded_down(T *place, size_t bytes) {
+    return (T *)((char *)place - npu_core_address(place) % bytes);
+}
+
+} // namespace sim
 
 template <unsigned N = 0, aie_dm_resource = aie_dm_resource::none, typename T>
-NPU_INLINE auto load_v(const T *from) {
+NPU_INLINE auto load_v(const T *from, sim::Line line = {}) {
     vector<T, N ? N : native_vector_length_v<T>> values;
-    values.load(from);
+    values.load(from, line);
     return values;
 }
+template <aie_dm_resource, typename T> NPU_INLINE auto load_v(const T *from, sim::Line line = {}) {
+    return load_v(from, line);
+}
 template <unsigned N = 0, aie_dm_resource = aie_dm_resource::none, typename T>
-NPU_INLINE auto load_unaligned_v(const T *from, unsigned = 1) {
-    return load_v<N>(from);
+NPU_INLINE auto load_unaligned_v(const T *from, unsigned aligned_lanes = 1, sim::Line line = {}) {
+    vector<T, N ? N : native_vector_length_v<T>> values;
+    sim::check_alignment(from, aligned_lanes * sizeof(T), line);
+    values.load_unaligned(from);
+    return values;
+}
+template <unsigned N, aie_dm_resource = aie_dm_resource::none, typename T>
+NPU_INLINE auto load_floor_bytes_v(const T *from, size_t bytes, sim::Line line = {}) {
+    return load_v<N>(sim::rounded_down(from, bytes), line);
+}
+template <unsigned N, aie_dm_resource = aie_dm_resource::none, typename T>
+NPU_INLINE auto load_floor_v(const T *from, unsigned lanes = N, sim::Line line = {}) {
+    return load_floor_bytes_v<N>(from, lanes * sizeof(T), line);
 }
 
 template <aie_dm_resource = aie_dm_resource::none, typename T, unsigned N>
-NPU_INLINE T *store_v(T *to, const vector<T, N> &values) {
-    values.store(to);
+NPU_INLINE T *store_v(T *to, const vector<T, N> &values, sim::Line line = {}) {
+    values.store(to, line);
+    return to;
+}
+template <unsigned N, aie_dm_resource = aie_dm_resource::none, typename T>
+NPU_INLINE T *store_unaligned_v(T *to, const vector<T, N> &values, unsigned aligned_lanes = 1,
+                                sim::Line line = {}) {
+    sim::check_alignment(to, aligned_lanes * sizeof(T), line);
+    values.store_unaligned(to);
     return to;
 }
 template <aie_dm_resource = aie_dm_resource::none, typename T, unsigned N>
-NPU_INLINE T *store_unaligned_v(T *to, const vector<T, N> &values, unsigned = 1) {
-    return store_v(to, values);
+NPU_INLINE T *store_floor_bytes_v(T *to, const vector<T, N> &values, size_t bytes,
+                                  sim::Line line = {}) {
+    return store_v(sim::rounded_down(to, bytes), values, line);
 }
-
-// What is done through a reference is not seen, so each use counts as a load.
-template <typename T, unsigned N> struct vector_iterator {
-    using Vector = vector<std::remove_const_t<T>, N>;
-    using reference = std::conditional_t<std::is_const_v<T>, const Vector, Vector> &;
-    T *place;
-
-    NPU_INLINE reference operator*() const {
-        sim::charge_load(sizeof(Vector));
-        return reinterpret_cast<reference>(*place);
-    }
-    NPU_INLINE auto operator->() const { return &**this; }
-    NPU_INLINE reference operator[](int steps) const { return *(*this + steps); }
-    NPU_INLINE vector_iterator operator+(int steps) const { return {place + steps * int(N)}; }
-    NPU_INLINE vector_iterator operator-(int steps) const { return *this + -steps; }
-    NPU_INLINE vector_iterator &operator+=(int steps) { return *this = *this + steps; }
-    NPU_INLINE vector_iterator &operator-=(int steps) { return *this += -steps; }
-    NPU_INLINE vector_iterator &operator++() { return *this += 1; }
-    NPU_INLINE vector_iterator &operator--() { return *this -= 1; }
-    NPU_INLINE vector_iterator operator++(int) { return ++*this - 1; }
-    NPU_INLINE vector_iterator operator--(int) { return --*this + 1; }
-    bool operator==(const vector_iterator &) const = default;
-};
-
-#define NPU_BEGIN(name, Element)                                                                   \
-    template <unsigned N, aie_dm_resource = aie_dm_resource::none, typename T>                     \
-    NPU_INLINE vector_iterator<Element, N> name(T *first) {                                        \
-        return {first};                                                                            \
-    }
-NPU_BEGIN(begin_vector, T)
-NPU_BEGIN(begin_restrict_vector, T)
-NPU_BEGIN(cbegin_vector, const T)
-NPU_BEGIN(cbegin_restrict_vector, const T)
-#undef NPU_BEGIN
+template <aie_dm_resource = aie_dm_resource::none, typename T, unsigned N>
+NPU_INLINE T *store_floor_v(T *to, const vector<T, N> &values, unsigned lanes = N,
+                            sim::Line line = {}) {
+    return store_floor_bytes_v(to, values, lanes * sizeof(T), line);
+}
 
 } // namespace aie

@@ -1,181 +1,150 @@
-// Products, which go into accumulators: lane by lane, sliding, and of matrices.
+// Products lane by lane, which go into accumulators.
 #pragma once
 
-#include "arithmetic.hpp"
-#include "block_float.hpp"
+#include "../aie_api/expr.hpp"
 #include "reshape.hpp"
 
 namespace aie {
 namespace sim {
 
+inline constexpr const char *products_of_floats =
+    "multiplies vectors of float, which the hardware builds from bfloat16 products, so its last "
+    "bits may differ";
+inline constexpr const char *order_of_sums =
+    "adds up floats in one operation, whose inner rounding the simulator does not match, so the "
+    "hardware's last bits may differ";
+
+template <typename A, typename B> constexpr auto default_tag() {
+    if constexpr (Floating<A> || Floating<B>)
+        return std::conditional_t<Complex<A> || Complex<B>, caccfloat, accfloat>();
+    else if constexpr (Complex<A> || Complex<B>)
+        return cacc64();
+    else
+        return std::conditional_t<(sizeof(A) > 2 || sizeof(B) > 2), acc64, acc32>();
+}
 // Older kernels say accfloat for products of any type.
 template <typename Tag, typename A, typename B>
-using tag_for = std::conditional_t<
-    !std::is_same_v<Tag, accauto> && !std::is_same_v<Tag, accfloat>, Tag,
-    std::conditional_t<Real<A>, accfloat,
-                       std::conditional_t<(sizeof(A) > 2 || sizeof(B) > 2), acc64, acc32>>>;
+using tag_for = std::conditional_t<std::is_same_v<Tag, accauto> || std::is_same_v<Tag, accfloat>,
+                                   decltype(default_tag<A, B>()), Tag>;
 
-// Lane i gains `terms` products of left(i, term) and right(i, term).
-template <typename A, typename B, typename Tag, unsigned N, typename Left, typename Right>
-NPU_INLINE accum<Tag, N> sum_products(const accum<Tag, N> &start, unsigned terms, Left left,
-                                      Right right) {
-    using Lane = typename Tag::lane;
-    static_assert(Real<Lane> == Real<A>,
-                  "reals need accfloat, and integers an integer accumulator");
-    charge_products<A, B>(N * terms);
-    return generate<accum<Tag, N>>(NPU_LANE(i) {
-        Lane sum = start.lanes[i];
-        for (unsigned term = 0; term < terms; term++)
-            sum += Lane(left(i, term)) * Lane(right(i, term));
+// Charges for products of an A and a B, and says what is wrong with them.
+template <typename A, typename B, typename Lane> NPU_INLINE void begin_products(unsigned count) {
+    static_assert(Floating<Lane> == (Floating<A> || Floating<B>),
+                  "floats need accfloat or caccfloat, and integers an integer accumulator");
+    static_assert(Complex<Lane> == (Complex<A> || Complex<B>),
+                  "a complex product needs a complex accumulator, and a real one a real");
+    if constexpr (std::is_floating_point_v<part_type<A>> || std::is_floating_point_v<part_type<B>>)
+        npu_core_warn(products_of_floats);
+    else if constexpr (Floating<Lane> && Complex<A> && Complex<B>)
+        npu_core_warn(order_of_sums);
+    if constexpr (Floating<Lane> && Complex<Lane> && !on_aie2)
+        npu_core_warn("multiplies complex floats, which AMD's API does not do on AIE2P");
+    charge_products<A, B>(count);
+}
+
+// Lane i gains or loses `terms` products. Each is of the lanes left(i, term) of `a` and
+// right(i, term) of `b`, and those indices wrap round.
+template <typename Sum, bool Subtracts, typename A, typename B, typename Left, typename Right>
+NPU_INLINE Sum sum_products(const Directed<Sum, Subtracts> &start, unsigned terms, const A &a,
+                            Left left, const B &b, Right right) {
+    using Wide = lane_part<Sum>;
+    begin_products<factor_type<A>, factor_type<B>, lane_type<Sum>>(Sum::size() * terms);
+    return generate<Sum>(NPU_LANE(i) {
+        auto sum = flushed(start.sum.lanes[i]);
+        for (unsigned term = 0; term < terms; term++) {
+            auto product = factor<Wide>(a, left(i, term)) * factor<Wide>(b, right(i, term));
+            sum = flushed(Subtracts ? sum - product : sum + product);
+        }
         return sum;
     });
 }
-#define NPU_TERM(expression)                                                                       \
+#define NPU_TERM(index)                                                                            \
     [&]([[maybe_unused]] unsigned i, [[maybe_unused]] unsigned term)                               \
-        __attribute__((always_inline)) {                                                           \
-        return expression;                                                                         \
-    }
+        __attribute__((always_inline)) { return unsigned(index); }
+
+template <typename Start, typename A, typename B>
+NPU_INLINE auto sum_product(const Start &start, const A &a, const B &b) {
+    constexpr unsigned lanes = decltype(start.sum)::size();
+    static_assert(lanes_of<unmodified_type<A>, decltype(start.sum)> == lanes &&
+                      lanes_of<unmodified_type<B>, decltype(start.sum)> == lanes,
+                  "the operands have different numbers of lanes");
+    auto same_lane = NPU_TERM(i);
+    return sum_products(start, 1, a, same_lane, b, same_lane);
+}
+
+template <typename A, typename B>
+inline constexpr unsigned lanes_of_product = lanes_of<unmodified_type<A>, unmodified_type<B>>;
+template <typename Tag, typename A, typename B, unsigned N = lanes_of_product<A, B>>
+using product_type = accum<tag_for<Tag, factor_type<A>, factor_type<B>>, N>;
 
 } // namespace sim
 
-template <typename Tag, unsigned N, typename A, typename B>
-NPU_INLINE accum<Tag, N> mac(const accum<Tag, N> &sum, const A &a, const B &b) {
-    return sim::sum_products<sim::lane_type<A>, sim::lane_type<B>>(
-        sum, 1, NPU_TERM(sim::lane(a, i)), NPU_TERM(sim::lane(b, i)));
+template <typename Sum, typename A, typename B>
+NPU_INLINE auto mac(const Sum &sum, const A &a, const B &b) {
+    if constexpr (sim::Floating<Sum>)
+        return Sum(sum + a * b);
+    else
+        return sim::sum_product(sim::directed<false>(sum), a, b);
 }
-template <typename Tag, unsigned N, typename A, typename B>
-NPU_INLINE accum<Tag, N> msc(const accum<Tag, N> &sum, const A &a, const B &b) {
-    return sim::sum_products<sim::lane_type<A>, sim::lane_type<B>>(
-        sum, 1, NPU_TERM(-typename Tag::lane(sim::lane(a, i))), NPU_TERM(sim::lane(b, i)));
+template <typename Sum, typename A, typename B>
+NPU_INLINE auto msc(const Sum &sum, const A &a, const B &b) {
+    if constexpr (sim::Floating<Sum>)
+        return Sum(sum - a * b);
+    else
+        return sim::sum_product(sim::directed<true>(sum), a, b);
 }
 template <typename Tag = accauto, typename A, typename B>
-requires(sim::lanes_of<A, B> > 0) NPU_INLINE auto mul(const A &a, const B &b) {
-    return mac(
-        accum<sim::tag_for<Tag, sim::lane_type<A>, sim::lane_type<B>>, sim::lanes_of<A, B>>(), a,
-        b);
+    requires(sim::lanes_of_product<A, B> > 0)
+NPU_INLINE auto mul(const A &a, const B &b) {
+    return mac(sim::product_type<Tag, A, B>(), a, b);
+}
+template <sim::Floating A, sim::Floating B> NPU_INLINE auto mul(A a, B b) {
+    return std::conditional_t<(sizeof(A) >= sizeof(B)), A, B>(a * b);
 }
 template <typename Tag = accauto, typename A, typename B>
 NPU_INLINE auto negmul(const A &a, const B &b) {
-    return msc(decltype(mul<Tag>(a, b))(), a, b);
+    return msc(sim::product_type<Tag, A, B>(), a, b);
 }
-template <typename Tag = accauto, sim::Lanes V> NPU_INLINE auto mul_square(const V &v) {
+template <typename Tag = accauto, Vector V> NPU_INLINE auto mul_square(const V &v) {
     return mul<Tag>(v, v);
 }
-template <sim::Lanes Sum, sim::Lanes V> NPU_INLINE Sum mac_square(const Sum &sum, const V &v) {
+template <typename Sum, Vector V> NPU_INLINE auto mac_square(const Sum &sum, const V &v) {
     return mac(sum, v, v);
 }
-template <sim::Lanes Sum, sim::Lanes V> NPU_INLINE Sum msc_square(const Sum &sum, const V &v) {
+template <typename Sum, Vector V> NPU_INLINE auto msc_square(const Sum &sum, const V &v) {
     return msc(sum, v, v);
 }
-template <typename A, typename B>
-requires(sim::lanes_of<A, B> > 0) NPU_INLINE auto div(const A &a, const B &b) {
-    return mul(a, inv(b));
+
+template <ComplexElem T> NPU_INLINE sim::part_type<T> abs_square(T z) {
+    return z.real * z.real + z.imag * z.imag;
+}
+template <typename To = void, ComplexVector V>
+NPU_INLINE auto abs_square(const V &v, int shift = 0) {
+    using Default = std::conditional_t<V::is_floating_point(), float, int32>;
+    return mac_square(mul_square(real(v)), imag(v))
+        .template to_vector<std::conditional_t<std::is_void_v<To>, Default, To>>(shift);
 }
 
 // A weighted sum of vectors, whose weights are the lanes of `weights` from `first` on.
-template <unsigned N, int Step = 1, typename Tag, typename Weights, typename... Vectors>
-NPU_INLINE accum<Tag, N> accumulate(accum<Tag, N> sum, const Weights &weights, unsigned first,
-                                    const Vectors &...vectors) {
-    ((sum = mac(sum, weights[first], vectors), first += Step), ...);
-    return sum;
+template <unsigned N, int Step = 1, typename Sum, Vector Weights, Vector... Vectors>
+NPU_INLINE auto accumulate(const Sum &start, const Weights &weights, unsigned first,
+                           const Vectors &...vectors) {
+    if constexpr (sim::on_aie2 && Weights::is_floating_point() && sizeof...(Vectors) > 1)
+        npu_core_warn(sim::order_of_sums);
+    auto running = sim::directed<false>(start);
+    ((running.sum = mac(running, weights[first], vectors), first += Step), ...);
+    return running.sum;
 }
-template <unsigned N, int Step = 1, typename Tag = accauto, typename W, unsigned M, typename V,
-          typename... Vectors>
-NPU_INLINE auto accumulate(const vector<W, M> &weights, unsigned first, const V &v,
+template <unsigned N, int Step = 1, typename Tag = accauto, Vector Weights, Vector V,
+          Vector... Vectors>
+NPU_INLINE auto accumulate(const Weights &weights, unsigned first, const V &v,
                            const Vectors &...rest) {
-    return accumulate<N, Step>(accum<sim::tag_for<Tag, W, sim::lane_type<V>>, N>(), weights, first,
-                               v, rest...);
+    return accumulate<N, Step>(sim::product_type<Tag, Weights, V, N>(), weights, first, v, rest...);
 }
-
-// A convolution. Indices wrap round at the ends of both vectors.
-template <unsigned N, unsigned Points, int CoeffStep, int DataStepX, int DataStepY, typename Coeff,
-          typename Data, typename Tag = accauto>
-struct sliding_mul_ops {
-    using accum_type = accum<sim::tag_for<Tag, Coeff, Data>, N>;
-    static constexpr unsigned lanes = N, points = Points;
-
-    template <typename Sum, unsigned C, unsigned D>
-    NPU_INLINE static Sum mac(const Sum &sum, const vector<Coeff, C> &coeff, unsigned coeff_start,
-                              const vector<Data, D> &data, unsigned data_start) {
-        return sim::sum_products<Coeff, Data>(
-            sum, Points, NPU_TERM(coeff[coeff_start + term * CoeffStep]),
-            NPU_TERM(data[data_start + i * DataStepY + term * DataStepX]));
-    }
-    template <typename... Arguments>
-    NPU_INLINE static accum_type mul(const Arguments &...arguments) {
-        return mac(accum_type(), arguments...);
-    }
-};
-template <unsigned N, unsigned Points, int CoeffStep, int DataStep, typename... Types>
-using sliding_mul_x_ops = sliding_mul_ops<N, Points, CoeffStep, DataStep, 1, Types...>;
-template <unsigned N, unsigned Points, int CoeffStep, int DataStep, typename... Types>
-using sliding_mul_y_ops = sliding_mul_ops<N, Points, CoeffStep, 1, DataStep, Types...>;
-template <unsigned N, unsigned Points, int CoeffStep, int DataStep, typename... Types>
-using sliding_mul_xy_ops = sliding_mul_ops<N, Points, CoeffStep, DataStep, DataStep, Types...>;
-
-template <unsigned N, unsigned Points, int CoeffStep = 1, int DataStepX = 1,
-          int DataStepY = DataStepX, typename Sum, typename C, typename D>
-NPU_INLINE Sum sliding_mac(const Sum &sum, const C &coeff, unsigned coeff_start, const D &data,
-                           unsigned data_start) {
-    using Ops = sliding_mul_ops<N, Points, CoeffStep, DataStepX, DataStepY, sim::lane_type<C>,
-                                sim::lane_type<D>>;
-    return Ops::mac(sum, coeff, coeff_start, data, data_start);
+// Since 2024 the tag comes second.
+template <unsigned N, AccumElemBaseType Tag, typename... Arguments>
+NPU_INLINE auto accumulate(const Arguments &...arguments) {
+    return accumulate<N, 1, Tag>(arguments...);
 }
-template <unsigned N, unsigned Points, int CoeffStep = 1, int DataStepX = 1,
-          int DataStepY = DataStepX, typename Tag = accauto, typename C, typename D>
-NPU_INLINE auto sliding_mul(const C &coeff, unsigned coeff_start, const D &data,
-                            unsigned data_start) {
-    accum<sim::tag_for<Tag, sim::lane_type<C>, sim::lane_type<D>>, N> zero;
-    return sliding_mac<N, Points, CoeffStep, DataStepX, DataStepY>(zero, coeff, coeff_start, data,
-                                                                   data_start);
-}
-
-// C += A B, for row-major matrices of M x K and K x N. The hardware has only some shapes.
-template <unsigned Rows, unsigned Depth, unsigned Columns, typename A, typename B = A,
-          typename Tag = accauto>
-struct mmul {
-    static constexpr unsigned M = Rows, K = Depth, N = Columns;
-    static constexpr unsigned size_A = M * K, size_B = K * N, size_C = M * N;
-    using accum_type = accum<sim::tag_for<Tag, A, B>, size_C>;
-
-    mmul() = default;
-    NPU_INLINE mmul(const accum_type &start) : sum(start) {}
-    template <typename T>
-    NPU_INLINE mmul(const vector<T, size_C> &start, int shift = 0) : sum(start, shift) {}
-
-    NPU_INLINE void mac(const vector<A, size_A> &a, const vector<B, size_B> &b) {
-#if defined(AIE_API_EMULATE_BFLOAT16_MMUL_WITH_BFP16) && __AIE_ARCH__ == 21
-        if constexpr (std::is_same_v<A, bfloat16> && M == 8 && K == 8 && N == 8) {
-            sum = mac_8x8_8x8T(accum_type(a).template to_vector<bfp16ebs8>(),
-                               accum_type(transpose(b, K, N)).template to_vector<bfp16ebs8>(), sum);
-            return;
-        }
-#endif
-        sim::charge_products<A, B>(M * K * N);
-        add_product(a, b);
-    }
-    NPU_INLINE void mul(const vector<A, size_A> &a, const vector<B, size_B> &b) {
-        sum = accum_type();
-        mac(a, b);
-    }
-    NPU_INLINE accum_type to_accum() const { return sum; }
-    NPU_INLINE operator accum_type() const { return sum; }
-    template <typename T> NPU_INLINE auto to_vector(int shift = 0) const {
-        return sum.template to_vector<T>(shift);
-    }
-
-  private:
-    accum_type sum;
-
-    // A row at a time, which the host's compiler turns into its own vector instructions.
-    NPU_UNCOUNTED void add_product(vector<A, size_A> a, vector<B, size_B> b) {
-        using Lane = sim::lane_type<accum_type>;
-        for (unsigned row = 0; row < M; row++)
-            for (unsigned k = 0; k < K; k++)
-                for (unsigned column = 0; column < N; column++)
-                    sum.lanes[row * N + column] +=
-                        Lane(a.lanes[row * K + k]) * Lane(b.lanes[k * N + column]);
-    }
-};
 
 } // namespace aie

@@ -1,7 +1,7 @@
 // Operations that move lanes about.
 #pragma once
 
-#include "vector.hpp"
+#include "../aie_api/vector.hpp"
 
 namespace aie {
 
@@ -12,9 +12,13 @@ NPU_INLINE auto concat(const V &first, const Rest &...rest) {
     (whole.insert(++index, V(rest)), ...);
     return whole;
 }
+template <sim::Lanes V> NPU_INLINE auto concat(const std::pair<V, V> &halves) {
+    return concat(halves.first, halves.second);
+}
 
 template <sim::Lanes V> NPU_INLINE V shuffle_down_fill(const V &v, const V &fill, unsigned count) {
-    return sim::rearrange<V>(NPU_LANE(i) { return (i + count < V::size() ? v : fill)[i + count]; });
+    return sim::rearrange<V>(
+        NPU_LANE(i) { return (i + count < V::size() ? v : fill).lanes[(i + count) % V::size()]; });
 }
 template <sim::Lanes V> NPU_INLINE V shuffle_up_fill(const V &v, const V &fill, unsigned count) {
     return shuffle_down_fill(fill, v, V::size() - count);
@@ -51,6 +55,15 @@ NPU_INLINE auto filter_even(const vector<T, N> &v, unsigned step = 1) {
 template <typename T, unsigned N>
 NPU_INLINE auto filter_odd(const vector<T, N> &v, unsigned step = 1) {
     return sim::rearrange<vector<T, N / 2>>(NPU_LANE(i) { return v[i + i / step * step + step]; });
+}
+
+template <ComplexElem T> NPU_INLINE auto real(T z) { return z.real; }
+template <ComplexElem T> NPU_INLINE auto imag(T z) { return z.imag; }
+template <ComplexVector V> NPU_INLINE auto real(const V &v) {
+    return filter_even(v.template cast_to<sim::lane_part<V>>());
+}
+template <ComplexVector V> NPU_INLINE auto imag(const V &v) {
+    return filter_odd(v.template cast_to<sim::lane_part<V>>());
 }
 
 template <sim::Lanes V>

@@ -1,49 +1,40 @@
-// How an accumulator's value is narrowed: shift, round, saturate. A core starts with rounding
-// towards minus infinity and no saturation, and keeps its modes from one call to the next.
+// How a value goes into an accumulator and out of it: shift, round and saturate by the core's
+// modes.
 #pragma once
 
-#include "lanes.hpp"
+#include "../aie_api/tile.hpp"
 
 namespace aie {
 
-enum class rounding_mode : unsigned {
-    floor = 0,
-    ceil = 1,
-    symmetric_floor = 2,
-    symmetric_ceil = 3,
-    negative_inf = 8,
-    positive_inf = 9,
-    symmetric_zero = 10,
-    symmetric_inf = 11,
-    conv_even = 12,
-    conv_odd = 13,
-};
-enum class saturation_mode : unsigned { none = 0, truncate = 1, saturate = 1, symmetric = 3 };
-
-NPU_INLINE rounding_mode get_rounding() { return rounding_mode(npu_core.rounding); }
-NPU_INLINE saturation_mode get_saturation() { return saturation_mode(npu_core.saturation); }
-NPU_INLINE void set_rounding(rounding_mode mode) { npu_core.rounding = unsigned(mode); }
-NPU_INLINE void set_saturation(saturation_mode mode) { npu_core.saturation = unsigned(mode); }
-NPU_INLINE rounding_mode swap_rounding(rounding_mode mode) {
-    return rounding_mode(std::exchange(npu_core.rounding, unsigned(mode)));
-}
-NPU_INLINE saturation_mode swap_saturation(saturation_mode mode) {
-    return saturation_mode(std::exchange(npu_core.saturation, unsigned(mode)));
-}
-
-struct tile {
-    NPU_INLINE static tile current() { return {}; }
-    NPU_INLINE rounding_mode get_rounding() const { return aie::get_rounding(); }
-    NPU_INLINE saturation_mode get_saturation() const { return aie::get_saturation(); }
-    NPU_INLINE void set_rounding(rounding_mode mode) { aie::set_rounding(mode); }
-    NPU_INLINE void set_saturation(saturation_mode mode) { aie::set_saturation(mode); }
-};
+inline constexpr int min_shift = -4, max_shift = 59;
 
 namespace sim {
 
+template <typename T, typename Wide> NPU_INLINE T clamp_to(Wide value, bool symmetric = false) {
+    constexpr int64_t most = std::numeric_limits<T>::max(), least = std::numeric_limits<T>::min();
+    int64_t low = symmetric && least ? -most : least;
+    return value > most ? most : value < low ? low : T(value);
+}
+
+template <typename T, typename Wide> NPU_INLINE T saturated(Wide value) {
+    if (get_saturation() == saturation_mode::none) return T(value);
+    return clamp_to<T>(value, get_saturation() == saturation_mode::symmetric);
+}
+
+NPU_INLINE int checked_shift(int shift) {
+    if (shift >= min_shift && shift <= max_shift) return shift;
+    npu_core_warn("shifts by less than -4 or more than 59, which the hardware cannot");
+    return shift < -62 ? -62 : shift > 62 ? 62 : shift;
+}
+
+NPU_UNCOUNTED inline int64_t shift_left(int64_t value, int shift) {
+    shift = checked_shift(shift);
+    return shift < 0 ? value >> -shift : saturated<int64_t>(__int128{value} << shift);
+}
+
 NPU_UNCOUNTED inline int64_t shift_and_round(int64_t value, int shift) {
-    if (shift <= 0) return value << -shift;
-    if (shift > 62) shift = 62;
+    shift = checked_shift(shift);
+    if (shift <= 0) return saturated<int64_t>(__int128{value} << -shift);
     int64_t below = value >> shift, rest = value - (below << shift),
             half = int64_t{1} << (shift - 1);
     bool up_at_half = false;
@@ -62,31 +53,31 @@ NPU_UNCOUNTED inline int64_t shift_and_round(int64_t value, int shift) {
     return below + (rest > half || (rest == half && up_at_half));
 }
 
-template <typename T> NPU_INLINE T clamp_to(int64_t value, bool symmetric = false) {
-    constexpr int64_t most = std::numeric_limits<T>::max(), least = std::numeric_limits<T>::min();
-    int64_t low = symmetric && least ? -most : least;
-    return value > most ? most : value < low ? low : value;
+template <typename T> NPU_INLINE T widen_integer(int64_t value, int shift) {
+    return shift ? saturated<T>(shift_left(value, shift)) : T(value);
 }
 
 template <typename T> NPU_INLINE T narrow_integer(int64_t value, int shift) {
-    if (shift) value = shift_and_round(value, shift);
-    if (get_saturation() == saturation_mode::none) return T(value);
-    return clamp_to<T>(value, get_saturation() == saturation_mode::symmetric);
+    return saturated<T>(shift ? shift_and_round(value, shift) : value);
 }
 
-template <Real T> NPU_INLINE T narrow_real(float value) {
+template <Floating T> NPU_INLINE T narrow_float(float value) {
     if constexpr (std::is_same_v<T, bfloat16>)
         return bfloat16::from_bits(npu_round_by_mode(value));
     else
         return value;
 }
 
-// What the vector unit stores of a result: integers wrap round.
-template <typename T, typename Wide> NPU_INLINE T stored(Wide value) {
-    if constexpr (Real<T>)
-        return narrow_real<T>(value);
-    else
-        return T(value);
+// The vector unit has no subnormal numbers: they are zero, as operands and as results.
+template <typename T> NPU_INLINE T flushed(T value) {
+    if constexpr (Complex<T>) {
+        return {flushed(value.real), flushed(value.imag)};
+    } else if constexpr (std::is_same_v<T, float>) {
+        uint32_t bits = __builtin_bit_cast(uint32_t, value);
+        return __builtin_bit_cast(float, bits & 0x7F800000 ? bits : bits & 0x80000000);
+    } else {
+        return value;
+    }
 }
 
 } // namespace sim
@@ -96,6 +87,7 @@ template <typename T, typename Wide> NPU_INLINE T stored(Wide value) {
 NPU_UNCOUNTED inline uint16_t npu_round_by_mode(float value) {
     uint32_t bits = __builtin_bit_cast(uint32_t, value);
     if (value != value) return bits >> 16 | 0x40;
+    if (uint16_t(bits) == 0) return bits >> 16;
     int64_t sign = bits >> 31 ? -1 : 1;
     return (bits >> 16 & 0x8000) | sign * aie::sim::shift_and_round(sign * (bits & 0x7FFFFFFF), 16);
 }

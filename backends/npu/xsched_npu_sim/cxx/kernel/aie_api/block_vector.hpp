@@ -2,12 +2,7 @@
 // signed mantissas with six bits after the point.
 #pragma once
 
-#include "vector.hpp"
-
-// Only pointers to this are used: it marks the start of some blocks.
-struct bfp16ebs8 {
-    uint8_t byte;
-};
+#include "accum.hpp"
 
 namespace aie {
 
@@ -43,8 +38,11 @@ template <typename T, unsigned N> struct block_vector {
             Block &block = result.blocks[i / block_size];
             int64_t fixed =
                 values.lanes[i] * power_of_two(spare_bits + unit_exponent - block.exponent);
-            block.mantissas[i % block_size] =
-                sim::clamp_to<int8_t>(sim::shift_and_round(fixed, spare_bits));
+            int64_t mantissa = sim::shift_and_round(fixed, spare_bits);
+            if (mantissa > INT8_MAX)
+                npu_core_warn("rounds a block's largest value up past its 8 bits, which saturates "
+                              "here and may not on the hardware");
+            block.mantissas[i % block_size] = sim::clamp_to<int8_t>(mantissa);
         }
         return result;
     }
@@ -94,23 +92,30 @@ template <typename T, unsigned N> class block_vector_output_buffer_stream {
     }
 };
 
-} // namespace aie
+template <typename T, unsigned N>
+using block_vector_restrict_input_buffer_stream = block_vector_input_buffer_stream<T, N>;
+template <typename T, unsigned N>
+using block_vector_restrict_output_buffer_stream = block_vector_output_buffer_stream<T, N>;
 
-using v64bfp16ebs8 = aie::block_vector<bfp16ebs8, 64>;
-using v128bfp16ebs8 = aie::block_vector<bfp16ebs8, 128>;
+namespace sim {
 
-// sum + A B', for matrices of 8 x 8 whose rows are blocks.
-NPU_INLINE aie::accum<accfloat, 64> mac_8x8_8x8T(const v64bfp16ebs8 &a, const v64bfp16ebs8 &b,
-                                                 const aie::accum<accfloat, 64> &sum) {
-    aie::sim::charge_products<int8, int8>(8 * 8 * 8);
-    auto left = a.to_accum(), right = b.to_accum();
-    return aie::sim::generate<aie::accum<accfloat, 64>>(NPU_LANE(i) {
+// sum + A B', for matrices whose rows are blocks. The product of two blocks is exact.
+template <typename T, unsigned SizeA, unsigned SizeB, typename Sum>
+NPU_INLINE Sum block_product(const Sum &sum, const block_vector<T, SizeA> &a,
+                             const block_vector<T, SizeB> &b) {
+    constexpr unsigned depth = block_vector<T, SizeA>::block_size, columns = SizeB / depth;
+    static_assert(Sum::size() == SizeA / depth * columns, "a row of these matrices is one block");
+    if constexpr (on_aie2) npu_core_warn("multiplies blocks of floats, which AIE2 does not have");
+    charge_products<int8, int8>(Sum::size() * depth);
+    auto left = a.to_accum();
+    auto right = b.to_accum();
+    return generate<Sum>(NPU_LANE(i) {
         float product = 0;
-        for (unsigned k = 0; k < 8; k++)
-            product += left.lanes[i / 8 * 8 + k] * right.lanes[i % 8 * 8 + k];
-        return sum.lanes[i] + product;
+        for (unsigned k = 0; k < depth; k++)
+            product += left.lanes[i / columns * depth + k] * right.lanes[i % columns * depth + k];
+        return flushed(sum.lanes[i] + product);
     });
 }
-NPU_INLINE aie::accum<accfloat, 64> mul_8x8_8x8T(const v64bfp16ebs8 &a, const v64bfp16ebs8 &b) {
-    return mac_8x8_8x8T(a, b, {});
-}
+
+} // namespace sim
+} // namespace aie

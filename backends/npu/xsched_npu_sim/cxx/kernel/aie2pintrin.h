@@ -1,0 +1,4 @@
+// Peano's header of intrinsics, which every kernel has already.
+#pragma once
+
+#include "intrinsics.hpp"

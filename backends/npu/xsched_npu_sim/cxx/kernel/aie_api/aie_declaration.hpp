@@ -1,0 +1,4 @@
+// AMD's header of forward declarations.
+#pragma once
+
+#include "types.hpp"

@@ -1,0 +1,2 @@
+// AMD's header of this name holds only the API's manual.
+#pragma once

@@ -1,0 +1,4 @@
+// A vector's operator[] gives a plain reference here.
+#pragma once
+
+#include "vector.hpp"
