@@ -11,6 +11,14 @@ void triple(const int16 *in, int16 *out, int32 count) {
     event1();
 }
 
+// Reads the clock before and after the work of `triple`, and keeps both readings.
+void timed(const int16 *in, int16 *out, int32 count) {
+    uint64_t before = aie::tile::current().cycles();
+    triple(in, out, count);
+    uint64_t readings[] = {before, aie::tile::current().cycles()};
+    memcpy(out, readings, sizeof readings);
+}
+
 // Long enough to be reported in several parts, and it keeps state from call to call.
 void churn(const int16 *in, int16 *out, int32 count) {
     static unsigned state = 1;

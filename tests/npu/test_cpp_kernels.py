@@ -153,6 +153,16 @@ def test_cycles_come_from_the_operations_executed():
     assert 64 <= cycles <= 80
 
 
+def test_a_kernel_reads_the_clock_that_the_trace_shows():
+    built, *buffers = traced("timed")
+    simulate(built, *buffers)
+    before, after = buffers[1].view(np.int64).reshape(4, -1)[:, :2].T
+    events = intervals(decoded(buffers[2], built))
+    begun, ended = (np.array(events[f"INSTR_EVENT_{n}"])[:, 0] for n in (0, 1))
+    assert list(np.diff(before)) == list(np.diff(begun))
+    assert all(0 < overhead < 16 for overhead in (after - before) - (ended - begun))
+
+
 @pytest.mark.parametrize("level", [1, 2, 3])
 def test_preemption_changes_no_result_and_no_trace(context, level):
     calm, victim, rival = (Loaded(context, *traced(name)) for name in ("churn", "churn", "triple"))
