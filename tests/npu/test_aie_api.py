@@ -141,6 +141,12 @@ def test_comparisons_and_moves(kind):
         "load_unaligned_v<16>(a_at + 3)": a[3:19],
         "begin_vector_random_circular<8>(a_at, 24)[-1]": a[16:24],
         "*++++++begin_circular<2>(b_at)": b[1],
+        "[&] { auto shape = make_tensor_descriptor<int16, 8>(tensor_dim(2, 1), tensor_dim(2, 0),"
+        "tensor_dim(1, 0), tensor_dim(2, 2)); auto outer = make_tensor_buffer_stream(a_at, shape);"
+        "std::array<v8int16, 8> seen; for (int i = 0; i < 8; i += 2) outer.pop() >> seen[i] >>"
+        "seen[i + 1]; return seen; }()": a.reshape(4, 8)[[0, 2, 0, 2, 1, 3, 1, 3]],
+        "[&] { int all = 0; unroll_for<int, 7, 0, -3>([&](auto n) { all = 10 * all + n; });"
+        "return all; }()": int32(741),
         "(~a + b << 1) ^ (a >> 2)": ((~a + b) << 1) ^ (a >> 2),
     }
     prelude = "#include <aie_api/operators.hpp>\nusing namespace aie::operators;"

@@ -49,6 +49,7 @@ def test_arithmetic_and_conversions_in_every_mode(kind):
         "to_fixed<int16>(accum<accfloat, 32>(halves))": nearest(h, int16),
         "to_fixed(f, 8)": nearest(F * 256, int32),
         "to_fixed(halves[1])": int32(2),
+        "to_fixed<int8>(halves[1])": int8(2 if kind is AIE2 else 1),
         "to_fixed<int16>(halves[7])": int16(-32768) if kind is AIE2 else wrap(int(h[7]), int16),
         "to_float(w, 3)": (w / 8).astype(float32),
         "to_float<bfloat16>(w)": lambda m: m.bfloat16(w.astype(float32)),

@@ -83,6 +83,14 @@ def test_every_public_header_can_be_included(generation):
     assert "lanes" in gcc.functions_in(gcc.compile_source(source, generation, []), "the kernel")
 
 
+def test_a_kernel_has_the_standard_library_and_not_the_hosts_extensions():
+    source = """
+        static int y0, y1, gamma, index;
+        extern "C" int canonicalize(int x) { return std::clamp(x, y0, y1) + sinf(M_PI * gamma); }
+    """
+    assert "canonicalize" in gcc.functions_in(gcc.compile_source(source, "npu1", []), "the kernel")
+
+
 def test_what_is_not_simulated_is_refused_with_the_cause():
     causes = {
         "aie::sincos_complex(1.0f)": "aie::sincos_complex for the first AI Engine",

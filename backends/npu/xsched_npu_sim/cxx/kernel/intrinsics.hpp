@@ -9,16 +9,9 @@
 #define __AIE2P__ 1
 #endif
 
-// This guard keeps the special functions, such as std::beta, out of GCC's <cmath>. AMD's C++
-// library has none, and they would take a third of the time that a small kernel needs to compile.
-#define _GLIBCXX_BITS_SPECFUN_H
+#include "intrinsics/library.hpp"
 
 #include "intrinsics/arithmetic.hpp"
-
-#include <cassert>
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 // Hints to AMD's compilers, which change no result.
 #define restrict __restrict
@@ -36,6 +29,8 @@
 #define chess_manifest(condition) false
 #define __builtin_aiev2_sched_barrier()
 #define __builtin_aie2p_sched_barrier()
+#define __aie_inline
+#define __aie_noinline __attribute__((noinline))
 #define __aie_dm_resource_a
 #define __aie_dm_resource_b
 #define __aie_dm_resource_c

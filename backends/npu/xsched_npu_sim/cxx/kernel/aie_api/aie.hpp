@@ -6,6 +6,7 @@
 #include "../sim/lookup.hpp"
 #include "../sim/mmul.hpp"
 #include "../sim/reduce.hpp"
+#include "../sim/tensor.hpp"
 #include "fft.hpp"
 #include "iterator.hpp"
 #include "sliding_mul.hpp"

@@ -38,7 +38,7 @@ template <typename T, unsigned N> struct block_vector {
             Block &block = result.blocks[i / block_size];
             int64_t fixed =
                 values.lanes[i] * power_of_two(spare_bits + unit_exponent - block.exponent);
-            int64_t mantissa = sim::shift_and_round(fixed, spare_bits);
+            int64_t mantissa = sim::rounded(fixed, spare_bits);
             if (mantissa > INT8_MAX)
                 npu_core_warn("rounds a block's largest value up past its 8 bits, which saturates "
                               "here and may not on the hardware");

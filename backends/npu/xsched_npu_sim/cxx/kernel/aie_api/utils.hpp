@@ -1,4 +1,4 @@
-// Loops that are unrolled at compile time, and printing.
+// Loops that are unrolled or pipelined, and printing.
 #pragma once
 
 #include "concepts.hpp"
@@ -26,15 +26,23 @@ NPU_INLINE void unroll_times_2d(Body &&body) {
         [&](auto row) { unroll_times<Columns>([&](auto column) { body(row, column); }); });
 }
 
+template <unsigned LeastTurns, typename Body>
+NPU_INLINE void pipelined_loop(unsigned turns, Body &&body) {
+    for (unsigned turn = 0; turn < turns; turn++) body(turn);
+}
+
 // What a kernel prints is dropped, so these format nothing.
 template <typename V> NPU_INLINE void print(const V &, bool = false, const char * = nullptr) {}
 template <typename V> NPU_INLINE void print_matrix(const V &, unsigned, const char * = nullptr) {}
 template <typename V>
 NPU_INLINE void print_fixed(const V &, int, bool = false, const char * = nullptr) {}
 
-namespace detail::utils {
-// Not public, but the only names that these had before 2025.
+// Not public, but kernels use them.
+namespace detail {
+template <typename T> inline constexpr unsigned type_bits_v = 8 * sizeof(T);
+namespace utils {
 using aie::unroll_for, aie::unroll_times, aie::unroll_times_2d;
-} // namespace detail::utils
+}
+} // namespace detail
 
 } // namespace aie

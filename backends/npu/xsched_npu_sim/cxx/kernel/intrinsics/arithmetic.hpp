@@ -87,8 +87,9 @@ template <aie::Vector V> NPU_INLINE auto mul_elem_16_2(const V &a, const V &b) {
 }
 
 template <aie::Vector V, aie::Accum Sum>
-NPU_INLINE Sum mac_4x8_8x4(const V &a, const V &b, const Sum &sum) {
-    return aie::sim::matrix_product<4, 8, 4>(sum, a, b);
+NPU_INLINE Sum mac_4x8_8x4(const V &a, const V &b, Sum sum) {
+    aie::sim::multiply_matrices<4, 8, 4>(sum, a, b);
+    return sum;
 }
 template <aie::Vector V, typename Sum = v16accfloat>
 NPU_INLINE Sum mul_4x8_8x4(const V &a, const V &b) {

@@ -110,11 +110,11 @@ template <Vector V> NPU_INLINE V upshift(const V &v, unsigned shift) {
 }
 template <Vector V> NPU_INLINE V downshift(const V &v, unsigned shift) {
     return sim::compute<V>(NPU_LANE(i) {
-        int64_t value = sim::part(v, i), rounded = sim::shift_and_round(value, shift);
-        if (rounded != value >> shift % 64)
+        int64_t value = sim::part(v, i), result = sim::shift_and_round(value, shift);
+        if (result != value >> shift % 64)
             npu_core_warn("has a downshift that follows the rounding mode, as in the AIE API of "
                           "early 2025, but the API 2026.1 always rounds down");
-        return sim::saturated<sim::lane_part<V>>(rounded);
+        return sim::saturated<sim::lane_part<V>>(result);
     });
 }
 template <Vector V> NPU_INLINE V logical_downshift(const V &v, unsigned shift) {

@@ -65,29 +65,28 @@ template <typename A, typename B> constexpr bool has_shape(unsigned M, unsigned 
 
 // A row at a time, which the host's compiler turns into its own vector instructions.
 template <unsigned M, unsigned K, unsigned N, typename Sum, typename A, typename B>
-NPU_UNCOUNTED Sum add_matrix_product(Sum sum, const A &a, const B &b) {
+NPU_UNCOUNTED void add_matrix_product(Sum &__restrict sum, const A &a, const B &b) {
     using Wide = lane_part<Sum>;
+    decltype(factor<Wide>(a, 0)) left[M * K];
     decltype(factor<Wide>(b, 0)) right[K * N];
+    for (unsigned i = 0; i < M * K; i++) left[i] = factor<Wide>(a, i);
     for (unsigned i = 0; i < K * N; i++) right[i] = factor<Wide>(b, i);
     for (unsigned row = 0; row < M; row++)
-        for (unsigned k = 0; k < K; k++) {
-            auto left = factor<Wide>(a, row * K + k);
+        for (unsigned k = 0; k < K; k++)
             for (unsigned column = 0; column < N; column++)
-                sum.lanes[row * N + column] += left * right[k * N + column];
-        }
+                sum.lanes[row * N + column] += left[row * K + k] * right[k * N + column];
     for (auto &lane : sum.lanes) lane = flushed(lane);
-    return sum;
 }
 
 // AIE2 adds a row's products of bfloat16 in one step, and AIE2P one at a time as we do.
 template <unsigned M, unsigned K, unsigned N, typename Sum, typename A, typename B>
-NPU_INLINE Sum matrix_product(const Sum &sum, const A &a, const B &b) {
+NPU_INLINE void multiply_matrices(Sum &sum, const A &a, const B &b) {
     static_assert(lanes_of<unmodified_type<A>> == M * K && lanes_of<unmodified_type<B>> == K * N,
                   "the operands do not have the sizes of the matrices");
     begin_products<factor_type<A>, factor_type<B>, lane_type<Sum>>(M * K * N);
     if constexpr (on_aie2 && K > 1 && std::is_same_v<factor_type<A>, bfloat16>)
         npu_core_warn(order_of_sums);
-    return add_matrix_product<M, K, N>(sum, a, b);
+    add_matrix_product<M, K, N>(sum, a, b);
 }
 
 template <unsigned N> NPU_INLINE auto as_blocks(const vector<bfloat16, N> &values) {
@@ -136,7 +135,7 @@ class mmul {
             if constexpr (!sim::has_shape<A, B>(M, K, N))
                 npu_core_warn("uses an mmul of a shape that AMD's API lacks for these types on "
                               "this hardware");
-            sum = sim::matrix_product<M, K, N>(sum, a, b);
+            sim::multiply_matrices<M, K, N>(sum, a, b);
         }
         return *this;
     }

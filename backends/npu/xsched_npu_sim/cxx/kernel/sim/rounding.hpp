@@ -32,9 +32,8 @@ NPU_UNCOUNTED inline int64_t shift_left(int64_t value, int shift) {
     return shift < 0 ? value >> -shift : saturated<int64_t>(__int128{value} << shift);
 }
 
-NPU_UNCOUNTED inline int64_t shift_and_round(int64_t value, int shift) {
-    shift = checked_shift(shift);
-    if (shift <= 0) return saturated<int64_t>(__int128{value} << -shift);
+// Drops the lowest `shift` bits, of which there is at least one, by the rounding mode.
+NPU_INLINE int64_t rounded(int64_t value, int shift) {
     int64_t below = value >> shift, rest = value - (below << shift),
             half = int64_t{1} << (shift - 1);
     bool up_at_half = false;
@@ -50,7 +49,12 @@ NPU_UNCOUNTED inline int64_t shift_and_round(int64_t value, int shift) {
     case rounding_mode::conv_even: up_at_half = below & 1; break;
     case rounding_mode::conv_odd: up_at_half = !(below & 1); break;
     }
-    return below + (rest > half || (rest == half && up_at_half));
+    return below + (rest + up_at_half > half);
+}
+
+NPU_UNCOUNTED inline int64_t shift_and_round(int64_t value, int shift) {
+    shift = checked_shift(shift);
+    return shift > 0 ? rounded(value, shift) : saturated<int64_t>(__int128{value} << -shift);
 }
 
 template <typename T> NPU_INLINE T widen_integer(int64_t value, int shift) {
@@ -87,7 +91,6 @@ template <typename T> NPU_INLINE T flushed(T value) {
 NPU_UNCOUNTED inline uint16_t npu_round_by_mode(float value) {
     uint32_t bits = __builtin_bit_cast(uint32_t, value);
     if (value != value) return bits >> 16 | 0x40;
-    if (uint16_t(bits) == 0) return bits >> 16;
     int64_t sign = bits >> 31 ? -1 : 1;
-    return (bits >> 16 & 0x8000) | sign * aie::sim::shift_and_round(sign * (bits & 0x7FFFFFFF), 16);
+    return (bits >> 16 & 0x8000) | sign * aie::sim::rounded(sign * (bits & 0x7FFFFFFF), 16);
 }
