@@ -1,10 +1,11 @@
-"""What a C++ kernel is told when the hardware would not do as the simulator does."""
+"""What compiles as a C++ kernel, and the warnings where the hardware would do otherwise."""
 
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 from xsched_npu_sim import NpuError
 from xsched_npu_sim._compiler import gcc
+from xsched_npu_sim._flow import compilers
 
 from tests.npu.expressions import AIE2, AIE2P, Evaluator
 from tests.npu.support import Loaded, array, cpp, one_core, simulate
@@ -89,6 +90,17 @@ def test_a_kernel_has_the_standard_library_and_not_the_hosts_extensions():
         extern "C" int canonicalize(int x) { return std::clamp(x, y0, y1) + sinf(M_PI * gamma); }
     """
     assert "canonicalize" in gcc.functions_in(gcc.compile_source(source, "npu1", []), "the kernel")
+
+
+@pytest.mark.parametrize(
+    ("compiler", "target", "size"),
+    [(compilers.peano, "--target=aie2p-none-unknown-elf", 1), (compilers.chess, "aie2p", 9)],
+)
+def test_a_block_has_the_size_that_the_kernels_compiler_gives_it(tmp_path, compiler, target, size):
+    source = tmp_path / "kernel.cc"
+    source.write_text(f"static_assert(sizeof(bfp16ebs8) == {size});")
+    compiler([target, "-c", str(source), "-o", str(tmp_path / "kernel.o")])
+    assert (tmp_path / "kernel.o").exists()
 
 
 def test_what_is_not_simulated_is_refused_with_the_cause():

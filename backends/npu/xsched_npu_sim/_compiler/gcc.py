@@ -17,6 +17,8 @@ from xsched_npu_sim._errors import NpuError
 CXX_FOLDER = Path(__file__).parents[1] / "cxx"
 COUNTING_SYMBOL = b"__sanitizer_cov_trace_pc"
 """Every object file with code that was compiled here names this."""
+FOR_CHESS = "-DNPU_FOR_CHESS"
+"""The flag for a kernel that upstream gives to Chess, whose types differ from Peano's."""
 
 _ARCHITECTURES = {"npu1": 20, "npu2": 21}
 # These follow the design's own flags. The same optimization always gives the same cycles.

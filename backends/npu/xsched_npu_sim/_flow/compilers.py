@@ -20,7 +20,7 @@ def peano(arguments: Sequence[str]) -> None:
 
 
 def chess(arguments: Sequence[str]) -> None:
-    _compile("".join(arguments[:1]).lower(), arguments[1:])
+    _compile("".join(arguments[:1]).lower(), [gcc.FOR_CHESS, *arguments[1:]])
 
 
 def xchesscc(arguments: Sequence[str]) -> None:
@@ -31,7 +31,7 @@ def xchesscc(arguments: Sequence[str]) -> None:
         if flag == "-P"
         for part in path.split("/")
     ]
-    _compile("aie2" if "aie_ml" in folders else "aie2p" if "aie2p" in folders else "aie", arguments)
+    chess(["aie2" if "aie_ml" in folders else "aie2p" if "aie2p" in folders else "aie", *arguments])
 
 
 def _compile(target: str, arguments: Sequence[str]) -> None:

@@ -14,6 +14,11 @@ template <typename T, unsigned N> struct block_vector {
     struct Block {
         uint8_t exponent;
         int8_t mantissas[block_size];
+
+        // What a mantissa of 1 is worth. That is zero if it would be subnormal.
+        NPU_INLINE float unit() const {
+            return __builtin_bit_cast(float, (exponent > 6 ? exponent - 6 : 0) << 23);
+        }
     } blocks[N / block_size]{};
 
     NPU_INLINE static constexpr unsigned size() { return N; }
@@ -21,7 +26,7 @@ template <typename T, unsigned N> struct block_vector {
     NPU_INLINE accum<accfloat, N> to_accum() const {
         return sim::generate<accum<accfloat, N>>(NPU_LANE(i) {
             const Block &block = blocks[i / block_size];
-            return block.mantissas[i % block_size] * power_of_two(block.exponent - unit_exponent);
+            return block.mantissas[i % block_size] * block.unit();
         });
     }
 
@@ -99,22 +104,39 @@ using block_vector_restrict_output_buffer_stream = block_vector_output_buffer_st
 
 namespace sim {
 
-// sum + A B', for matrices whose rows are blocks. The product of two blocks is exact.
+// sum += A B', for matrices whose rows are blocks. The product of two blocks is exact. B is
+// transposed first, so that the host's compiler can use its own vector instructions.
+template <unsigned Rows, unsigned Columns, typename BlockA, typename BlockB>
+NPU_UNCOUNTED void add_block_product(float *__restrict sum, const BlockA *a, const BlockB *b) {
+    constexpr unsigned depth = sizeof a->mantissas;
+    float right[depth][Columns], units[Columns];
+    for (unsigned column = 0; column < Columns; column++) {
+        units[column] = b[column].unit();
+#pragma GCC unroll 8
+        for (unsigned k = 0; k < depth; k++) right[k][column] = b[column].mantissas[k];
+    }
+    for (unsigned row = 0; row < Rows; row++, sum += Columns) {
+        float left[depth], unit = a[row].unit();
+        for (unsigned k = 0; k < depth; k++) left[k] = a[row].mantissas[k];
+        for (unsigned column = 0; column < Columns; column++) {
+            float product = 0;
+#pragma GCC unroll 8
+            for (unsigned k = 0; k < depth; k++) product += left[k] * right[k][column];
+            sum[column] = flushed(sum[column] + product * units[column] * unit);
+        }
+    }
+}
+
 template <typename T, unsigned SizeA, unsigned SizeB, typename Sum>
-NPU_INLINE Sum block_product(const Sum &sum, const block_vector<T, SizeA> &a,
+NPU_INLINE Sum block_product(Sum sum, const block_vector<T, SizeA> &a,
                              const block_vector<T, SizeB> &b) {
-    constexpr unsigned depth = block_vector<T, SizeA>::block_size, columns = SizeB / depth;
-    static_assert(Sum::size() == SizeA / depth * columns, "a row of these matrices is one block");
+    constexpr unsigned depth = block_vector<T, SizeA>::block_size;
+    constexpr unsigned rows = SizeA / depth, columns = SizeB / depth;
+    static_assert(Sum::size() == rows * columns, "a row of these matrices is one block");
     if constexpr (on_aie2) npu_core_warn("multiplies blocks of floats, which AIE2 does not have");
-    charge_products<int8, int8>(Sum::size() * depth);
-    auto left = a.to_accum();
-    auto right = b.to_accum();
-    return generate<Sum>(NPU_LANE(i) {
-        float product = 0;
-        for (unsigned k = 0; k < depth; k++)
-            product += left.lanes[i / columns * depth + k] * right.lanes[i % columns * depth + k];
-        return flushed(sum.lanes[i] + product);
-    });
+    charge_products<int8, int8>(rows * depth * columns);
+    add_block_product<rows, columns>(sum.lanes, a.blocks, b.blocks);
+    return sum;
 }
 
 } // namespace sim

@@ -49,9 +49,12 @@ using cint16_t = cint16;
 using cint32_t = cint32;
 using cfloat_t = cfloat;
 
-// Only pointers to this are used: it marks the start of some blocks.
+// To Chess this is a block of eight values. To Peano it only marks where blocks start, so a pointer
+// to it counts in bytes. A kernel that is meant for Chess is compiled with gcc.FOR_CHESS.
 struct bfp16ebs8 {
-    uint8_t byte;
+#ifdef NPU_FOR_CHESS
+    uint8_t bytes[9];
+#endif
 };
 
 // These are not simulated. They are declared so that a vector of them is refused by name.
