@@ -44,12 +44,17 @@ void misbehave(volatile int32 *in, int32 *out) {
 }
 
 void send(const int32 *in, int32 *, int32 words) {
-    for (int i = 0; i < words; i++) put_mcd(aie::add(aie::load_v<16>(in), i));
+    // Every other vector goes as a wide accumulator, which takes two words.
+    for (int i = 0; i < words; i++) {
+        v16int32 values = aie::add(aie::load_v<16>(in), i);
+        i % 2 ? put_mcd(lups(values, 0)) : put_mcd(values);
+    }
 }
 
 void sum_up(const int32 *, int32 *out, int32 words) {
     v16int32 sum = undef_v16int32();
-    for (int i = 0; i < words; i++) sum = aie::add(sum, get_scd_v16int32());
+    for (int i = 0; i < words; i++)
+        sum = aie::add(sum, i % 2 ? lsrs(get_scd_v16acc64(), 0) : get_scd_v16int32());
     aie::store_v(out, sum);
 }
 }

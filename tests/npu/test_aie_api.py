@@ -47,6 +47,8 @@ def test_conversions_in_every_mode(kind):
         "downshift(h, 2)": lambda m: m.narrow(h, int16, 2),
         "logical_downshift(h, 2)": lambda m: m.narrow(h.view(uint16), uint16, 2),
         "ssrs(sups(h, 1), 9)": lambda m: m.narrow(h, int8, 8),
+        "lsrs(lups(w, 1, false), 2, false)": lambda m: m.narrow(w.view(uint32), uint32, 1),
+        "lsrs(lups(w, 0), 0, 0)": lambda m: m.narrow(w, uint32),
         "lsrs(lups(w, 0), 3)": lambda m: m.narrow(w, int32, 3),
     }
     ignored = "ignores: use acc64"

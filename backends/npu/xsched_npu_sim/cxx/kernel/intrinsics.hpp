@@ -58,22 +58,34 @@ enum {
 NPU_INLINE void set_rnd(unsigned mode) { aie::set_rounding(aie::rounding_mode(mode)); }
 
 // The cascade: a stream of 512-bit words from one core to its neighbour.
-template <aie::sim::Lanes V> NPU_INLINE void put_mcd(const V &word) {
-    static_assert(sizeof word == NPU_CASCADE_BYTES);
-    npu_core_put_cascade(&word);
+template <aie::sim::Lanes V> NPU_INLINE void put_mcd(const V &values) {
+    static_assert(sizeof values % NPU_CASCADE_BYTES == 0, "the cascade takes whole words");
+    aie::sim::repeat(
+        sizeof values / NPU_CASCADE_BYTES,
+        NPU_LANE(word) { npu_core_put_cascade((const char *)&values + word * NPU_CASCADE_BYTES); });
 }
-#define NPU_GET_CASCADE(Word)                                                                      \
-    template <typename V = Word> NPU_INLINE V get_scd_##Word() {                                   \
-        V word;                                                                                    \
-        npu_core_get_cascade(&word);                                                               \
-        return word;                                                                               \
-    }
+template <aie::sim::Lanes V> NPU_INLINE V npu_get_scd() {
+    V values;
+    aie::sim::repeat(
+        sizeof values / NPU_CASCADE_BYTES,
+        NPU_LANE(word) { npu_core_get_cascade((char *)&values + word * NPU_CASCADE_BYTES); });
+    return values;
+}
+#define NPU_GET_CASCADE(Type)                                                                      \
+    template <typename V = Type> NPU_INLINE V get_scd_##Type() { return npu_get_scd<V>(); }
 NPU_GET_CASCADE(v64int8)
+NPU_GET_CASCADE(v64uint8)
 NPU_GET_CASCADE(v32int16)
+NPU_GET_CASCADE(v32uint16)
 NPU_GET_CASCADE(v16int32)
+NPU_GET_CASCADE(v16uint32)
 NPU_GET_CASCADE(v32bfloat16)
 NPU_GET_CASCADE(v16acc32)
+NPU_GET_CASCADE(v32acc32)
+NPU_GET_CASCADE(v8acc64)
+NPU_GET_CASCADE(v16acc64)
 NPU_GET_CASCADE(v16accfloat)
+NPU_GET_CASCADE(v32accfloat)
 #undef NPU_GET_CASCADE
 
 #define NPU_NOT_SIMULATED(name, feature)                                                           \

@@ -11,8 +11,9 @@ template <aie::Vector V> NPU_INLINE V bxor(const V &a, const V &b) { return aie:
 
 // Into an accumulator: ups is "upshift", with s for short lanes and l for long ones.
 #define NPU_WIDEN(name, Tag)                                                                       \
-    template <aie::Vector V> NPU_INLINE auto name(const V &v, int shift = 0) {                     \
-        return aie::accum<Tag, V::size()>(v, shift);                                               \
+    template <aie::Vector V>                                                                       \
+    NPU_INLINE auto name(const V &v, int shift = 0, bool is_signed = V::is_signed()) {             \
+        return aie::from_vector<Tag>(aie::op_sign(v, is_signed), shift);                           \
     }
 NPU_WIDEN(ups, accfloat)
 NPU_WIDEN(ups_to_v16accfloat, accfloat)
@@ -26,8 +27,9 @@ NPU_WIDEN(ups_to_v16acc64, acc64)
 
 // Out of one: srs is "shift, round and saturate", to a quarter of the width or to half of it.
 #define NPU_NARROW(name, ...)                                                                      \
-    template <aie::Accum Sum> NPU_INLINE auto name(const Sum &sum, int shift = 0) {                \
-        return sum.template to_vector<__VA_ARGS__>(shift);                                         \
+    template <aie::Accum Sum, typename T = __VA_ARGS__>                                            \
+    NPU_INLINE auto name(const Sum &sum, int shift = 0, bool is_signed = !std::is_unsigned_v<T>) { \
+        return sum.template to_vector_sign<T>(is_signed, shift);                                   \
     }
 #define NPU_NARROW_TO(N, T) NPU_NARROW(to_v##N##T, T) NPU_NARROW(srs_to_v##N##T, T)
 NPU_NARROW(ssrs, aie::sim::resized<int8, Sum::accum_bits() / 32>)
