@@ -40,6 +40,7 @@ void misbehave(volatile int32 *in, int32 *out) {
     while (*in == 4) {
     }
     if (*in == 5) pause();
+    if (*in == 6) put_ms(0, 1);
     *out = getpid();
 }
 

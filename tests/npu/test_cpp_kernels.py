@@ -199,6 +199,7 @@ def misbehaving():
         (1, "crashed: Segmentation fault"),
         (2, r"crashed: Aborted .*\*in != 2"),
         (3, "exited with 5"),
+        (6, "exited with 1 .*calls put_ms, and the simulator has no streams that a core writes"),
     ],
 )
 def test_a_kernel_that_dies_fails_only_its_own_command(context, fault, cause):

@@ -107,7 +107,6 @@ def test_what_is_not_simulated_is_refused_with_the_cause():
     causes = {
         "aie::sincos_complex(1.0f)": "aie::sincos_complex for the first AI Engine",
         "aie::sparse_vector<int8, 128> sparse": "no sparse vectors",
-        "put_ms(1, 0)": "no streams that a core writes itself",
         "aie::vector<int4, 64> nibbles": "has vectors of 8, 16 and 32-bit integers",
     }
     with pytest.raises(NpuError) as refusal:

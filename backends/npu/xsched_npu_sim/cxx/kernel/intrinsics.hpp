@@ -88,10 +88,12 @@ NPU_GET_CASCADE(v16accfloat)
 NPU_GET_CASCADE(v32accfloat)
 #undef NPU_GET_CASCADE
 
+// These fail only when they are called, since a Makefile also compiles kernels that it does not
+// run.
 #define NPU_NOT_SIMULATED(name, feature)                                                           \
     template <typename... Arguments> int name(Arguments...) {                                      \
-        static_assert(aie::sim::never<Arguments...>, "the simulator has no " feature);             \
-        return 0;                                                                                  \
+        fputs("it calls " #name ", and the simulator has no " feature "\n", stderr);               \
+        exit(1);                                                                                   \
     }
 NPU_NOT_SIMULATED(put_ms, "streams that a core writes itself")
 NPU_NOT_SIMULATED(get_ss_int, "streams that a core reads itself")
