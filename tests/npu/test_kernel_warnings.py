@@ -27,6 +27,8 @@ WARNINGS = {
     "make_vector_input_buffer_stream<16>(a_at + 8).pop()": ("misaligned access", SAME),
     "load_unaligned_v<16>(a_at + 2, 4)": ("4 bytes past a multiple of 8", SAME),
     "mul(a, a).to_vector<int16>(60)": ("more than 59", SAME),
+    "1 << (a[0] - 1)": ("shifts by -1 at source_string.cc:", SAME),
+    "1 << a[31]": (None, None),
     "lt(b, bfloat16(NAN))": ("compares a NaN", SAME),
     "aie::max(b, bfloat16(NAN))": ("min or max of a NaN", SAME),
     "to_fixed<int8>(broadcast<float, 16>(-1e9f))": ("far below", SAME),

@@ -24,6 +24,7 @@ _ARCHITECTURES = {"npu1": 20, "npu2": 21}
 # These follow the design's own flags. The same optimization always gives the same cycles.
 _FLAGS = (
     *("-O2", "-fsanitize-coverage=trace-pc", "-fno-finite-loops"),
+    "-fsanitize=shift-exponent",  # core.c warns of a shift that the host does in its own way
     *("-fwrapv", "-fsigned-char", "-ffp-contract=off", "-fno-strict-aliasing"),
     *("-w", "-fpermissive", "-fmax-errors=5"),  # AMD's compilers take some things that GCC does not
 )

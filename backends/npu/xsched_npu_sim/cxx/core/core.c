@@ -178,15 +178,37 @@ uintptr_t npu_core_address(const void *place) {
     return offset - start;
 }
 
+static const char *base_name(const char *file) {
+    const char *slash = strrchr(file, '/');
+    return slash ? slash + 1 : file;
+}
+
 void npu_core_check_alignment(const void *place, unsigned bytes, const char *file, unsigned line) {
     unsigned past = npu_core_address(place) & (bytes - 1);
     if (!past || !is_new_warning(file, line)) return;
-    const char *slash = strrchr(file, '/');
     char message[MOST_WARNING_BYTES];
     snprintf(message, sizeof message,
              "has a misaligned access at %s:%u, %u bytes past a multiple of %u, which the hardware "
              "would round down: align the data, or use load_unaligned_v or store_unaligned_v",
-             slash ? slash + 1 : file, line, past, bytes);
+             base_name(file), line, past, bytes);
+    add_warning(message);
+}
+
+/* The compiler calls this before a scalar shift whose count is negative or too large:
+ * -fsanitize=shift-exponent. Its first argument begins with the place in the source. */
+struct source_place {
+    const char *file;
+    uint32_t line;
+};
+void __ubsan_handle_shift_out_of_bounds(const struct source_place *place, uintptr_t value,
+                                        uintptr_t count) {
+    (void)value;
+    if (!is_new_warning(place->file, place->line)) return;
+    char message[MOST_WARNING_BYTES];
+    snprintf(message, sizeof message,
+             "shifts by %d at %s:%u, which C++ leaves undefined, so the result here may be wrong: "
+             "the hardware shifts the other way for a negative count",
+             (int)count, base_name(place->file), place->line);
     add_warning(message);
 }
 
