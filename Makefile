@@ -22,7 +22,8 @@ lint: .venv/installed-dev native
 	tools/format_c.sh --check
 
 test-long: .venv/installed-dev native
-	XSCHED_CFLAGS=-Werror $(BIN)/pytest -m long
+	tools/fetch_drivers.sh
+	XSCHED_CFLAGS=-Werror $(BIN)/pytest -m 'long and not soak'
 
 test-clients: .venv/installed-dev native
 	tools/fetch_clients.sh

@@ -3,7 +3,7 @@
 #
 #   tools/fetch_clients.sh [PYTHON]
 #
-# The two other drivers go under build/clients, so that the machine's first platform stays as it is.
+# The other drivers go under build/clients, so that the machine's first platform stays as it is.
 set -eu
 python=${1:-.venv/bin/python}
 folder=$(cd "$(dirname "$0")/.." && pwd)/build/clients
@@ -29,10 +29,12 @@ if [ ! -d "$folder/pyopencl-$version" ]; then
     mv "$draft/pyopencl-$version" "$folder"
 fi
 
-if [ ! -e "$folder/pocl7/etc/OpenCL/vendors/pocl.icd" ]; then
-    if ! command -v micromamba >/dev/null; then
-        echo "fetch_clients.sh: PoCL 7.1 comes from conda-forge: install micromamba" >&2
-        exit 1
-    fi
-    micromamba create -q -y -p "$folder/pocl7" -c conda-forge pocl=7.1
+"$(dirname "$0")/fetch_drivers.sh"
+if ! command -v micromamba >/dev/null; then
+    echo "fetch_clients.sh: two drivers come from conda-forge: install micromamba" >&2
+    exit 1
 fi
+[ -e "$folder/pocl7/etc/OpenCL/vendors/pocl.icd" ] ||
+    micromamba create -q -y -p "$folder/pocl7" -c conda-forge pocl=7.1
+[ -d "$folder/intel-cpu/etc/OpenCL/vendors" ] ||
+    micromamba create -q -y -p "$folder/intel-cpu" -c conda-forge intel-opencl-rt

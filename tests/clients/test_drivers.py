@@ -1,4 +1,4 @@
-"""Two more drivers, so that nothing leans on one version of PoCL."""
+"""More drivers, so that nothing leans on one version of PoCL."""
 
 import contextlib
 import re
@@ -12,6 +12,13 @@ from tests.opencl.slices.support import Puppet, assert_same_in_slices
 pytestmark = MARKS
 
 HABITS = re.findall(r'\{"([\w-]+)", \w+\}', (YARDSTICK / "habits.c").read_text())
+# Intel's GPU driver then compiles, locks and keeps events as ever, and runs nothing.
+WITHOUT_A_GPU = {
+    "NEOReadDebugKeys": 1,
+    "SetCommandStreamReceiver": 1,
+    "ProductFamilyOverride": "tgllp",
+    "AUBDumpCaptureFileName": "/dev/null",
+}
 HANGS_BARE = {("rusticl", "out-of-order-overtake")}
 
 
@@ -19,8 +26,13 @@ def variables_of(driver):
     """Those that make it the only platform."""
     if driver == "system":
         return {}
+    if driver == "oclgrind":
+        return {"OCL_ICD_VENDORS": require("/usr/lib/oclgrind/liboclgrind-rt-icd.so")}
     folder = require(FETCHED / driver)
-    if driver == "pocl7":
+    if driver == "intel-gpu":
+        (library,) = folder.glob("usr/lib/*/intel-opencl/libigdrcl.so")
+        return {"OCL_ICD_VENDORS": library, **WITHOUT_A_GPU}
+    if driver in ("pocl7", "intel-cpu"):
         return {"OCL_ICD_VENDORS": folder / "etc/OpenCL/vendors"}
     (library,) = folder.glob("usr/lib/*/libRusticlOpenCL.so.1")
     return {"OCL_ICD_VENDORS": library, "RUSTICL_ENABLE": "llvmpipe"}
@@ -40,15 +52,27 @@ def test_every_habit_is_listed(bare, habits):
 
 
 @pytest.mark.parametrize("name", HABITS)
-@pytest.mark.parametrize("driver", ["pocl7", "rusticl"])
+@pytest.mark.parametrize("driver", ["pocl7", "rusticl", "intel-cpu"])
 def test_habit(scheduled, assert_passes_as_bare, habits, driver, name):
     if (driver, name) in HANGS_BARE:
         pytest.skip("it hangs on the bare driver")
     assert_passes_as_bare(
         lambda run: {"exit": not run(habits, name, **variables_of(driver)).status}
     )
-    if scheduled.slices_always and name == "barrier":
+    if scheduled.slices_always and name == "barrier" and driver != "intel-cpu":
         assert scheduled.history[-1].total("launches_sliced"), scheduled.history[-1]
+
+
+@pytest.mark.parametrize("name", [name for name in HABITS if name != "deep-backlog"])
+@pytest.mark.parametrize("driver", ["oclgrind", "intel-gpu"])
+def test_a_habit_ends_as_it_does_bare(scheduled, bare, compile_c, driver, name):
+    """One of these interprets its kernels, and the other runs none, so most results are wrong."""
+    habits = compile_c(YARDSTICK / "habits.c", "-DITERATIONS=1")
+    expected = bare(habits, name, **variables_of(driver))
+    if expected.status < 0:
+        pytest.skip("it hangs or crashes on the bare driver")
+    outcome = scheduled(habits, name, **variables_of(driver))
+    assert outcome.status in (0, expected.status), outcome
 
 
 @pytest.mark.parametrize("first_seed", range(0, 40, 10))
@@ -56,7 +80,7 @@ def test_habit(scheduled, assert_passes_as_bare, habits, driver, name):
 def test_generated_kernels(scheduled, driver, first_seed):
     """They compute on integers, so the system's driver says what is right for all three."""
     if not (scheduled.slices_always or scheduled.mode.level):
-        pytest.skip("no launch runs in passes in this mode")
+        pytest.skip("no launch runs in slices in this mode")
     if driver == "rusticl" and not scheduled.slices_always:
         pytest.skip("llvmpipe cuts loops short, so a small range can't be made long enough")
     seeds = range(first_seed, first_seed + 10)

@@ -1,3 +1,5 @@
+import asyncio
+import contextlib
 from concurrent.futures import CancelledError, wait
 
 import pytest
@@ -6,6 +8,7 @@ import xsched
 from tests.core.device import Queue, Step, occupy, wait_until_held
 from tests.support import wait_until
 from xsched import XQueue, XQueueState, XschedError
+from xsched._base.native import lib
 from xsched._server.client import request
 
 
@@ -176,6 +179,24 @@ def test_a_thread_priority_lasts_until_its_commands_finish(make, log, scheduler)
     highest.may_end.set()
     wait_until(lambda: scheduler.queues()[0]["priority"] == 0)
     plain.may_end.set()
+
+
+def test_under_asyncio_a_priority_is_its_own_tasks(make):
+    def seen_by_shims():
+        value = lib.xs_set_thread_priority(0)
+        lib.xs_set_thread_priority(value)
+        return None if value == lib.XS_NO_PRIORITY else value
+
+    async def request(priority, steps):
+        with xsched.priority(priority) if priority else contextlib.nullcontext():
+            return [await asyncio.sleep(0) or seen_by_shims() for _ in range(steps)]
+
+    async def serve():
+        return await asyncio.gather(request(5, 1), request(2, 3), request(None, 2))
+
+    make()
+    assert asyncio.run(serve()) == [[5], [2, 2, 2], [None, None]]
+    assert seen_by_shims() is None
 
 
 def test_mistakes_are_named(make, log):

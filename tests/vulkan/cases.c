@@ -239,6 +239,7 @@ static void early_destroy(void) {
 }
 
 static void queries(void) {
+    if (is_plain) return;
     VkQueryPool counts;
     VkQueryPoolCreateInfo info = {TYPE(QUERY_POOL_CREATE_INFO),
                                   NULL,
@@ -422,7 +423,7 @@ int main(int argc, char **argv) {
     for (int i = 0; i < PIPELINES; i++)
         pipelines[i] = make_pipeline(MIX, sizeof MIX, layouts[i % 2], i,
                                      i % 2 ? VK_PIPELINE_CREATE_DISPATCH_BASE_BIT : 0);
-    template = make_template(layouts[PUSHED]);
+    if (!is_plain) template = make_template(layouts[PUSHED]);
     for (int i = 0; argc == 1 && i < CASE_COUNT - ONLY_BY_NAME; i++) run_case(i);
     for (char **name = argv + 1; *name; name++) {
         int i = 0;

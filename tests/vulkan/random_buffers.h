@@ -8,7 +8,7 @@ static unsigned any_source(void) { return REGIONS / 2 + pick(REGIONS / 2); }
 
 static void set_sources(VkCommandBuffer buffer, int way, bool both) {
     VkDescriptorBufferInfo regions[] = {region(any_source()), region(any_source())};
-    if (way == BOUND) {
+    if (way == BOUND || is_plain) {
         vkCmdBindDescriptorSets(buffer, COMPUTE, layouts[way], 1, 1, &sources[pick(REGIONS / 2)], 0,
                                 NULL);
     } else if (pick(2)) {

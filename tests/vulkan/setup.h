@@ -21,6 +21,8 @@
 /* Shaders write the first half of the regions, and read the second. The last has group counts. */
 enum { REGIONS = 8, WORDS = 1 << 15, BYTES = 4 * WORDS, COUNTS_AT = REGIONS * BYTES };
 enum { BOUND, PUSHED };
+/* SwiftShader has neither pushed descriptors nor statistics. Both ways then bind. */
+static bool is_plain;
 
 static VkInstance instance;
 static VkPhysicalDevice physical;
@@ -41,6 +43,9 @@ static void open_device(void) {
                                   (const char *[]){"VK_EXT_debug_utils"}};
     OK(vkCreateInstance(&about, NULL, &instance));
     CHECK(vkEnumeratePhysicalDevices(instance, &(uint32_t){1}, &physical) >= 0 && physical);
+    VkPhysicalDeviceFeatures offered;
+    vkGetPhysicalDeviceFeatures(physical, &offered);
+    is_plain = !offered.pipelineStatisticsQuery;
     VkQueueFamilyProperties family;
     vkGetPhysicalDeviceQueueFamilyProperties(physical, &(uint32_t){1}, &family);
     VkDeviceQueueCreateInfo queues = {TYPE(DEVICE_QUEUE_CREATE_INFO),
@@ -54,9 +59,9 @@ static void open_device(void) {
                                0,
                                1,
                                &queues,
-                               .enabledExtensionCount = 1,
+                               .enabledExtensionCount = !is_plain,
                                (const char *[]){"VK_KHR_push_descriptor"},
-                               &(VkPhysicalDeviceFeatures){.pipelineStatisticsQuery = 1}};
+                               &(VkPhysicalDeviceFeatures){.pipelineStatisticsQuery = !is_plain}};
     OK(vkCreateDevice(physical, &info, NULL, &device));
     vkGetDeviceQueue(device, 0, 0, &queue);
     vkGetDeviceQueue(device, 0, queues.queueCount - 1, &other_queue);
@@ -126,8 +131,8 @@ static void set_up(void) {
                      dynamic = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER_DYNAMIC;
     target_layout = make_set_layout(dynamic, 1, 0);
     source_layouts[BOUND] = make_set_layout(plain, 2, 0);
-    source_layouts[PUSHED] =
-        make_set_layout(plain, 2, VK_DESCRIPTOR_SET_LAYOUT_CREATE_PUSH_DESCRIPTOR_BIT_KHR);
+    VkFlags pushes = is_plain ? 0 : VK_DESCRIPTOR_SET_LAYOUT_CREATE_PUSH_DESCRIPTOR_BIT_KHR;
+    source_layouts[PUSHED] = make_set_layout(plain, 2, pushes);
     VkDescriptorPoolCreateInfo info = {TYPE(DESCRIPTOR_POOL_CREATE_INFO), .maxSets = REGIONS, 2,
                                        (VkDescriptorPoolSize[]){{plain, REGIONS}, {dynamic, 1}}};
     OK(vkCreateDescriptorPool(device, &info, NULL, &sets));

@@ -7,8 +7,9 @@ import subprocess
 
 import pytest
 
+from tests.clients.support import FETCHED
 from tests.support import XSCHED, run, xsched
-from tests.vulkan.support import VALIDATION, complaints
+from tests.vulkan.support import VALIDATION, complaints, driver
 
 ALWAYS = {"XSCHED_VULKAN_CUT": "always"}
 SCHEDULED = (XSCHED, "run", "--platform=vulkan")
@@ -138,3 +139,17 @@ def test_a_held_submit_that_fails_ends_the_waits_and_is_reported(server, spawn, 
     )
     talk(process, server)
     assert process.stderr.read() == "xsched: a held submit failed with VkResult -2\n"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("is_held", "cut"), [(False, "auto"), (True, "auto"), (True, "always")])
+def test_on_swiftshader(server, spawn, cases, vktask, is_held, cut):
+    variables = driver(FETCHED / "swiftshader/usr/lib/chromium/vk_swiftshader_icd.json")
+    environment = os.environ | variables | {"XSCHED_VULKAN_CUT": cut}
+    if is_held:
+        urgent = (*SCHEDULED, "--priority=1", "--", vktask, 2, 64, 100, 1000, "p")
+        assert spawn(*urgent, env=os.environ | variables).stdout.readline() == "ready\n"
+        environment["CASES_TALK"] = "1"
+    process = spawn(*SCHEDULED, "--", cases, env=environment)
+    assert checksums(talk(process, server)) == checksums(bare(cases, *variables.items())) != []
+    assert sum(queue["commands_completed"] for queue in queues_of(server, process))
