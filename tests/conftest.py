@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import ROOT, XSCHED, Server, run
-from xsched._launch.environment import ENABLED_FOLDER
+from xsched._launch.enable.record import ENABLED_FOLDER
 from xsched._server.client import NoServerError, request
 
 LONGEST_FILES = (

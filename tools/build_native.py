@@ -1,5 +1,5 @@
 """Compiles the C libraries that ship inside our packages: a hatch build hook, and `make native`.
-The hook also compiles the `xsched` command.
+Both also build the simulated devices' shims, and the hook compiles the `xsched` command.
 
 A `native.toml` describes the libraries of its folder, with paths relative to that folder:
 
@@ -60,10 +60,22 @@ def build_all(root: Path) -> Iterator[Path]:
                 yield manifest.with_name(name)
 
 
+def prebuild_shims(root: Path) -> None:
+    project = tomllib.loads((root / "pyproject.toml").read_text())
+    packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
+    folders = [str((root / package).parent) for package in packages]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([*folders, *sys.path])}
+    plugins = project["project"]["entry-points"]["xsched"].values()
+    command = [sys.executable, "-BP", "-m", "xsched._launch.prebuild", *plugins]
+    subprocess.run(command, env=environment, check=True)
+
+
 class NativeHook(BuildHookInterface[Any]):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         root = Path(self.root)
         build_data["artifacts"] += [f"/{path.relative_to(root)}" for path in build_all(root)]
+        prebuild_shims(root)
+        build_data["artifacts"].append("/xsched/_launch/prebuilt/*/*")
         (launcher := root / "build" / "xsched").parent.mkdir(exist_ok=True)
         native = root / "xsched" / "native"
         sources = [*root.glob("tools/launcher/*.c"), native / "host" / "settings.c"]
@@ -75,3 +87,4 @@ class NativeHook(BuildHookInterface[Any]):
 
 if __name__ == "__main__":
     list(build_all(Path(__file__).resolve().parents[1]))
+    prebuild_shims(Path(__file__).resolve().parents[1])

@@ -12,6 +12,7 @@ from pathlib import Path
 from xsched._base.errors import XschedError
 from xsched._base.paths import cache_folder
 from xsched._base.settings import LIBRARY
+from xsched._base.terminal import progress
 from xsched._launch import store
 from xsched._launch.inputs import depend_on
 from xsched._launch.program import run_paths
@@ -19,6 +20,8 @@ from xsched._launch.program import run_paths
 __all__ = ["INCLUDE_FOLDER", "LIBRARY", "cached", "compile_library", "library_paths"]
 
 INCLUDE_FOLDER = LIBRARY.with_name("include")
+library_folder = str(LIBRARY.parent)
+"""Where a shim looks for libxsched, unless it is in a copy of the store."""
 # By whether the source is C++: the variable that names the compiler, its default, and its package.
 _COMPILERS = {False: ("CC", "cc", "gcc"), True: ("CXX", "c++", "g++")}
 
@@ -31,21 +34,26 @@ def cached(name: str, inputs: Iterable[Path | str], make: Callable[[Path], None]
     """
     inputs = [*sorted(INCLUDE_FOLDER.rglob("*.h")), *inputs]
     depend_on(*(item for item in inputs if isinstance(item, Path)))
-    stem = f"{name}-{store.digest([str(LIBRARY), *_user_flags(), *inputs])[:14]}"
+    flags = [flag for flag in _user_flags() if flag != "-Werror"]  # which changes no output
+    stem = f"{name}-{store.digest([*flags, *inputs])[:12]}{store.digest([str(LIBRARY)])[:4]}"
     compilers = [_identify(_compiler(is_cxx)) for is_cxx in _COMPILERS]
+    entry_name = f"{stem}{store.digest(compilers)[:4]}"
+    if store.prebuilt(entry_name).exists():
+        return store.prebuilt(entry_name)
     try:
         cache = cache_folder()
         store.check_loadable(cache)
     except (OSError, XschedError) as error:
         raise _unusable_cache(error) from None
-    folder = cache / f"{stem}{store.digest(compilers)[:6]}"
+    folder = cache / entry_name
     if not compilers[0]:  # as in a container: then any compiler's build is better than none
         folder = next(cache.glob(f"{stem}*"), folder)
     store.note_use(folder)  # before looking, so that it is not evicted in between
     if not folder.exists():
         try:
             store.evict_unused(cache)
-            store.fill(folder, make)
+            with progress(f"building for {name}, which is done once"):
+                store.fill(folder, make)
         except OSError as error:
             if error.errno not in (errno.EROFS, errno.EACCES, errno.ENOSPC, errno.EDQUOT):
                 raise
@@ -95,15 +103,20 @@ def _user_flags() -> list[str]:
 
 def compile_library(output: Path, sources: Iterable[Path], flags: Iterable[str] = ()) -> None:
     """Compile C (or C++, by its suffix) into a shared library that is linked to libxsched."""
+    # Our threads outlive a dlclose, hence nodelete.
+    linking = [str(LIBRARY), f"-Wl,-rpath,$ORIGIN/..:{library_folder}", "-Wl,-z,nodelete"]
+    compile_alone(output, sources, [*flags, *linking, *_user_flags()])
+
+
+def compile_alone(output: Path, sources: Iterable[Path], flags: Iterable[str]) -> None:
+    """Compiles a shared library with neither libxsched nor the user's flags."""
     import subprocess
 
     sources = list(sources)
     is_cxx = any(source.suffix == ".cpp" for source in sources)
     compiler, (variable, _, package) = _compiler(is_cxx), _COMPILERS[is_cxx]
     command = [*compiler, "-O2", "-Wall", "-Wextra", "-fPIC", "-shared", "-pthread"]
-    command += [f"-I{INCLUDE_FOLDER}", "-o", str(output), *map(str, sources), *flags, str(LIBRARY)]
-    # A copy of the store has libxsched above its entries. Our threads outlive a dlclose.
-    command += [f"-Wl,-rpath,$ORIGIN/..:{LIBRARY.parent}", "-Wl,-z,nodelete", *_user_flags()]
+    command += [f"-I{INCLUDE_FOLDER}", "-o", str(output), *map(str, sources), *flags]
     try:
         result = subprocess.run(command, capture_output=True, text=True, errors="replace")
     except FileNotFoundError:

@@ -1,11 +1,12 @@
-"""Builds generated shims, which stand in for a driver's library under its own SONAME.
+"""Builds generated shims, and Python's bindings to a driver.
 
-A shim arrives by LD_LIBRARY_PATH, so only programs that load the driver ever see it.
+A shim is attached to the driver's library when a program loads that: see _launch/attach.c.
 """
 
 from __future__ import annotations
 
 import contextlib
+import glob
 import os
 import re
 import shutil
@@ -18,13 +19,14 @@ import xsched_autogen as autogen
 from xsched._base.errors import XschedError
 from xsched._launch.inputs import depend_on
 from xsched._plugins.platform import Platform, Shim
-from xsched.build import cached, compile_library
+from xsched.build import cached, compile_alone, compile_library
 
-__all__ = ["GeneratedPlatform", "bind", "build_shim", "link_flags", "witness"]
+__all__ = ["GeneratedPlatform", "bind", "build_shim", "link_flags"]
 
 _GENERATE = "run `xsched autogen gen` as its README.md shows, and install the plugin again"
 _SOURCE_SUFFIXES = (".c", ".cpp")
-_WITNESS = Path(__file__).parent / "_launch" / "witness.c"
+_ATTACH = Path(__file__).parent / "_launch" / "attach.c"
+_SMALL_BYTES = 1 << 20
 
 
 def build_shim(
@@ -40,13 +42,15 @@ def build_shim(
     flags: Iterable[str] = (),
     exclude: Iterable[str] = (),
     files: Mapping[str, str] | None = None,
+    loaders: str | None = None,
 ) -> Shim:
     """Generate a shim on first use, and compile it with the hand-written `sources`.
 
     They include "driver.h". It is built again when any of these files changes, or a header
     beside one of them. If `header` is a folder, its headers are merged, less the globs in
     `exclude`. With no `library` the result is a layer, libxsched_NAME.so in the shim's folder.
-    `files` are more texts to put there, by their relative paths.
+    `files` are more texts to put there, by their relative paths. `loaders` is a glob for SONAMEs,
+    to which libxsched_NAME_attach.so there attaches a layer that defines `xs_prepare`.
     """
     sources, flags, exclude = list(sources), list(flags), list(exclude)
     recipe = autogen.Recipe(
@@ -58,26 +62,23 @@ def build_shim(
         source = folder / "merged.h" if header.is_dir() else header
         if header.is_dir():
             source.write_bytes(os.fsencode(autogen.merge_headers(header, exclude)))
-        soname = _generate(recipe._replace(header=source), driver, intercept)
+        _generate(recipe._replace(header=source), driver, intercept)
         for path, text in (files or {}).items():
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_text(text)
         includes = [f"-I{item}" for item in (folder, *recipe.include_dirs)]
-        if library:
-            _link(folder, library, [intercept, *sources], [*includes, *flags], driver)
-        else:
-            options = [*includes, *flags, "-fvisibility=hidden", "-ldl"]
-            compile_library(folder / soname, [intercept, *sources], options)
+        _compile(folder, name, library, [intercept, *sources], [*includes, *flags], driver)
+        if loaders:
+            _compile_attacher(folder, name, loaders)
 
     own = [*sources, *([port] if port else [])]
     beside = sorted({path for item in own for path in item.parent.glob("*.h")})
-    # The vendor's files can be large, and are not edited in place.
     related = header.rglob("*.h") if header.is_dir() else header.parent.glob(f"{header.stem}*.h")
     vendors = map(_identity, [*([library] if library else []), header, *sorted(related)])
-    inputs: list[Path | str] = [repr((recipe, files)), *flags, *exclude, *vendors, *own, *beside]
+    settings = repr((prefix, recipe.include_dirs, recipe.defines, files, loaders, flags, exclude))
     with _as_xsched_errors():
-        folder = cached(name, [*inputs, *_generator()], make)
-    return Shim("LD_LIBRARY_PATH", folder)
+        folder = cached(name, [settings, *vendors, *own, *beside, *_generator()], make)
+    return _attacher(folder, name) if library else Shim("LD_LIBRARY_PATH", folder)
 
 
 def bind(
@@ -106,37 +107,9 @@ def bind(
 
 
 def link_flags(library: Path) -> list[str]:
-    """Flags that link a program to a driver in such a way that a shim can take its place."""
-    # The older DT_RPATH would win over LD_LIBRARY_PATH.
+    """Flags that link a program to a library outside the system's folders."""
     folder = library.parent
-    run_path = ["-Xlinker", "--enable-new-dtags", "-Xlinker", f"-rpath={folder}"]
-    return [f"-L{folder}", f"-l:{library.name}", *run_path]
-
-
-def witness(name: str, libraries: Sequence[str]) -> list[Shim]:
-    """Makes a program say so if it loads one of these libraries, and ends with nothing scheduled.
-
-    They are globs for file names. The witness is a small library, preloaded into every program.
-    """
-    file_name = f"{name}_witness.so"
-    globs = ",".join(map(_c_string, libraries))
-    flags = [f"-DXS_PLATFORM={_c_string(name)}", f"-DXS_LIBRARIES={globs}", "-Wl,--as-needed"]
-
-    def make(folder: Path) -> None:
-        compile_library(folder / file_name, [_WITNESS], flags)
-
-    return _preload(cached(f"{name}_witness", [_WITNESS, Path(__file__), *flags], make) / file_name)
-
-
-def _preload(library: Path) -> list[Shim]:
-    if " " in str(library):  # which separates LD_PRELOAD's entries
-        return []
-    # AddressSanitizer would otherwise abort a program in which it does not come first.
-    return [Shim("LD_PRELOAD", library), Shim("ASAN_OPTIONS", Path("verify_asan_link_order=0"))]
-
-
-def _c_string(text: str) -> str:
-    return '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(text)) + '"'
+    return [f"-L{folder}", f"-l:{library.name}", "-Xlinker", f"-rpath={folder}"]
 
 
 class GeneratedPlatform(Platform):
@@ -152,7 +125,8 @@ class GeneratedPlatform(Platform):
         except autogen.AutogenError as error:
             self._trouble = str(error)
         self.max_level = self._record.get("max_level", 1)
-        if self._record.get("libraries"):
+        self.libraries = self._record.get("libraries", ())
+        if self.libraries:
             self.drivers = [(re.sub(r"\.so\..*", ".so", self._record["soname"]), f"{name}:?")]
 
     def why_unavailable(self) -> str | None:
@@ -176,11 +150,7 @@ class GeneratedPlatform(Platform):
         files = [*sorted(filter(Path.is_file, files)), *_generator()]
         with _as_xsched_errors():
             folder = cached(self.name, [_identity(library), *files], self._build)
-        libraries = record.get("libraries")
-        return [
-            Shim("LD_LIBRARY_PATH", folder),
-            *(witness(self.name, libraries) if libraries else ()),
-        ]
+        return [_attacher(folder, self.name)]
 
     def _path(self, recorded: str) -> Path:
         return Path(os.path.normpath((self._record_path or self._folder).parent / recorded))
@@ -212,26 +182,20 @@ class GeneratedPlatform(Platform):
         _generate(recipe, driver, intercept)
         sources = sorted(path for path in copy.rglob("*") if path.suffix in _SOURCE_SUFFIXES)
         flags = [f"-I{item}" for item in (copy / "hal/include", driver.parent, *includes)]
-        _link(folder, Path(record["library"]), sources, flags, driver)
-
-    def preloads(self) -> Sequence[Shim]:
-        """Reaches programs that find the driver by DT_RPATH, or are linked to it by its path."""
-        return _preload(self.shims()[0].path / self._record["soname"])
+        _compile(folder, self.name, recipe.library, sources, flags, driver)
 
     def link_flags(self) -> Sequence[str]:
         return link_flags(Path(self._record["library"]))
 
 
-def _generate(recipe: autogen.Recipe, driver: Path, intercept: Path) -> str:
-    """Writes the two files, and returns the SONAME of the library that they wrap."""
+def _generate(recipe: autogen.Recipe, driver: Path, intercept: Path) -> None:
     generated = autogen.generate(recipe, driver, intercept)
     driver.write_bytes(os.fsencode(generated.driver))
     intercept.write_bytes(os.fsencode(generated.intercept))
-    return generated.soname
 
 
 def _generator() -> list[Path]:
-    return [Path(__file__), *autogen.generator_files()]
+    return [Path(__file__), _ATTACH, *autogen.generator_files()]
 
 
 @contextlib.contextmanager
@@ -242,49 +206,41 @@ def _as_xsched_errors() -> Iterator[None]:
         raise XschedError(str(error)) from None
 
 
-def _identity(path: Path) -> str:
+def _identity(path: Path) -> Path | str:
+    """Stands for a vendor's file among a build's inputs, without reading a large one."""
     depend_on(path)
     status = path.stat()
-    return f"{path.resolve()} {status.st_size} {status.st_mtime_ns}"
+    is_small = path.is_file() and status.st_size < _SMALL_BYTES
+    return path if is_small else f"{path.resolve()} {status.st_size} {status.st_mtime_ns}"
 
 
-def _version_script(library: autogen.Library, *, hides_the_rest: bool) -> str:
-    """Exports what the driver does, at the same versions."""
-    nodes: dict[str, list[str]] = {version: [] for version in library.versions or [""]}
-    for name, version in library.functions.items():
-        nodes[version or next(iter(nodes))].append(f"{name};")
-    lines = []
-    for position, (version, entries) in enumerate(nodes.items()):
-        names = " ".join(entries)
-        rest = "local: *;" if position == 0 and hides_the_rest else ""
-        lines.append(f"{version} {{ {f'global: {names}' if names else ''} {rest} }};\n")
-    return "".join(lines)
-
-
-def _link(folder: Path, real: Path, sources: list[Path], flags: list[str], driver: Path) -> None:
-    library = autogen.read_library(real)
-    if "/" in library.soname:
-        raise XschedError(f"{real} has a path as its SONAME, so no shim can take its place")
-    target = str(real.resolve())
-    script, empty, stub = folder / "exports.map", folder / "stub.c", folder / "stub"
-    # C exports only what it asks to, but C++ would also export the standard library's templates.
-    has_cxx = any(source.suffix == ".cpp" for source in sources)
-    script.write_text(_version_script(library, hides_the_rest=has_cxx))
-    # Linked to the driver itself, the shim would depend on that SONAME, which is its own. So it
-    # is linked to an empty library whose SONAME is the driver's full path.
-    empty.write_text("")
-    compile_library(stub, [empty], ["-Xlinker", f"-soname={target}"])
-    flags = [*flags, "-fvisibility=hidden", f"-DXS_LIBRARY={_c_string(target)}"]
-    flags += ["-Xlinker", f"-soname={library.soname}", "-Xlinker", f"--version-script={script}"]
-    flags += ["-Wl,--no-as-needed", str(stub), "-Wl,--as-needed", "-ldl"]
-    shim = folder / library.soname
+def _compile(
+    folder: Path, name: str, real: Path | None, sources: list[Path], flags: list[str], driver: Path
+) -> None:
+    shim = folder / f"libxsched_{name}.so"
+    flags = [*flags, "-fvisibility=hidden", f"-Wl,-soname,{shim.name}", "-ldl"]
+    if real:
+        # Only its SONAME is kept, which then stands for the copy that the program has loaded.
+        flags += [f"-L{real.parent}", "-Wl,--no-as-needed", f"-l:{real.name}", "-Wl,--as-needed"]
+        soname = glob.escape(autogen.read_library(real).soname)
+        _compile_attacher(folder, name, soname, real.stat().st_size)
     compile_library(shim, sources, flags)
-    empty.unlink()
-    stub.unlink()
     _refuse_overloads(shim, driver)
-    # Programs also dlopen the name that the linker uses.
-    for alias in {real.name, re.sub(r"\.so\..*", ".so", shim.name)} - {shim.name}:
-        (folder / alias).symlink_to(shim.name)
+
+
+def _attacher(folder: Path, name: str) -> Shim:
+    return Shim("LD_PRELOAD", folder / f"libxsched_{name}_attach.so")
+
+
+def _compile_attacher(folder: Path, name: str, soname: str, known_bytes: int = -1) -> None:
+    flags = [f"-DXS_SONAME={_c_string(soname)}", f"-DXS_SHIM={_c_string(f'libxsched_{name}.so')}"]
+    flags += [f"-DXS_KNOWN_BYTES={known_bytes}", "-D_GNU_SOURCE", "-fvisibility=hidden", "-ldl"]
+    flags += ["-Wno-unused-parameter", "-Wno-missing-field-initializers"]
+    compile_alone(_attacher(folder, name).path, [_ATTACH], flags)
+
+
+def _c_string(text: str) -> str:
+    return '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(text)) + '"'
 
 
 def _refuse_overloads(shim: Path, driver: Path) -> None:

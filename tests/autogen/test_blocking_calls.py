@@ -1,8 +1,6 @@
 """Calls that run to completion, function tables, and the word on a program that escaped."""
 
 import os
-import shutil
-import sys
 
 import pytest
 
@@ -14,7 +12,7 @@ from tests.autogen.support import (
     tool,
     traced,
 )
-from tests.support import ROOT, XSCHED, run
+from tests.support import XSCHED, run
 
 DESCRIPTION = """
 version = 1
@@ -96,25 +94,16 @@ def test_a_table_that_no_function_gives_is_refused(library, tmp_path):
     assert "named shelf_apu; the nearest is shelf_api" in result.stderr
 
 
-@pytest.mark.parametrize("named", [[], ["--platform", "shelf"]], ids=["found", "named"])
-def test_a_program_that_escapes_says_so(program, library, server, named, monkeypatch):
-    monkeypatch.setenv("XSCHED_CACHE_DIR", str(ROOT / "build/test-cache"))  # has the other shims
-
+def test_a_program_that_escapes_says_so(program, library, server):
     def said(*words, **variables):
-        result = run(XSCHED, "run", *named, "--", *words, env=os.environ | variables)
+        result = run(*command(*words), env=os.environ | variables)
         return [line for line in traced(result) if "nothing was scheduled" in line]
 
-    def loading(path):
-        return sys.executable, "-Sc", f"import ctypes; ctypes.CDLL({str(path)!r})"
-
     (line,) = said(program, "passes_through")
-    assert "loaded libshelf.so" in line and "the shelf port" in line
-    inner, binding = library.with_name("libinner.so.2"), library.with_name("binding.so")
-    link = ["-Wl,--no-as-needed", inner, f"-Wl,-rpath,{inner.parent}"]
-    build_library(binding, inner.with_name("inner.c"), *link)
-    assert "loaded libinner.so.2" in said(*loading(binding))[0]
-    bundled = shutil.copy(library, library.with_name("libshelf.so.bundled"))
-    assert "loaded libshelf.so.bundled" in said(*loading(bundled))[0]
+    assert "main loaded shelf, but no work reached its shim" in line
+    inner, beneath = library.with_name("libinner.so.2"), library.with_name("beneath")
+    beneath.with_suffix(".c").write_text("int inner(void); int main(void) { return inner(); }")
+    assert said(build_program(beneath, beneath.with_suffix(".c"), inner))
 
     assert not said(program, "runs_on_another_device")
     assert not said(program, "passes_through", XSCHED_AUTO_XQUEUE="OFF")

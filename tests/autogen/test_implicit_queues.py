@@ -120,7 +120,7 @@ def header():
 
 @pytest.mark.parametrize("description", ["polled", "replayed"])
 def test_the_shim_compiles_as_cxx(shim, description):
-    source = shim(description).path / "intercept.c"
+    source = shim(description).path.with_name("intercept.c")
     run("c++", *STRICT, f"-I{INCLUDE_FOLDER}", "-fsyntax-only", "-x", "c++", source)
 
 

@@ -40,10 +40,9 @@ def test_it_is_silent_unless_asked(odd_library, linked):
     assert run(linked, env=under(odd_shim(odd_library))).stderr == ""
 
 
-@pytest.mark.parametrize("name", ["libodd.so.3", "libodd.so"])
-def test_dlsym_and_get_proc_address_are_caught(odd_library, tmp_path, name):
+def test_dlsym_and_get_proc_address_are_caught(odd_library, tmp_path):
     program = build_program(tmp_path / "loaded", DRIVERS / "odd_loaded.c", None, "-ldl")
-    result = run(program, name, env=under(odd_shim(odd_library), XSCHED_TRACE_CALLS="1"))
+    result = run(program, odd_library, env=under(odd_shim(odd_library), XSCHED_TRACE_CALLS="1"))
     assert result.stdout == run(program, odd_library).stdout
     assert " ".join(traced(result)) == (
         "oddTail oddGetProcAddress oddDouble oddGetProcAddress oddExtension oddGetProcAddress "

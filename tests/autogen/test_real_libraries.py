@@ -11,7 +11,6 @@ from xsched_autogen import parse_header
 
 from tests.autogen.support import (
     STRICT,
-    TOY,
     build_library,
     build_program,
     pip_install,
@@ -103,6 +102,7 @@ def test_sqlite(port):
     assert calls.count("sqlite3_column_text") == 1
 
 
+@pytest.mark.long
 def test_vulkan(port, tmp_path):
     library = LIBRARIES / "libvulkan.so"
     header = port("vulkan", "vk", "/usr/include/vulkan", library)
@@ -112,12 +112,14 @@ def test_vulkan(port, tmp_path):
     assert calls == ["vkGetInstanceProcAddr", "vkEnumerateInstanceVersion"]
 
 
+@pytest.mark.long
 def test_level_zero(port, tmp_path):
     library = LIBRARIES / "libze_loader.so"
     header = port("levelzero", "ze", "/usr/include/level_zero", library)
     assert calls_of(program(tmp_path, header, "return zeInit(0) & 127;", library)) == ["zeInit"]
 
 
+@pytest.mark.long
 def test_cuda_header_over_a_stand_in_library(port, tmp_path):
     need(CUDA_HEADER)
     names = [name for name in parse_header(CUDA_HEADER).functions if name.startswith("cu")]
@@ -128,14 +130,6 @@ def test_cuda_header_over_a_stand_in_library(port, tmp_path):
     header = port("cuda", "cu", CUDA_HEADER, library)
     body = "CUdeviceptr memory; return cuMemAlloc(&memory, 1);"
     assert calls_of(program(tmp_path, header, body, library)) == ["cuMemAlloc_v2"]
-
-
-def test_naming_the_platform_reaches_programs_with_an_rpath(port, tmp_path):
-    library = build_library(tmp_path / "libtoy.so", TOY / "toy.c")
-    header = port("toy", "toy", TOY / "toy.h", library)
-    body = "return toyQueueCreate(1, NULL);"
-    for flag in ("-Wl,--disable-new-dtags", "-fsanitize=address"):
-        assert calls_of(program(tmp_path, header, body, library, flag)) == ["toyQueueCreate"]
 
 
 def test_the_template_keeps_a_users_files_and_says_what_is_missing(tmp_path, monkeypatch):

@@ -122,5 +122,6 @@ def test_a_python_xqueue_does_not_outrank_the_shim_beneath_it(tmp_path, server):
     shim = build_shim(
         name="toy", header=TOY / "toy.h", library=library, prefix="toy", port=TOY / "port.toml"
     )
-    result = run(sys.executable, "-Bc", UNDER_AN_XQUEUE, cwd=TOY, env=under(shim), timeout=20)
+    environment = under(shim, LD_LIBRARY_PATH=str(tmp_path))
+    result = run(sys.executable, "-Bc", UNDER_AN_XQUEUE, cwd=TOY, env=environment, timeout=20)
     assert result.stdout == "[0, 1, 2]\n"

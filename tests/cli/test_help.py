@@ -92,3 +92,9 @@ def test_the_variables_in_the_docs_are_known():
     of_the_tests = {name for name in documented if re.search("SOAK|CLIENTS|REFERENCE", name)}
     assert documented - of_the_tests - known_variables() == set()
     assert not list(mistyped_variables(documented))
+
+
+def test_runs_help_leads_with_the_everyday_flags():
+    text = xsched("run", "--help").stdout
+    everyday = ["--priority", "--utilization", "--memory", "--level", "--platform", "--verbose"]
+    assert max(map(text.index, everyday)) < min(map(text.index, ["KEDF", "LAX"]))

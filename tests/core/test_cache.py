@@ -3,6 +3,7 @@
 import fcntl
 import os
 import shutil
+import sys
 import time
 
 import pytest
@@ -89,3 +90,13 @@ def test_a_library_is_found_where_the_loader_finds_it(tmp_path, monkeypatch, tag
         monkeypatch.setenv("LD_LIBRARY_PATH", folders)
         found = next(library_paths("libx.so.1", tmp_path / "program"))
         assert f"=> {found} " in run("ldd", tmp_path / "program").stdout
+
+
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_a_build_shows_its_progress_on_a_terminal_alone(capsys, monkeypatch, is_terminal):
+    monkeypatch.setenv("TERM", "dumb")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    entry("a")
+    assert ("building for test" in capsys.readouterr().err) == is_terminal
+    entry("a")
+    assert not capsys.readouterr().err

@@ -50,7 +50,8 @@ def abacus(server, tmp_path, monkeypatch):
     def start(*flags):
         (tmp_path / "asked").unlink(missing_ok=True)
         result = xsched("run", "--platform=abacus", *flags, "--", "sh", "-c", "echo $BEADS")
-        return (result.stdout + result.stderr).strip(), (tmp_path / "asked").exists()
+        warnings = re.sub("xsched: nothing was scheduled.*", "", result.stderr)
+        return (result.stdout + warnings).strip(), (tmp_path / "asked").exists()
 
     return start
 
@@ -148,7 +149,7 @@ def test_the_program_s_python_variables_are_its_own(socket_path, tmp_path, varia
     assert result.stderr == ""
     assert own.items() <= variables.items()
     added = {name for name in variables.keys() - own.keys() if name.startswith("XSCHED_")}
-    assert added == {"XSCHED_PYTHON"}
+    assert added == {"XSCHED_PYTHON", "XSCHED_SIM_TOOLS", "XSCHED_VULKAN_LAYER", "XSCHED_WATCHER"}
 
 
 def test_a_program_runs_even_if_python_does_not(tmp_path):
@@ -165,7 +166,7 @@ def test_an_xsched_that_is_found_only_through_pythonpath_still_plans(server, tmp
     needy.chmod(0o755)
     command = [launcher, "run", "--priority=3", "printenv", "XSCHED_AUTO_XQUEUE_PRIORITY"]
     result = run(*command, env=os.environ | {"PYTHONPATH": str(tmp_path)})
-    assert (result.stdout, result.stderr) == ("3\n", "")
+    assert result.stdout == "3\n" and "running unscheduled" not in result.stderr
 
 
 def test_the_launcher_knows_which_options_take_no_value():

@@ -158,4 +158,4 @@ def test_a_cold_crowd_gets_one_server_and_one_build_of_each_shim(
     )
     assert Path(f"{socket_path}.log").read_text().count("serving at") == 1
     built = re.findall(r"-o \S+/(lib\w+\.so)", (tmp_path / "builds").read_text())
-    assert sorted(built) == ["libsystolic.so", "libxsched_opencl.so"]
+    assert sorted(built) == ["libxsched_opencl.so", "libxsched_opencl_attach.so"]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.faults.tenants import hog, hold
+from tests.faults.tenants import build, hog, hold
 from tests.support import run, wait_until, xsched
 from xsched._server.choice import PolicyChoice
 from xsched._server.client import is_listening
@@ -27,9 +27,9 @@ def with_mount(options, folder):
 @pytest.mark.parametrize(
     ("options", "cause"), [("ro", "Read-only"), ("size=4k", "No space left"), ("noexec", "noexec")]
 )
-def test_an_unusable_cache_is_named(server, start, platform, tmp_path, options, cause):
+def test_an_unusable_cache_is_named(server, start, tmp_path, options, cause):
     environment = os.environ | {"XSCHED_CACHE_DIR": str(tmp_path / "cache")}
-    tenant = start(platform, prefix=with_mount(options, tmp_path), env=environment).do("batch")
+    tenant = start("opencl", prefix=with_mount(options, tmp_path), env=environment).do("batch")
     assert cause in tenant.errors
     assert "XSCHED_CACHE_DIR" in tenant.errors
     assert tenant.errors.count("\n") == 1
@@ -37,11 +37,11 @@ def test_an_unusable_cache_is_named(server, start, platform, tmp_path, options, 
 
 
 def test_a_read_only_home_is_named(server, start, tmp_path, monkeypatch):
-    start("systolic")  # the device, which needs no home, is not what is tested
     monkeypatch.delenv("XSCHED_CACHE_DIR")
     monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    monkeypatch.setenv("POCL_CACHE_DIR", f"{tmp_path}-pocl")
     monkeypatch.setenv("HOME", str(tmp_path))
-    tenant = start("systolic", prefix=with_mount("ro", tmp_path)).do("batch")
+    tenant = start("opencl", prefix=with_mount("ro", tmp_path)).do("batch")
     assert "Read-only file system: set XSCHED_CACHE_DIR" in tenant.errors
     assert tenant.errors.count("\n") == 1
 
@@ -84,19 +84,37 @@ def test_a_link_beside_the_socket_is_not_followed(socket_path, tmp_path):
     assert target.read_text() == "precious"
 
 
+def test_the_simulators_shims_came_with_the_installation(server, start, tmp_path):
+    environment = os.environ | {"XSCHED_CACHE_DIR": str(tmp_path), "CC": "no-such-cc"}
+    environment.pop("XSCHED_CFLAGS", None)
+    server.queue_of(start("systolic", env=environment))
+    assert xsched("run", "--platform", "npu", "true", env=environment).stderr == ""
+
+
+def test_a_user_with_no_home_leaves_nothing_in_the_working_folder(socket_path, tmp_path):
+    nobody = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c"]
+    script = "mount -t tmpfs tmpfs /tmp && mkdir /tmp/here && cd /tmp/here && "
+    script += "unshare --user --map-user=54321 --map-group=54321 xsched env --platform=systolic"
+    with_mount("ro", tmp_path)  # which skips where there are no namespaces
+    for home in ({}, {"HOME": "/nonexistent"}, {"HOME": "relative"}):
+        lines = run(*nobody, f"{script} && ls -A", env={"PATH": os.environ["PATH"]} | home).stdout
+        assert "XSCHED_SIM_TOOLS=/tmp/xsched-54321/" in lines
+        assert all("=" in line for line in lines.splitlines())
+
+
 def test_the_lines_of_env_outlast_the_cache(server, start, tmp_path, monkeypatch):
-    start("systolic").finish()  # which fills the cache that is copied
+    start("opencl").finish()  # which fills the cache that is copied
     cache = tmp_path / "cache"
-    for entry in Path(os.environ["XSCHED_CACHE_DIR"]).glob("systolic-*"):
-        shutil.copytree(entry, cache / entry.name, symlinks=True)
+    for entry in Path(os.environ["XSCHED_CACHE_DIR"]).glob("opencl-" + "?" * 20):
+        shutil.copytree(entry, cache / entry.name)
     monkeypatch.setenv("XSCHED_CACHE_DIR", str(cache))
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
-    lines = xsched("env", "--platform", "systolic").stdout.splitlines()
+    lines = xsched("env", "--platform", "opencl").stdout.splitlines()
     environment = os.environ | dict(line.split("=", 1) for line in lines)
-    nested = ["run", "--platform", "systolic", "--", "printenv", "LD_LIBRARY_PATH"]
-    assert xsched(*nested, env=environment).stdout.count("/systolic") == 1
+    nested = ["run", "--platform", "opencl", "--", "printenv", "OPENCL_LAYERS"]
+    assert xsched(*nested, env=environment).stdout.count("opencl.so") == 1
     shutil.rmtree(cache)
-    server.queue_of(start("systolic", wrapped=False, env=environment))
+    server.queue_of(start("opencl", wrapped=False, env=environment))
 
 
 @pytest.mark.parametrize("offset_s", [100_000, -1])
@@ -152,16 +170,20 @@ def test_a_server_whose_socket_was_taken_leaves_its_clients_to_the_new_one(serve
     server.queue_of(tenant, priority=3)
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
 def test_a_program_that_no_shim_can_reach_is_named(server, tmp_path):
-    flags = xsched("config", "--platform", "systolic", "--libs").stdout.split()
-    (source := tmp_path / "main.c").write_text("int main(void) { return 0; }")
-    old_style = ["-Wl,--no-as-needed", *flags, "-Wl,--disable-new-dtags"]
-    run("cc", "-o", tmp_path / "program", source, *old_style)
-    assert "libsystolic.so by DT_RPATH" in xsched("run", "--", tmp_path / "program").stderr
-    if os.geteuid() == 0:
-        os.chown(tmp_path / "program", 0, 54320)
-        (tmp_path / "program").chmod(0o2755)
-        assert "gains privileges" in xsched("run", "--", tmp_path / "program").stderr
+    program = Path(shutil.copy("/bin/true", tmp_path))
+    os.chown(program, 0, 54320)
+    program.chmod(0o2755)
+    (line,) = xsched("run", "-p", 1, "--", program).stderr.splitlines()
+    assert "gains privileges" in line
+
+
+def test_a_driver_that_a_script_chooses_is_scheduled(server, tmp_path):
+    script = f"OCL_ICD_VENDORS=/etc/OpenCL/vendors exec {build('opencl')}"
+    without = os.environ | {"OCL_ICD_VENDORS": str(tmp_path)}
+    result = xsched("run", "--verbose", "--", "sh", "-c", script, env=without, input="")
+    assert "scheduling opencl queue" in result.stderr
 
 
 def test_a_driver_that_is_chosen_by_its_file_is_found_and_scheduled(server):

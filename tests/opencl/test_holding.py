@@ -1,14 +1,15 @@
 """What the shim holds back, through each kind of loader."""
 
 import os
+import subprocess
 import sys
 import time
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from xsched_opencl._locate import SONAME, find_loader
 
+from tests.core.test_watcher import await_a_look
 from tests.faults.tenants import hog, hold
 from tests.support import ROOT, XSCHED, run, wait_until, xsched
 
@@ -28,7 +29,7 @@ PYOPENCL = "import pyopencl as cl; q = cl.CommandQueue(cl.create_some_context(Fa
 @pytest.fixture(scope="module")
 def layerless():
     """The system's loader, made deaf to the variable that names layers."""
-    folder = ROOT / "build" / "layerless"  # a steady path, so that its shim is built once
+    folder = ROOT / "build" / "layerless"
     folder.mkdir(parents=True, exist_ok=True)
     deaf = find_loader().read_bytes().replace(b"OPENCL_LAYERS", b"OPENCL_UNUSED")
     (folder / SONAME).write_bytes(deaf)
@@ -91,20 +92,14 @@ def test_a_program_that_brings_its_own_loader_is_scheduled(server, compile_c, la
     assert queues_taken(compile_c(habits), "marker", XSCHED_OPENCL_LIB=str(layerless)) == expected
 
 
-def test_a_loader_that_arrives_unseen_is_named_with_the_cure(server, tmp_path):
-    """PyOpenCL's loader reads OCL_ICD_FILENAMES, as vendors' do and Debian's does not."""
-    (own,) = (Path(find_spec("pyopencl").origin).parent / ".libs").glob("libOpenCL*")
-    loader = tmp_path / "libOpenCL.so.1"
-    loader.write_bytes(own.read_bytes().replace(b"OPENCL_LAYER", b"OPENCL_OTHER"))
-
-    def said(loader, **variables):
-        command = ["--verbose", "--", sys.executable, "-c", ONE_QUEUE, loader]
-        (line,) = xsched("run", *command, env=os.environ | variables).stderr.splitlines()
-        return line
-
-    assert said(loader).endswith(f"takes no layers: set XSCHED_OPENCL_LIB={loader}")
-    assert "scheduling opencl queue" in said(loader, XSCHED_OPENCL_LIB=str(loader))
-    assert "scheduling opencl queue" in said(own)
+def test_a_loader_that_arrives_unseen_is_named_with_the_cure(server, spawn, layerless):
+    command = ["--", sys.executable, "-c", f"{ONE_QUEUE}\nprint(flush=True); input()", layerless]
+    job = spawn(XSCHED, "run", *command, stderr=subprocess.PIPE)
+    job.stdout.readline()
+    await_a_look(job)
+    assert "takes no layers, set XSCHED_OPENCL_LIB" in job.communicate("\n")[1]
+    by_path = [sys.executable, "-c", ONE_QUEUE, layerless]
+    assert queues_taken(*by_path, XSCHED_OPENCL_LIB=str(layerless)) == 1
 
 
 def test_clinfo_sees_the_same_devices(server):

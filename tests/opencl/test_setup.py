@@ -9,6 +9,7 @@ import pytest
 from tests.support import xsched
 
 
+@pytest.mark.long
 def test_the_demo_shows_latency_and_throughput_side_by_side(socket_path):
     enabled = dict(line.split("=", 1) for line in xsched("env").stdout.splitlines())
     result = xsched("demo", "--seconds", 3, env=os.environ | enabled | {"COLUMNS": "120"})
@@ -22,7 +23,9 @@ def test_the_demo_shows_latency_and_throughput_side_by_side(socket_path):
     ("variable", "cure"), [("OCL_ICD_VENDORS", "pocl-opencl-icd"), ("PATH", "install")]
 )
 def test_a_missing_driver_or_compiler_gets_one_line(server, tmp_path, variable, cure):
-    lacking = os.environ | {variable: str(tmp_path), "XSCHED_CACHE_DIR": str(tmp_path / "cache")}
+    lacking = os.environ | {variable: str(tmp_path)}
+    if variable == "PATH":
+        lacking["XSCHED_CACHE_DIR"] = str(tmp_path / "cache")
     result = xsched("run", "--", Path("/bin/echo"), "it ran", env=lacking)
     assert result.stdout == "it ran\n"
     (line,) = result.stderr.splitlines()

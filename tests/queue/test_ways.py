@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.autogen.support import build_library
+from tests.autogen.support import build_library, under
 from tests.support import ROOT, run
 from xsched import XschedError
 from xsched.build import INCLUDE_FOLDER, LIBRARY
@@ -63,24 +63,25 @@ def shim_for(description, library, folder):
     return build_shim(name="mill", header=header, library=library, prefix="mill", port=port)
 
 
-def folder_for(way, library, folder):
-    """Returns where the libmill.so is that a program of this way loads."""
+def environment_for(way, library, folder):
+    """Returns the variables that give a program of this way its libmill.so, and its shim."""
     if way == "replay-wait-python":
-        return library.parent
+        return os.environ | {"LD_LIBRARY_PATH": str(library.parent)}
     flags = [f"-I{MILL}", f"-I{INCLUDE_FOLDER}", "-Wno-unused-parameter"]
     if way == "replay-marker":
         source = HERE / "mill_replayed_with_markers.c"
         flags += [LIBRARY, f"-Wl,-rpath,{LIBRARY.parent}", "-Wno-missing-field-initializers"]
-        return build_library(folder / "libmill.so", source, *flags).parent
+        build_library(folder / "libmill.so", source, *flags)
+        return os.environ | {"LD_LIBRARY_PATH": str(folder)}
     if way == "block-return":
         library = build_library(folder / "libmill.so", HERE / "mill_to_its_end.c", *flags)
-    return shim_for(PORTS[way], library, folder).path
+    return under(shim_for(PORTS[way], library, folder), LD_LIBRARY_PATH=str(library.parent))
 
 
 @pytest.mark.parametrize("way", ["replay-wait-python", "replay-marker", *PORTS])
 def test_the_scenarios(server, library, tmp_path, monkeypatch, way):
     monkeypatch.setenv("XSCHED_CACHE_DIR", str(tmp_path / "cache"))
-    environment = os.environ | {"LD_LIBRARY_PATH": str(folder_for(way, library, tmp_path))}
+    environment = environment_for(way, library, tmp_path)
     result = run(sys.executable, HERE / "scenarios.py", way, env=environment)
     assert result.stdout.endswith("done\n") and not result.stderr
 

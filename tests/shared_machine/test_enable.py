@@ -1,7 +1,9 @@
 """`xsched enable` and `disable`, in a home and a root of the test's own."""
 
+import errno
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -9,9 +11,12 @@ import pytest
 
 from tests.faults.tenants import build
 from tests.support import XSCHED, run, wait_until
+from xsched._launch.enable import startup
 from xsched._launch.enable.record import folder_for
+from xsched._server import history
 from xsched.build import LIBRARY
 
+LAYERS = {"OPENCL_LAYERS"}
 GENERATOR = Path("/usr/lib/systemd/user-environment-generators/30-systemd-environment-d-generator")
 
 
@@ -36,6 +41,7 @@ def bare(**more):
 def home(machine, monkeypatch):
     (home := machine / "home" / "my home").mkdir()
     monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("SHELL", "/bin/sh")
     return home
 
 
@@ -67,7 +73,9 @@ def test_later_edits_outlast_disable_and_a_lost_record_does_not_prevent_it(home,
     profile.write_text(f"above\n{profile.read_text()}below\n")
     shutil.rmtree(folder_for(False))
     cli("disable")
-    assert [path for path in home.rglob("*") if path.is_file()] == [profile]
+    assert [path for path in home.rglob("*") if path.is_file() and path.suffix != ".json"] == [
+        profile
+    ]
     assert profile.read_text() == "above\nbelow\n"
 
 
@@ -112,20 +120,156 @@ def test_a_server_renews_the_copies_after_an_upgrade(home, cli):
     assert (home / ".profile").read_text() == profile
 
 
-@pytest.mark.parametrize("reader", ["bash", "zsh", "fish", "systemd"])
-def test_each_reader_puts_the_shims_before_what_was_there(home, cli, reader):
-    commands = {"bash": ["bash", "--noprofile", "-ic", "env"], "systemd": [GENERATOR]}
-    command = commands.get(reader, [reader, "-c", "env"])
-    if not shutil.which(command[0]):
+READERS = {
+    "sh": ["sh", "-lc"],
+    "bash": ["bash", "-ic"],
+    "zsh": ["zsh", "-c"],
+    "fish": ["fish", "-c"],
+}
+
+
+def changed_names(before, after):
+    names = {name for name, _ in before.items() ^ after.items()}
+    return {name for name in names if not name.startswith("XSCHED_")}
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_each_shell_adds_the_layers_and_changes_nothing_else(home, cli, reader):
+    def seen(command, **more):
+        words = [*READERS[reader], command]
+        return run(*words, env=bare(**more), start_new_session=True).stdout.splitlines()
+
+    def settings(**more):
+        return dict(line.split("=", 1) for line in seen("env", **more))
+
+    def libraries():
+        return {line.split()[-1] for line in seen("cat /proc/self/maps") if ".so" in line}
+
+    if not shutil.which(reader):
         pytest.skip(f"{reader} is not installed")
     (home / ".config/fish").mkdir(parents=True)
     for name in (".bashrc", ".zshrc"):
         (home / name).touch()
+    before, loaded = settings(), libraries()
     cli("enable")
+    assert (changed_names(before, settings()), libraries()) == (LAYERS, loaded)
     layer = folder_for(False) / "shims/opencl/libxsched_opencl.so"
-    found = variables(*command, env=bare(OPENCL_LAYERS="theirs.so"), start_new_session=True)
-    assert found["OPENCL_LAYERS"].strip('"') == f"{layer}:theirs.so"
-    assert found["OCL_ICD_FILENAMES"].strip('"') == str(layer)
+    found = settings(OPENCL_LAYERS="theirs.so", XSCHED_PYTHON="/own")
+    assert (found["OPENCL_LAYERS"], found["XSCHED_PYTHON"]) == (f"{layer}:theirs.so", "/own")
+    assert settings(OPENCL_LAYERS=found["OPENCL_LAYERS"])["OPENCL_LAYERS"].count(str(layer)) == 1
+
+
+@pytest.mark.skipif(not GENERATOR.exists(), reason="systemd is not installed")
+def test_systemds_generator_adds_the_layers_and_changes_nothing_else(home, cli):
+    before = variables(GENERATOR, env=bare())
+    cli("enable")
+    found = variables(GENERATOR, env=bare(OPENCL_LAYERS="theirs.so"))
+    assert changed_names(before, found) == LAYERS
+    assert found["OPENCL_LAYERS"].strip('"').endswith("/libxsched_opencl.so:theirs.so")
+
+
+@pytest.mark.parametrize(
+    ("shell", "file", "text", "complaint"),
+    [
+        ("sh", ".profile", "# mine\nreturn\n", None),
+        ("zsh", ".zshenv", "export ZDOTDIR=$HOME/zsh\n", None),
+        ("sh", ".profile", "unset OPENCL_LAYERS\n", "a login with /bin/sh lacks OPENCL_LAYERS="),
+        ("bash", ".bashrc", "OPENCL_LAYERS=/own\n", "a terminal with /bin/bash lacks"),
+        ("sh", ".profile", "exec true\n", "ran no command"),
+        ("sh", ".profile", "export XSCHED_PYTHON=/bin/false\n", "cannot start a server"),
+        ("sh", ".profile", "export XDG_DATA_HOME=/data\n", "has XDG_DATA_HOME=/data"),
+        ("odd", "odd", "#!/bin/sh\nexec env -0\n", "not ones that xsched knows"),
+    ],
+)
+def test_it_tries_the_shell(home, cli, monkeypatch, shell, file, text, complaint):
+    (home / file).write_text(text)
+    (home / file).chmod(0o755)
+    (home / "zsh").mkdir()
+    (home / "zsh/.zshrc").touch()
+    if not (path := shutil.which(shell, path=f"/bin:{home}")):
+        pytest.skip(f"{shell} is not installed")
+    monkeypatch.setenv("SHELL", path)
+    if shell == "zsh":
+        monkeypatch.setenv("ZDOTDIR", str(home / "zsh"))
+    said = cli("enable")
+    assert ("Programs are scheduled" in said.out) == (not complaint)
+    assert complaint in said.err if complaint else said.err == ""
+
+
+def test_doctor_tries_the_shell_and_names_a_damaged_history(server, home, cli):
+    def report(status):
+        return cli("doctor", "--platform=systolic", status=status).out
+
+    cli("enable")
+    assert "a login with /bin/sh has xsched's variables; this shell lacks" in report(0)
+    server.kill()
+    with (home / ".profile").open("a") as file:
+        file.write("unset OPENCL_LAYERS\n")
+    (state := Path(os.environ["XSCHED_STATE_DIR"])).mkdir(exist_ok=True)
+    (path := state / history.FILE_NAME).touch()
+    history.record(path, [])
+    path.write_bytes(path.read_bytes()[:8192].ljust(path.stat().st_size, b"x"))
+    failures = dict(re.findall(r"FAIL +(\w+) +(.*)", report(1)))
+    assert "lacks OPENCL_LAYERS" in failures["enable"] and "move it away" in failures["history"]
+
+
+def test_a_copied_home_is_disabled_and_the_original_is_not(home, cli, monkeypatch):
+    (home / "dotfiles").touch()
+    (home / ".bashrc").symlink_to(home / "dotfiles")
+    cli("enable")
+    before, copy = snapshot(home), shutil.copytree(home, home.with_name("copy"), symlinks=True)
+    monkeypatch.setenv("HOME", str(copy))
+    cli("disable")
+    assert snapshot(home) == before
+    assert {path.name for path in copy.rglob("*")} == {".bashrc", "dotfiles"}
+
+
+def test_links_owners_and_lines_inside_the_block_are_kept(home, cli):
+    (profile := home / ".profile").write_text("a=1\n")
+    os.link(profile, home / "tracked")
+    if os.geteuid() == 0:
+        os.chown(profile, 54321, 54321)
+    before = profile.stat()
+    cli("enable")
+    own = "export XSCHED_PYTHON=/opt/xsched/bin/python\nif true; then\n  b=2\nfi\n"
+    profile.write_text(profile.read_text().replace("# <<<", f"{own}# <<<"))
+    cli("enable")
+    cli("disable")
+    assert (home / "tracked").read_text() == f"{own}a=1\n"
+    assert profile.stat()[:6] == before[:6]
+
+
+def test_a_file_that_cannot_be_written_does_not_stop_the_rest(home, cli, monkeypatch):
+    def refuse_the_profile(path, text):
+        if path.name == ".profile":
+            raise OSError(errno.EROFS, "Read-only file system")
+        write(path, text)
+
+    (home / ".bashrc").touch()
+    cli("enable")
+    write = startup._write
+    with monkeypatch.context() as patch:  # root may write a file whatever its mode
+        patch.setattr(startup, "_write", refuse_the_profile)
+        assert ".profile (Read-only file system)" in cli("disable", status=1).err
+    assert (home / ".bashrc").read_text() == ""
+    cli("disable")
+    assert list(home.iterdir()) == [home / ".bashrc"]
+
+
+@pytest.mark.parametrize("is_renewed", [False, True])
+def test_what_version_1_wrote_is_renewed_and_undone_in_a_moved_home(home, cli, is_renewed):
+    saved = json.loads(Path(__file__).with_name("enabled_version_1.json").read_text())
+    own = {".profile": "if true; then\n  b=2\nfi\n", ".config/fish/conf.d/xsched.fish": "set b 2\n"}
+    for name, text in saved.items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text(re.sub("(?m)^(?=fi$|end$)", own.get(name, ""), text))
+    if is_renewed:
+        cli("enable", "--renew")
+        found = variables(*login("env"), env=bare())
+        assert "XDG_CONFIG_DIRS" not in found and Path(found["OPENCL_LAYERS"]).exists()
+    cli("disable")
+    left = {str(p.relative_to(home)): p.read_text() for p in home.rglob("*") if p.is_file()}
+    assert left == own | {".profile": f"a=1\n{own['.profile']}"}
 
 
 def test_the_systems_files_keep_what_was_there(machine, cli):

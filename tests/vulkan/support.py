@@ -24,8 +24,8 @@ def lavapipe():
 
 
 def driver(manifest):
-    """The variables that choose one driver, under old loaders and new."""
-    return dict.fromkeys(("VK_DRIVER_FILES", "VK_ICD_FILENAMES"), str(manifest))
+    """The variables that choose one driver, under old loaders and new. The colon is for ncnn."""
+    return dict.fromkeys(("VK_DRIVER_FILES", "VK_ICD_FILENAMES"), f"{manifest}:")
 
 
 def build(source, folder, *flags):

@@ -1,5 +1,6 @@
 """How the layer gets into a program, and what it says of the device."""
 
+import json
 import os
 import re
 import shlex
@@ -9,6 +10,7 @@ import pytest
 
 from tests.faults.tenants import hog
 from tests.support import XSCHED, run, xsched
+from tests.vulkan.support import lavapipe
 
 TINY = (1, 2, 10, 0)
 VERBOSE = {"XSCHED_VERBOSE": "1"}
@@ -44,15 +46,41 @@ def test_an_opencl_program_holds_a_vulkan_one_back(server, start, spawn, vktask)
 
 
 def test_doctor_and_platforms(socket_path):
-    assert "vulkan     a tiny program was scheduled on cpu" in xsched("doctor").stdout
+    assert "a tiny program was scheduled on cpu" in xsched("doctor", "--platform=vulkan").stdout
     assert "vulkan" in xsched("platforms").stdout
 
 
-@pytest.mark.parametrize(("before", "after"), [("", "/etc/xdg"), ("/a:/b", "/a:/b")])
-def test_programs_still_find_their_own_settings(server, before, after):
-    environment = os.environ | {"XDG_CONFIG_DIRS": before}
-    shown = xsched("run", "--", "printenv", "XDG_CONFIG_DIRS", env=environment).stdout
-    assert shown.strip().partition(":")[2] == after
+def queues_taken(*command, **variables):
+    return run(*command, env=os.environ | VERBOSE | variables).stderr.count("scheduling vulkan")
+
+
+def test_a_script_may_choose_the_driver_and_its_own_layers(server, vktask):
+    script = f'VK_DRIVER_FILES={lavapipe()} VK_INSTANCE_LAYERS= VK_LAYER_PATH=/ exec "$@"'
+    command = [XSCHED, "run", "--", "sh", "-c", script, "sh", vktask, *TINY]
+    assert queues_taken(*command, VK_DRIVER_FILES="/nonexistent") == 1
+
+
+def test_a_run_leaves_later_programs_unscheduled(server, vktask):
+    assert queues_taken(XSCHED, "run", "--", vktask, *TINY) == 1
+    assert queues_taken(vktask, *TINY) == 0
+
+
+def test_the_layer_gets_in_once_with_no_folder_for_a_manifest(server, vktask):
+    assert queues_taken(XSCHED, "run", "--", vktask, *TINY, XDG_DATA_HOME="/proc/none") == 1
+    lines = dict(item.split("=", 1) for item in shlex.split(xsched("env").stdout))
+    assert queues_taken(XSCHED, "run", "--", vktask, *TINY, **lines) == 1
+    assert queues_taken(vktask, *TINY, **lines, XSCHED_NO_VULKAN="1") == 0
+
+
+def test_enable_reaches_it_beside_a_runs_manifest(server, vktask, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("XDG_DATA_HOME")
+    xsched("enable", "--platform=vulkan")
+    login = ["sh", "-c", '. ~/.profile && exec "$@"', "sh"]
+    for prefix in ([*login, XSCHED, "run", "--"], [XSCHED, "run", "--", *login], login):
+        assert queues_taken(*prefix, vktask, *TINY) == 1
+    manifests = (tmp_path / ".local/share/vulkan/implicit_layer.d").iterdir()
+    assert len({json.loads(path.read_text())["layer"]["name"] for path in manifests}) == 2
 
 
 def test_a_bundle_has_the_layer_and_its_manifest(server, vktask, tmp_path):

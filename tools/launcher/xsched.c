@@ -5,7 +5,10 @@
  * those stay the same, later starts follow the plan without Python. xsched/_launch/plan.py gives
  * its format.
  */
+#include "plan.h"
+
 #include <xsched/shim/settings.h>
+#include <xsched/shim/watcher.h>
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,15 +31,10 @@
 
 enum { PLAN_LIFE_S = 86400, PATIENCE_MS = 250 };
 
-typedef struct {
-    char *kind, *name, *value;
-} Step;
-
 static char python[PATH_MAX], plan_path[PATH_MAX + 32];
 static Step steps[16384], *steps_end;
 static bool server_is_slow;
 
-static bool is(const char *a, const char *b) { return strcmp(a, b) == 0; }
 static bool starts(const char *text, const char *head) {
     return !strncmp(text, head, strlen(head));
 }
@@ -74,7 +72,7 @@ static void name_plan(char **words, int count) {
     for (int at = 1; at < count && words[at]; at++) hash = mix(hash, words[at]);
     for (char **variable = environ; *variable; variable++)
         if (starts(*variable, "XSCHED_") || starts(*variable, "PYTHON"))
-            hash = mix(hash, *variable);
+            if (!starts(*variable, XS_WATCHER_VARIABLE)) hash = mix(hash, *variable);
     char cache[PATH_MAX];
     if (xs_cache_folder(cache) == 0)
         snprintf(plan_path, sizeof plan_path, "%s/plans/%016jx", cache, (uintmax_t)hash);
@@ -193,7 +191,9 @@ int main(int argc, char **argv) {
             setenv(step->name, step->value, true);
     }
     if (program == argc) return 2;
+    start_watcher(steps, steps_end, argv);
     execvp(argv[program], argv + program);
+    xs_tell_watcher(XS_NOTHING_TO_SAY);
     int status = errno == ENOENT ? 127 : 126;
     warn("cannot run", argv[program], strerror(errno));
     return status;

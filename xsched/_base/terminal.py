@@ -3,7 +3,7 @@
 import contextlib
 import io
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 has_warned = False
 
@@ -25,6 +25,22 @@ def warn(message: object) -> None:
     if sys.stderr is not None:
         with contextlib.suppress(OSError):
             print(f"xsched: {printable(message)}", file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def progress(task: str) -> Iterator[None]:
+    """Shows a slow task on a terminal while it lasts. A file or a pipe gets nothing."""
+    if sys.stderr is None or not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    console, text = Console(stderr=True), f"xsched: {printable(task)}"
+    if console.is_dumb_terminal:
+        console.print(Text(text))
+    with console.status(Text(text)):
+        yield
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

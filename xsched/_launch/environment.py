@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from xsched._base.errors import XschedError
+from xsched._base.paths import data_home
 from xsched._base.terminal import warn
 from xsched._launch.inputs import depend_on
-from xsched._launch.store import stable_name
+from xsched._launch.store import check_preloadable, stable_name
 from xsched._plugins import registry
 from xsched._plugins.platform import Platform, Shim
-
-# What a program assumes for a variable that is not set, and must still find once we have set it.
-DEFAULT_LISTS = {"XDG_CONFIG_DIRS": "/etc/xdg"}
-ENABLED_FOLDER = "xsched/enabled"
 
 
 def choose_platforms(names: Sequence[str]) -> list[Platform]:
@@ -26,29 +24,42 @@ def choose_platforms(names: Sequence[str]) -> list[Platform]:
 
 
 def find_shims(
-    platform_names: Sequence[str],
+    platforms: Iterable[Platform],
+    are_named: bool,
     program: Path | None = None,
     complain: Callable[[str], None] = warn,
-) -> list[Shim]:
-    """The shims of the platforms named, or else of all that are available. Warns of the rest."""
-    shims: list[Shim] = []
-    chosen, wanted = bool(platform_names), choose_platforms(platform_names)
-    reasons = {platform: registry.why_unavailable(platform) for platform in wanted}
+) -> dict[Platform, Sequence[Shim]]:
+    """Builds the shims of those platforms that can be scheduled, and complains of the rest."""
+    reasons = {platform: registry.why_unavailable(platform) for platform in platforms}
     # With no real device at all, the user is missing a driver and would want to know.
     has_device = any(not platform.simulated and not why for platform, why in reasons.items())
     missing = [f"{platform.name}: {why}" for platform, why in reasons.items() if why]
-    if missing and (chosen or not has_device):
+    if missing and (are_named or not has_device):
         complain(f"not scheduling {'; '.join(missing)}")
+    found: dict[Platform, Sequence[Shim]] = {}
     failures: dict[str, list[str]] = {}
     for platform, why in reasons.items():
         try:
-            if not why:
-                shims += [*platform.shims_for(program), *(platform.preloads() if chosen else ())]
+            if not why or platform.is_layer:  # for a driver that a script will choose
+                found[platform] = check_preloadable(platform.shims_for(program))
         except Exception as error:
-            expected = isinstance(error, XschedError | OSError)
-            failures.setdefault(str(error) if expected else repr(error), []).append(platform.name)
+            if not why:
+                failures.setdefault(describe(error), []).append(platform.name)
     for cause, names in failures.items():
         complain(f"not scheduling {', '.join(names)}: {cause}")
+    return found
+
+
+def describe(error: Exception) -> str:
+    """Words an error, which may be a plugin's bug, for one line."""
+    return str(error) if isinstance(error, XschedError | OSError) else repr(error)
+
+
+def register_for_user(platform: Platform, shims: Sequence[Shim]) -> Sequence[Shim]:
+    """Writes any manifest into the user's folder if it can, and returns the shims needed then."""
+    with contextlib.suppress(OSError, XschedError):
+        shims, manifests = platform.register(shims, data_home())
+        depend_on(*manifests)
     return shims
 
 
@@ -62,8 +73,7 @@ def shim_variables(shims: Sequence[Shim], environment: Mapping[str, str]) -> dic
         depend_on(variable)
         ours = dict.fromkeys(str(path) for name, path in reversed(shims) if name == variable)
         replaced = set(map(stable_name, ours))
-        text = environment.get(variable) or DEFAULT_LISTS.get(variable)
-        present = text.split(":") if text else []
+        present = text.split(":") if (text := environment.get(variable)) else []
         others = [item for item in present if stable_name(item) not in replaced]
         variables[variable] = ":".join([*ours, *others])
     return variables

@@ -7,6 +7,9 @@ A plan is a list of steps, each of three strings that end in NUL: a kind, a name
     server            its socket, and a request on which it must have no remark
     set, unset        a variable of the program's
     answered          a variable to set if the server did answer
+    watch             start a watcher, with its FIFO in this folder
+    clue              a glob for a library, and the watcher's line if the job has loaded that
+    bypass            the same, unless the job has also loaded a shim
     exit              start no program, and end with this status
     end               the last step, whose value is the format's version
 """
@@ -89,7 +92,7 @@ class Planner:
         (folder := cache_folder() / "plans").mkdir(exist_ok=True)
         with safer.open(folder / Path(self._path).name, "wb", temp_file=True) as file:
             file.write(plan)
-        for other in folder.iterdir():
+        for other in [*folder.iterdir(), *folder.with_name("jobs").glob("*")]:
             if other.stat().st_mtime < time.time() - _LIFE_S:
                 other.unlink()
 

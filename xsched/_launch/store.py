@@ -20,6 +20,7 @@ from xsched._base.paths import try_lock
 from xsched._base.settings import LIBRARY
 from xsched._plugins.platform import Shim
 
+PREBUILT = Path(__file__).with_name("prebuilt")
 NO_SOURCES = shutil.ignore_patterns("source", "*.[ch]")
 _UNUSED_DAYS = 30
 _PATIENCE_S = 60  # after which we build beside whoever has the lock
@@ -42,6 +43,18 @@ def check_loadable(folder: Path) -> None:
         raise XschedError(f"no library can be loaded from {folder}, which is mounted noexec")
     if re.search("[:;]", str(folder)):
         raise XschedError(f"the loader cannot take a path with a colon or semicolon: {folder}")
+
+
+def check_preloadable(shims: Sequence[Shim]) -> Sequence[Shim]:
+    for variable, path in shims:
+        if variable == "LD_PRELOAD" and " " in str(path):
+            raise XschedError(f"LD_PRELOAD cannot hold a path with a space: move {path.parents[1]}")
+    return shims
+
+
+def prebuilt(entry_name: str) -> Path:
+    """Returns where the package would have this entry, whose last 8 digits are the machine's."""
+    return PREBUILT / f"{entry_name[:-8]}00000000"
 
 
 def fill(entry: Path, make: Callable[[Path], None]) -> None:
@@ -141,7 +154,8 @@ def _make_copy(shims: Sequence[Shim], made: Path) -> Path:
 
 
 def _moved(shims: Sequence[Shim], copy: Path) -> list[Shim]:
-    return [
+    moved = [
         Shim(variable, copy / stable_name(str(path)) if entry_of(path) else path)
         for variable, path in shims
     ]
+    return list(check_preloadable(moved))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -54,6 +54,16 @@ class Platform(ABC):
     drivers: Sequence[tuple[str, str]] = ()
     """The start of a driver's file name, and its device's key, where the kernel does not know the
     device. `xsched top` counts a process that has loaded the file among that device's users."""
+    is_layer: bool = False
+    """Its shim sits in a loader and serves any driver, so it is offered even where none is seen."""
+    libraries: Sequence[str] = ()
+    """Globs for the files that a program loads when it uses this API. A job that has loaded one,
+    and ends with nothing scheduled, says so."""
+    way_round: str = "any that it gave went round the calls that the port describes"
+    """What that line gives as the likely cause, and the cure."""
+    other_apis: Mapping[str, str] = {}
+    """Globs for the libraries of an API that could be brought under this one, each with the words
+    that follow the program's name in such a line."""
 
     @abstractmethod
     def why_unavailable(self) -> str | None:
@@ -82,9 +92,14 @@ class Platform(ABC):
         """What `xsched run` asks, for a platform whose choice depends on the program's file."""
         return self.shims()
 
-    def preloads(self) -> Sequence[Shim]:
-        """More, for when the user names this platform: what would cost other programs too much."""
-        return ()
+    def register(
+        self, shims: Sequence[Shim], folder: Path
+    ) -> tuple[Sequence[Shim], Sequence[Path]]:
+        """Tells a loader of the shims by a manifest, in a folder such as ~/.local/share or /etc.
+
+        Returns the shims that are needed then, and the files that it wrote.
+        """
+        return shims, ()
 
     def probe(self) -> Sequence[str] | None:
         """A tiny unmodified program's command line, which `xsched doctor` runs under the shim.

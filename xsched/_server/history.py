@@ -117,6 +117,14 @@ def _opened(path: Path) -> Iterator[tuple[sqlite3.Connection, int]]:
         raise XschedError(f"cannot use the history in {path}: {error}{cure}") from None
 
 
+def check(path: Path) -> None:
+    """Reads the whole file, and raises if it is damaged."""
+    with _opened(path) as (database, _):
+        (verdict,) = database.execute("PRAGMA quick_check(1)").fetchone()
+        if verdict != "ok":
+            raise sqlite3.DatabaseError(verdict.rpartition("\n")[2])
+
+
 def record(path: Path, readings: Iterable[Reading], prunes: bool = False) -> None:
     """Adds all of them or none, to a file that exists and may be empty."""
     with _opened(path) as (database, version):

@@ -24,8 +24,7 @@ def _head(path: Path) -> bytes:
 
 def find_driver(program: Path | None = None) -> Path:
     for path in library_paths(SONAME, program):
-        head = _head(path)
-        if head.startswith(b"\x7fELF\x02") and b"libxsched.so" not in head:  # 64-bit, and no shim
+        if _head(path).startswith(b"\x7fELF\x02"):  # 64-bit
             return path.absolute()
     raise XschedError(f"{SONAME} is missing: install NVIDIA's driver")
 

@@ -1,4 +1,4 @@
-"""Registers CUDA, and builds the shim that takes the place of its driver."""
+"""Registers CUDA, and builds the shim for its driver."""
 
 import sys
 from collections.abc import Iterable, Sequence
@@ -14,6 +14,7 @@ class Cuda(Platform):
     name = "cuda"
     opt_in = "it has met only a stand-in driver"
     include_folder = _HERE / "include"
+    libraries = ("libcuda.so*",)
     variables = ("XSCHED_CUDA_HEADER",)
 
     def why_unavailable(self) -> str | None:
@@ -45,11 +46,6 @@ class Cuda(Platform):
             flags=["-Og"],  # which compiles its 700 wrappers in a third of the time
         )
         return [shim]
-
-    def preloads(self) -> Sequence[Shim]:
-        from xsched.ports import witness
-
-        return witness(self.name, ["libcuda.so*"])
 
     def probe(self) -> Sequence[str]:
         return [sys.executable, "-P", "-m", "xsched_cuda._probe"]

@@ -15,7 +15,8 @@ class NpuPlatform(Platform):
     name = "npu"
     max_level = 3
     simulated = True
-    variables = ("XSCHED_SIM_DIR", "XSCHED_SIM_IDLE_S", "XSCHED_SIM_PYTHON")
+    variables = ("XSCHED_SIM_DIR", "XSCHED_SIM_IDLE_S", "XSCHED_SIM_PYTHON", "XSCHED_SIM_TOOLS")
+    libraries = ("libnpu.so",)
     drivers = (("libnpu.so", "npu:?"),)
 
     def why_unavailable(self) -> str | None:
@@ -28,7 +29,8 @@ class NpuPlatform(Platform):
         from xsched.ports import build_shim
 
         header, port = NATIVE_FOLDER / "npu.h", Path(__file__).with_name("port.toml")
-        return [build_shim(name="npu", header=header, library=_LIBRARY, prefix="npu_", port=port)]
+        shim = build_shim(name="npu", header=header, library=_LIBRARY, prefix="npu_", port=port)
+        return [Shim("XSCHED_SIM_TOOLS", shim.path)]  # which the driver loads by itself
 
     def probe(self) -> Sequence[str]:
         return [sys.executable, "-P", "-m", "xsched_npu._probe"]

@@ -102,7 +102,7 @@ def _tabulate(durations: _Durations) -> Table:
 
 def _leave_the_scheduler() -> None:
     """The demo needs unscheduled programs too, also after `xsched enable`."""
-    for name in ("OPENCL_LAYERS", "OCL_ICD_FILENAMES", "LD_PRELOAD"):
+    for name in ("OPENCL_LAYERS", "LD_PRELOAD"):
         paths = os.environ.pop(name, "").split(":")
         if others := ":".join(path for path in paths if "xsched_opencl" not in path):
             os.environ[name] = others

@@ -15,11 +15,8 @@ def _folders(variable: str) -> list[Path]:
 
 
 def _is_loader(path: Path) -> bool:
-    """Not a 32-bit copy, nor a shim."""
-    if not os.access(path, os.R_OK) or path.is_dir():
-        return False
-    content = path.read_bytes()
-    return content.startswith(b"\x7fELF\x02") and b"libxsched.so" not in content
+    """Tells it from a 32-bit copy, or from a file that is missing."""
+    return os.access(path, os.R_OK) and path.is_file() and path.read_bytes()[:5] == b"\x7fELF\x02"
 
 
 def chosen_loader() -> Path | None:
@@ -46,14 +43,14 @@ def _vendors() -> Path:
     )
 
 
-def names_one_driver() -> bool:
+def _names_one_driver() -> bool:
     """OCL_ICD_VENDORS may name one in place of a folder. The loader then looks for it by itself."""
     return _vendors().suffix == ".icd" or ".so" in _vendors().suffixes
 
 
 def check_drivers() -> None:
     vendors = _vendors()
-    if names_one_driver() or os.environ.get("OCL_ICD_FILENAMES") or chosen_loader():
+    if _names_one_driver() or os.environ.get("OCL_ICD_FILENAMES") or chosen_loader():
         return
     if not any(vendors.glob("*.icd")):
         cure = "install your device's, or pocl-opencl-icd for the CPU"

@@ -1,4 +1,4 @@
-"""Builds the shim on first use: as a layer, or in the place of a loader that takes no layers."""
+"""Builds the shim on first use: a layer, which can also be attached to a loader that takes none."""
 
 import json
 import re
@@ -6,11 +6,10 @@ import tomllib
 from pathlib import Path
 
 from xsched import ports
-from xsched_opencl._locate import SONAME, find_headers
+from xsched_opencl._locate import find_headers
 
 SHIM = Path(__file__).with_name("shim")
 _KEY_HEADER = "xsched/opencl/device_key.h"
-_ONLY_IN_LAYER = ("layer.c", "witness.c", "hal.c")
 _FLAGS = ("-D_GNU_SOURCE", "-Wno-missing-field-initializers", "-Wno-unused-parameter", "-fno-plt")
 _DEPRECATED = ("1_0", "1_1", "1_2", "2_0", "2_1", "2_2")
 # They need the headers of Windows, or of VA-API.
@@ -30,17 +29,17 @@ def _drivers() -> str:
     return ", ".join(rows)
 
 
-def build_shim(loader: Path | None = None) -> Path:
-    left_out = _ONLY_IN_LAYER if loader else ("stand_in.c",)
+def build_shim() -> Path:
     guard = re.sub(r"(?s)/\*.*?\*/", "", (SHIM / "guard.cl").read_text())
     shim = ports.build_shim(
         name="opencl",
         header=find_headers() / "CL",
         exclude=_FOREIGN,
-        library=loader,
+        library=None,
+        loaders="libOpenCL*",
         prefix="cl",
         port=SHIM.with_name("port.toml"),
-        sources=[path for path in sorted(SHIM.glob("*.c")) if path.name not in left_out],
+        sources=sorted(SHIM.glob("*.c")),
         defines=[
             "CL_TARGET_OPENCL_VERSION=300",
             *(f"CL_USE_DEPRECATED_OPENCL_{version}_APIS" for version in _DEPRECATED),
@@ -49,4 +48,4 @@ def build_shim(loader: Path | None = None) -> Path:
         # As a copy, so that a change to it makes a new build.
         files={_KEY_HEADER: (SHIM.with_name("include") / _KEY_HEADER).read_text()},
     )
-    return shim.path / (SONAME if loader else "libxsched_opencl.so")
+    return shim.path / "libxsched_opencl.so"

@@ -14,6 +14,13 @@ class OpenCL(Platform):
     include_folder = Path(__file__).with_name("include")
     variables = ("XSCHED_OPENCL_HOLD", "XSCHED_OPENCL_LIB", "XSCHED_OPENCL_SLICE")
     drivers = (("libpocl", "cpu"), ("libRusticlOpenCL", "cpu"), ("libintelocl", "cpu"))
+    is_layer = True
+    # The drivers, since many a program is linked to the loader and never calls it.
+    libraries = (
+        *("libpocl*", "libRusticlOpenCL*", "libMesaOpenCL*", "libintelocl*", "libigdrcl*"),
+        *("libamdocl*", "libnvidia-opencl*"),
+    )
+    way_round = "if it brings a loader that takes no layers, set XSCHED_OPENCL_LIB to that file"
 
     def why_unavailable(self) -> str | None:
         try:
@@ -35,14 +42,11 @@ class OpenCL(Platform):
         # Always the layer, for the loaders that programs carry with them, as PyOpenCL does.
         layer = build_shim()
         shims = [Shim("OPENCL_LAYERS", layer)]
-        # ocl-icd 2.3.5 skips a driver that is named by its path once it has loaded any other.
-        if not _locate.names_one_driver():
-            shims.append(Shim("OCL_ICD_FILENAMES", layer))  # see witness.c
         loader = _locate.find_loader(program)
-        if loader and not _locate.has_layers(loader):
-            shims.append(Shim("LD_PRELOAD", build_shim(loader)))
-        elif chosen := _locate.chosen_loader():
+        if chosen := _locate.chosen_loader():
             shims.append(Shim("LD_PRELOAD", chosen))
+        if loader and not _locate.has_layers(loader):
+            shims.append(Shim("LD_PRELOAD", layer.with_name("libxsched_opencl_attach.so")))
         return shims
 
     def probe(self) -> Sequence[str]:

@@ -21,7 +21,9 @@ class SystolicPlatform(Platform):
         "XSCHED_SIM_IDLE_S",
         "XSCHED_SIM_MEMORY_MIB",
         "XSCHED_SIM_PYTHON",
+        "XSCHED_SIM_TOOLS",
     )
+    libraries = ("libsystolic.so",)
     drivers = (("libsystolic.so", "systolic:?"),)
 
     def why_unavailable(self) -> str | None:
@@ -40,7 +42,7 @@ class SystolicPlatform(Platform):
             prefix="systolic",
             port=Path(__file__).with_name("port.toml"),
         )
-        return [shim]
+        return [Shim("XSCHED_SIM_TOOLS", shim.path)]  # which the driver loads by itself
 
     def probe(self) -> Sequence[str]:
         return [sys.executable, "-P", "-m", "xsched_systolic._probe"]

@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from xsched import XschedError
+from xsched_vulkan._manifests import IMPLICIT
 
-LAYER = "VK_LAYER_XSCHED_scheduler"
 SONAME = "libvulkan.so.1"
 # Where the loader looks for manifests: each variable, and what it stands for when it is not set.
 _SEARCHED = {
@@ -42,12 +42,12 @@ def check_layers_are_allowed() -> None:
     def names_us(variable: str) -> bool:
         patterns = os.environ.get(variable, "").lower().split(",")
         groups = ("~all~", "~implicit~")
-        return any(item in groups or fnmatchcase(LAYER.lower(), item) for item in patterns)
+        return any(item in groups or fnmatchcase(f"{IMPLICIT}_".lower(), item) for item in patterns)
 
     if "XSCHED_NO_VULKAN" in os.environ:
         raise XschedError("XSCHED_NO_VULKAN turns our layer off: unset it")
-    if names_us("VK_LOADER_LAYERS_DISABLE") and not names_us("VK_LOADER_LAYERS_ENABLE"):
-        cure = f"add {LAYER} to VK_LOADER_LAYERS_ENABLE"
+    if names_us("VK_LOADER_LAYERS_DISABLE") and not names_us("VK_LOADER_LAYERS_ALLOW"):
+        cure = f"unset it, or add {IMPLICIT}* to VK_LOADER_LAYERS_ALLOW"
         raise XschedError(f"VK_LOADER_LAYERS_DISABLE turns our layer off: {cure}")
 
 
@@ -68,7 +68,7 @@ def find_header() -> Path:
 def inputs() -> list[Path | str]:
     """Lists what the plugin goes by."""
     drivers = ["VK_DRIVER_FILES", "VK_ICD_FILENAMES", "VK_ADD_DRIVER_FILES", "NCNN_VULKAN_DRIVER"]
-    layers = ["VK_LOADER_LAYERS_DISABLE", "VK_LOADER_LAYERS_ENABLE", "VK_IMPLICIT_LAYER_PATH"]
+    layers = ["VK_LOADER_LAYERS_DISABLE", "VK_LOADER_LAYERS_ALLOW", "VK_IMPLICIT_LAYER_PATH"]
     files = [*_driver_folders(), *_paths("VK_DRIVER_FILES"), *_paths("VK_ICD_FILENAMES")]
     headers: list[Path | str] = ["CPATH", "C_INCLUDE_PATH", "VULKAN_SDK", *_headers()]
     return [*_SEARCHED, *drivers, *layers, *files, *headers]

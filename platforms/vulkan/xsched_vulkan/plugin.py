@@ -1,35 +1,30 @@
-"""Registers Vulkan, and builds the implicit layer through which it gets into a program."""
+"""Registers Vulkan, and builds the layer through which it gets into a program."""
 
-import json
 import os
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from xsched import HwCommand, HwQueue, Platform, Shim, XschedError, hookimpl, warn
-from xsched_vulkan import _locate
+from xsched_vulkan import _locate, _manifests
 
 _HERE = Path(__file__).parent
 _FLAGS = ("-D_GNU_SOURCE", "-Wno-missing-field-initializers", "-Wno-unused-parameter")
-_LOADER = "libvulkan.so"
-_MANIFEST = "vulkan/implicit_layer.d/xsched.json"
-_LAYER = {
-    "name": _locate.LAYER,
-    "type": "GLOBAL",
-    "description": "xsched: priorities, shares and deadlines",
-    "library_path": "../../libxsched_vulkan.so",
-    # An old loader skips a layer whose version is below the program's. We pass on what is newer.
-    "api_version": "1.4.0",
-    "implementation_version": "1",
-    "disable_environment": {"XSCHED_NO_VULKAN": "1"},
-}
+_OPENGL = "drew with OpenGL: with MESA_LOADER_DRIVER_OVERRIDE=zink, Zink brings that under Vulkan"
 
 
 class Vulkan(Platform):
     name = "vulkan"
     max_level = 3
-    variables = ("XSCHED_NO_VULKAN", "XSCHED_VULKAN_CUT")
+    variables = ("XSCHED_NO_VULKAN", "XSCHED_VULKAN_CUT", "XSCHED_VULKAN_LAYER")
     drivers = (("libvulkan_lvp", "cpu"), ("libvk_swiftshader", "cpu"))
+    is_layer = True
+    libraries = ("libvulkan_*", "libvk_swiftshader*", "amdvlk*")
+    way_round = (
+        "a script that changes HOME or VK_ variables must call `xsched run` after that, "
+        "and ncnn needs a colon after the file in VK_ICD_FILENAMES or VK_DRIVER_FILES"
+    )
+    other_apis = dict.fromkeys(("libEGL_*", "libGLX_*", "libOSMesa*", "*_dri.so"), _OPENGL)
 
     def why_unavailable(self) -> str | None:
         try:
@@ -46,7 +41,7 @@ class Vulkan(Platform):
         from xsched import ports
 
         _locate.check_layers_are_allowed()
-        header = _locate.find_header()
+        header, library = _locate.find_header(), f"./{_manifests.LIBRARY}"
         folder = ports.build_shim(
             name=self.name,
             header=header,
@@ -56,23 +51,16 @@ class Vulkan(Platform):
             port=_HERE / "port.toml",
             sources=sorted(_HERE.glob("shim/*.c")),
             flags=_FLAGS,
-            files={_MANIFEST: json.dumps({"file_format_version": "1.1.2", "layer": _LAYER})},
+            files={_manifests.EXPLICIT_MANIFEST: _manifests.manifest(_manifests.EXPLICIT, library)},
         ).path
-        return [Shim("XDG_CONFIG_DIRS", folder)]
-
-    def shims_for(self, program: Path | None) -> Sequence[Shim]:
-        shims = [*self.shims()]
-        folder = shims[0].path
-        if not program:  # for `xsched env`, whose lines would replace these variables
-            return shims
-        if os.environ.get("VK_IMPLICIT_LAYER_PATH"):  # with which a new loader looks nowhere else
-            shims.append(Shim("VK_IMPLICIT_LAYER_PATH", folder / _MANIFEST))
-        # ncnn goes round the loader if one of these is a single file. Our folder makes it a list.
-        named = filter(os.environ.get, ("VK_DRIVER_FILES", "VK_ICD_FILENAMES"))
-        shims += [Shim(variable, folder) for variable in named]
-        if not Path(os.environ.get("NCNN_VULKAN_DRIVER", _LOADER)).name.startswith(_LOADER):
+        if not Path(os.environ.get("NCNN_VULKAN_DRIVER", _locate.SONAME)).match("libvulkan.so*"):
             warn("with NCNN_VULKAN_DRIVER, ncnn is not scheduled: use VK_DRIVER_FILES instead")
-        return shims
+        return _manifests.as_explicit(folder)
+
+    def register(self, shims: Sequence[Shim], folder: Path) -> tuple[Sequence[Shim], list[Path]]:
+        if _manifests.EXPLICIT_MANIFEST in os.environ.get(_manifests.CHOSEN, ""):
+            return shims, []  # as after `xsched env`, or the program would get the layer twice
+        return _manifests.as_implicit(shims[0].path.with_name(_manifests.LIBRARY), folder)
 
     def probe(self) -> Sequence[str]:
         return [sys.executable, "-P", "-m", "xsched_vulkan._probe"]

@@ -10,7 +10,6 @@ from elftools.elf.elffile import ELFFile
 from xsched_autogen._errors import AutogenError
 from xsched_autogen._model import Library
 
-_VER_FLG_BASE = 1  # the version that only names the file
 _VERSYM_HIDDEN = 0x8000  # an old version of a symbol, which no new program links to
 _FUNCTIONS = ("STT_FUNC", "STT_LOOS")  # the second is GNU's IFUNC
 
@@ -32,25 +31,19 @@ def _read(path: Path, elf: ELFFile) -> Library:
         return next(elf.iter_sections(kind), None)
 
     dynamic, symbols = section("SHT_DYNAMIC"), section("SHT_DYNSYM")
-    definitions, indices = section("SHT_GNU_verdef"), section("SHT_GNU_versym")
+    indices = section("SHT_GNU_versym")
     if dynamic is None or symbols is None:
         raise ELFError
-    versions = {
-        version["vd_ndx"]: next(names).name
-        for version, names in (definitions.iter_versions() if definitions else ())
-        if not version["vd_flags"] & _VER_FLG_BASE
-    }
-    functions = {}
+    functions = set()
     for number, symbol in enumerate(symbols.iter_symbols()):
         if _is_exported_function(symbol):
             index = indices.get_symbol(number)["ndx"] if indices else None
             if not (isinstance(index, int) and index & _VERSYM_HIDDEN):
-                functions[symbol.name] = versions.get(index)
+                functions.add(symbol.name)
     return Library(
         path=path.absolute(),
         soname=next((tag.soname for tag in dynamic.iter_tags("DT_SONAME")), path.name),
-        functions=dict(sorted(functions.items())),
-        versions=tuple(versions.values()),
+        functions=tuple(sorted(functions)),
     )
 
 

@@ -105,9 +105,8 @@ class Header(NamedTuple):
 class Library(NamedTuple):
     path: Path
     soname: str
-    functions: dict[str, str | None]
-    """The exported functions, each with its default symbol version if it has one."""
-    versions: tuple[str, ...]
+    functions: tuple[str, ...]
+    """Those that it exports."""
 
 
 class Recipe(NamedTuple):

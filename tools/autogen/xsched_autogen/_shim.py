@@ -43,7 +43,7 @@ def generate(recipe: Recipe, driver: Path, intercept: Path, root: Path) -> Gener
     if recipe.library:
         library = read_library(recipe.library)
     elif members:
-        library = Library(Path(), f"libxsched_{recipe.platform}.so", dict.fromkeys(members), ())
+        library = Library(Path(), f"libxsched_{recipe.platform}.so", tuple(members))
     else:
         raise AutogenError("a shim needs the driver's library, or a description with a table")
     wrappers, left_out = _choose(recipe, header, library)

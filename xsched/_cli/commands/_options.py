@@ -47,11 +47,13 @@ def seconds(text: str) -> float:
 
 
 def add_hint_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("hints")
+    """Help shows a parser's own options first, so those of rarer policies go into a group."""
+    rare = parser.add_argument_group("hints for the policies KEDF and LAX")
     for name, hint in HINTS.items():
         metavar, text = _HELP[name]
         flags = ["-p", hint.flag] if name == "priority" else [hint.flag]
-        group.add_argument(*flags, dest=name, type=hint_type(name), metavar=metavar, help=text)
+        add = (rare if text.startswith(("for KEDF", "for LAX")) else parser).add_argument
+        add(*flags, dest=name, type=hint_type(name), metavar=metavar, help=text)
     cap = "the most that it may allocate on each device, such as 2GiB; 0 for no cap"
     parser.add_argument("--memory", type=option_type(parse_cap), metavar="SIZE", help=cap)
 

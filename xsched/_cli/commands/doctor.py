@@ -1,4 +1,4 @@
-"""Check the plugins, compiler, rules, socket, drivers and shims, and say how to mend what is wrong.
+"""Check the installation, server, history, `xsched enable` and drivers, and say how to mend them.
 
 Each platform runs a tiny program under a server of its own, to prove that it is intercepted. The
 exit status is 1 if anything failed. A platform whose driver is not installed is no failure.
@@ -16,9 +16,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from xsched._base.errors import XschedError
-from xsched._base.paths import cache_folder, config_paths, socket_path
+from xsched._base.paths import cache_folder, config_paths, socket_path, state_folder
 from xsched._base.terminal import printable
-from xsched._launch.environment import shim_variables
+from xsched._launch.enable.login import missing, try_login
+from xsched._launch.enable.record import folder_for, load_record
+from xsched._launch.environment import describe, register_for_user, shim_variables
 from xsched._launch.store import check_loadable
 from xsched._plugins import registry
 from xsched._plugins.platform import Platform
@@ -49,6 +51,8 @@ def run(options: argparse.Namespace) -> int:
         _report("variables", _check_variables),
         _report("rules", _check_rules),
         _report("server", _check_server),
+        _report("history", _check_history),
+        _report("enable", _check_enable),
     ]
     for platform in named or known.values():
         passed.append(_report(platform.name, _check_platform, platform, bool(named)))
@@ -61,8 +65,7 @@ def _report(subject: str, check: Callable[..., str], *arguments: object) -> bool
     except _SkippedError as error:
         verdict, text = "skip", str(error)
     except Exception as error:
-        verdict = "FAIL"
-        text = str(error) if isinstance(error, XschedError | OSError) else repr(error)
+        verdict, text = "FAIL", describe(error)
     print(f"{verdict:4}  {printable(subject):10} {printable(text)}", flush=True)
     return verdict != "FAIL"
 
@@ -144,6 +147,29 @@ def _check_server() -> str:
     return f"pid {status['pid']}, policy {status['policy']}, at {path}"
 
 
+def _check_history() -> str:
+    from xsched._server import history
+
+    path = state_folder(socket_path()) / history.FILE_NAME
+    if not os.access(path, os.R_OK):
+        raise _SkippedError(f"there is none that you may read at {path}")
+    history.check(path)
+    return str(path)
+
+
+def _check_enable() -> str:
+    for is_system in (False, True):
+        if record := load_record(is_system):
+            if record.is_stale or not (folder_for(is_system) / "shims").exists():
+                command = f"xsched enable{' --system' * is_system}"
+                raise XschedError(f"its copy of the shims is out of date: run `{command}`")
+            found = try_login(record, is_system)
+            if lost := " and ".join(missing(record, os.environ)):
+                return f"{found}; this shell lacks {lost}: it is older, or something resets that"
+            return found
+    raise _SkippedError("xsched is not enabled, so programs need `xsched run`")
+
+
 @contextlib.contextmanager
 def _own_server() -> Iterator[Path]:
     """On the user's server, a more urgent program could hold the probe for ever."""
@@ -158,7 +184,7 @@ def _check_platform(platform: Platform, is_required: bool) -> str:
         raise XschedError(why) if is_required else _SkippedError(why)
     if platform.opt_in and not is_required:
         raise _SkippedError(f"{platform.opt_in}: try it with --platform {platform.name}")
-    shims = platform.shims()
+    shims = register_for_user(platform, platform.shims())
     if not shims:
         return "it is used from Python, and has no shim"
     if not (probe := platform.probe()):

@@ -2,7 +2,7 @@
 
 It copies the shims to a lasting folder, and names them in the start-up files of shells and of
 systemd. A program that uses no accelerator loads nothing. The simulated devices are left out.
-`xsched disable` undoes it.
+It then tries your shell, and says what it found. `xsched disable` undoes it.
 
 example:
   xsched enable
@@ -13,9 +13,12 @@ import stat
 import sys
 from pathlib import Path
 
+from xsched._base.errors import XschedError
 from xsched._base.paths import SHARED_SOCKET
 from xsched._base.terminal import printable, warn
 from xsched._launch.enable import changes
+from xsched._launch.enable.login import try_login
+from xsched._launch.enable.record import load_record
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,13 +30,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    if options.renew:
-        done = changes.renew(options.system)
-    else:
-        done = changes.enable(options.system, options.platform)
-        done.append(f"Programs are scheduled from {_WHEN[options.system]}.")
+    system = options.system
+    done = changes.renew(system) if options.renew else changes.enable(system, options.platform)
     for line in done:
-        print(printable(line))
+        print(printable(line), flush=True)
+    if not options.renew and (record := load_record(system)):
+        try:
+            print(printable(try_login(record, system)))
+            print(f"Programs are scheduled from {_WHEN[system]}.")
+        except (XschedError, OSError) as error:
+            warn(f"your programs may not be scheduled: {error}")
     if options.system and not options.renew and not SHARED_SOCKET.exists():
         result = "each user's programs compete only among themselves"
         if not _all_may_run(sys.executable):

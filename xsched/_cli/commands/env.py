@@ -19,7 +19,7 @@ from xsched._base.paths import data_home, private_folder, socket_path
 from xsched._base.terminal import encode_stdout, warn
 from xsched._cli.commands._options import add_program_options, program_variables
 from xsched._launch import store
-from xsched._launch.environment import find_shims, shim_variables
+from xsched._launch.environment import choose_platforms, find_shims, shim_variables
 from xsched._plugins.platform import Shim
 from xsched.build import cached
 
@@ -32,7 +32,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    shims = find_shims(options.platform)
+    built = find_shims(choose_platforms(options.platform), bool(options.platform))
+    shims = [shim for some in built.values() for shim in some]
     if options.bundle:
         if not shims:
             raise XschedError("there is no shim to bundle: see `xsched platforms`")

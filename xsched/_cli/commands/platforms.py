@@ -7,8 +7,8 @@ example:
 import argparse
 import json
 
-from xsched._base.errors import XschedError
 from xsched._base.terminal import print_table, printable
+from xsched._launch.environment import describe
 from xsched._plugins import registry
 from xsched._plugins.platform import Platform
 
@@ -23,7 +23,7 @@ def _why_not(platform: Platform) -> str | None:
         if not (why := registry.why_unavailable(platform)):
             platform.shims()
     except Exception as error:
-        return str(error) if isinstance(error, XschedError | OSError) else repr(error)
+        return describe(error)
     return why
 
 

@@ -19,16 +19,25 @@ from typing import NamedTuple
 
 from xsched._base.errors import XschedError
 from xsched._base.paths import SHARED_SOCKET, socket_path
+from xsched._base.sizes import MEMORY_VARIABLE
 from xsched._base.terminal import warn
 from xsched._cli.commands._options import add_program_options, program_variables
-from xsched._launch.environment import choose_platforms, find_shims, shim_variables
+from xsched._launch.clues import watch_steps
+from xsched._launch.environment import (
+    choose_platforms,
+    find_shims,
+    register_for_user,
+    shim_variables,
+)
 from xsched._launch.inputs import depend_on
 from xsched._launch.plan import Planner, Step
-from xsched._launch.program import why_out_of_reach
+from xsched._launch.program import has_own_sanitizer_options, why_out_of_reach
+from xsched._plugins.platform import Platform, Shim
 from xsched._queues.hints import VARIABLES
 from xsched._server.client import encode_request, ensure_server, request
 
 _CHECKED = "XSCHED_HINTS_CHECKED"
+_REQUESTS = (*VARIABLES.values(), MEMORY_VARIABLE, "XSCHED_VERBOSE")
 
 
 class _Plan(NamedTuple):
@@ -58,11 +67,16 @@ def run(options: argparse.Namespace) -> int:
 
 def _plan(options: argparse.Namespace, name: str, inherited: Mapping[str, str]) -> _Plan:
     complaints: list[str] = []
-    is_repeatable = _declare_inputs(name, options.platform)
+    platforms = choose_platforms(options.platform)
+    is_repeatable = _declare_inputs(name, platforms)
     program = Path(found) if (found := shutil.which(name)) else None
-    shims = find_shims(options.platform, program, complaints.append)
-    if program and shims and (why := why_out_of_reach(program, shims)):
+    built = find_shims(platforms, bool(options.platform), program, complaints.append)
+    shims = [shim for item in built.items() for shim in register_for_user(*item)]
+    if why := program and shims and why_out_of_reach(program):
         complaints.append(f"running unscheduled: {why}")
+    is_preloading = any(shim.variable == "LD_PRELOAD" for shim in shims)
+    if is_preloading and program and has_own_sanitizer_options(program):
+        shims.append(Shim("ASAN_OPTIONS", Path("verify_asan_link_order=0")))
     for complaint in complaints:
         warn(complaint)
 
@@ -79,6 +93,10 @@ def _plan(options: argparse.Namespace, name: str, inherited: Mapping[str, str]) 
         if environment.get("XSCHED_SOCKET"):
             changes["XSCHED_SOCKET"] = str(socket_path())  # the program may change folder
         changes |= shim_variables(shims, environment)
+        if not why and environment.get("XSCHED_AUTO_XQUEUE", "").upper() not in ("OFF", "0"):
+            has_asked = any(map(environment.get, _REQUESTS))
+            with contextlib.suppress(OSError, XschedError):  # as with a read-only cache
+                steps += watch_steps(name, program, [item.name for item in built], has_asked)
     except (XschedError, OSError) as error:
         warn(f"running unscheduled: {error}")
     steps += [Step("set", *change) for change in changes.items()]
@@ -87,13 +105,13 @@ def _plan(options: argparse.Namespace, name: str, inherited: Mapping[str, str]) 
     return _Plan(steps, server, is_repeatable)
 
 
-def _declare_inputs(program: str, platform_names: Sequence[str]) -> bool:
+def _declare_inputs(program: str, platforms: Sequence[Platform]) -> bool:
     """Returns whether every platform has said what it depends on."""
     depend_on("PATH", "HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME")
     folders = [""] if "/" in program else os.get_exec_path()
     depend_on(*(Path(folder, program) for folder in folders))
     try:
-        for platform in choose_platforms(platform_names):
+        for platform in platforms:
             if (inputs := platform.inputs()) is None:
                 return False
             depend_on(*inputs)
@@ -123,8 +141,10 @@ def _start_without_launcher(options: argparse.Namespace, command: list[str]) -> 
     items = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
     environment = dict(item.split("=", 1) for item in items if "=" in item[1:] and item[0] != "=")
     for kind, name, value in _plan(options, command[0], environment).steps:
-        environment.pop(name, None)
-        environment |= {} if kind == "unset" else {name: value}
+        if kind == "unset":
+            environment.pop(name, None)
+        elif kind in ("set", "answered"):
+            environment[name] = value
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     try:

@@ -1,1 +1,1 @@
-"""`xsched enable`: lasting copies of the shims (copies), named in start-up files (startup)."""
+"""`xsched enable`: a lasting copy of the shims, named in start-up files."""

@@ -16,7 +16,7 @@ def renew_in_background() -> None:
     for is_system in (False, True):
         folder, flags = folder_for(is_system), ["--system"] * is_system
         try:
-            record = load_record(folder) if os.path.exists(folder) else None
+            record = load_record(is_system) if os.path.exists(folder) else None
         except (XschedError, OSError) as error:
             _log.warning("%s", error)
             continue

@@ -3,6 +3,8 @@
 #include "backlog.h"
 #include "client/session.h"
 
+#include <xsched/shim/watcher.h>
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,9 +25,6 @@ struct XsEngine {
     uint64_t overdue_since_ns, last_extra;
     XsBacklog backlog;
 };
-
-/* Of _launch/witness.c, where that is preloaded. */
-extern bool xs_witness_saw_work __attribute__((weak, visibility("default")));
 
 static bool has_unfinished(XsEngine *engine) {
     return engine->backlog.completed < engine->backlog.submitted;
@@ -165,7 +164,6 @@ uint64_t xs_engine_submit(XsEngine *engine, XsCommand command, int priority) {
     if (number && (first || priority >= engine->member.own.report.thread_priority))
         carry_priority(engine, priority, number);
     if (!first) return number;
-    if (number == 1 && &xs_witness_saw_work) XS_STORE(xs_witness_saw_work, true);
     uint64_t now = xs_now_ns();
     publish(engine, now);
     if (engine->member.table) xs_table_await_yield(engine->member.table, engine->member.slot, now);
@@ -436,6 +434,7 @@ void xs_engine_count_short_launches(XsEngine *engine, uint64_t count) {
 
 XsEngine *xs_engine_create(const XsEngineConfig *config) {
     XS_KEEP_ERRNO;
+    xs_tell_watcher(XS_NOTHING_TO_SAY);
     XsEngine *engine = calloc(1, sizeof *engine);
     if (!engine) return NULL;
     XsMember *member = &engine->member;

@@ -2,6 +2,8 @@
 
 #include "host/host.h"
 
+#include <xsched/shim/watcher.h>
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,6 +34,7 @@ XsOwnAccount *xs_account_of(const char *platform, const char *device) {
     snprintf(account->device, sizeof account->device, "%s", device);
     for (const char *at = account->device; *at; at++)
         account->device_hash = xs_key(account->device_hash, *at);
+    xs_tell_watcher(XS_NOTHING_TO_SAY);
     account->next = accounts;
     return accounts = account;
 }

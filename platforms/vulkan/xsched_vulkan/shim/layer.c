@@ -145,6 +145,8 @@ VkResult XCreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *info
 
 __attribute__((visibility("default"))) VkResult
 vkNegotiateLoaderLayerInterfaceVersion(VkNegotiateLayerInterface *interface) {
+    /* The loader heeds this variable itself only for an implicit layer. */
+    if (getenv("XSCHED_NO_VULKAN")) return VK_ERROR_INITIALIZATION_FAILED;
     interface->loaderLayerInterfaceVersion = XS_MIN(interface->loaderLayerInterfaceVersion, 2);
     interface->pfnGetInstanceProcAddr = XGetInstanceProcAddr;
     interface->pfnGetDeviceProcAddr = XGetDeviceProcAddr;

@@ -9,7 +9,7 @@
 
 typedef struct CUstream_st *CUstream;
 
-/* A function of the driver, or of our shim in its place. */
+/* A function of the driver, or our shim's wrapper of it. */
 #define XSCHED_CUDA(name, ...) ((int (*)(__VA_ARGS__))dlsym(driver, #name))
 
 static inline void *xsched_cuda_driver(void) { return dlopen("libcuda.so.1", RTLD_LAZY); }
@@ -34,7 +34,8 @@ static inline XResult xsched_cuda_adopt(CUstream stream, char key[XS_KEY_ROOM]) 
     XSCHED_CUDA(cuCtxPopCurrent_v2, void **)(&context);
     if (failed) return kXSchedErrorHardware;
     xs_card_key(&card, key);
-    int (*schedule)(CUstream) = XSCHED_CUDA(xsched_cuda_schedule, CUstream);
+    void *shim = dlopen("libxsched_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
+    int (*schedule)(CUstream) = shim ? (int (*)(CUstream))dlsym(shim, "xsched_cuda_schedule") : 0;
     if (schedule) schedule(stream);
     return kXSchedSuccess;
 }
