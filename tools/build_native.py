@@ -63,11 +63,10 @@ def build_all(root: Path) -> Iterator[Path]:
 def prebuild_shims(root: Path) -> None:
     project = tomllib.loads((root / "pyproject.toml").read_text())
     packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
-    folders = [str((root / package).parent) for package in packages]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([*folders, *sys.path])}
-    plugins = project["project"]["entry-points"]["xsched"].values()
-    command = [sys.executable, "-BP", "-m", "xsched._launch.prebuild", *plugins]
-    subprocess.run(command, env=environment, check=True)
+    sys.path[:0] = [str((root / package).parent) for package in packages]
+    from xsched._launch.prebuild import prebuild
+
+    prebuild(project["project"]["entry-points"]["xsched"].values())
 
 
 class NativeHook(BuildHookInterface[Any]):

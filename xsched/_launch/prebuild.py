@@ -1,19 +1,19 @@
 """Builds the simulated devices' shims, which are the same on every machine, into the package.
 
-tools/build_native.py runs it with the plugins' modules, which have no entry points yet.
+tools/build_native.py calls it with the plugins' modules, which have no entry points yet.
 """
 
 import importlib
 import os
 import shutil
-import sys
 import tempfile
+from collections.abc import Iterable
 
 from xsched import build
 from xsched._launch import store
 
 
-def main(plugins: list[str]) -> None:
+def prebuild(plugins: Iterable[str]) -> None:
     build.library_folder = f"$ORIGIN/{os.path.relpath(build.LIBRARY.parent, store.PREBUILT / '*')}"
     modules = map(importlib.import_module, plugins)
     offers = [item.xsched_platforms() for item in modules if hasattr(item, "xsched_platforms")]
@@ -27,7 +27,3 @@ def main(plugins: list[str]) -> None:
                 shutil.copytree(entry, prebuilt, ignore=store.NO_SOURCES)
     for outdated in set(store.PREBUILT.iterdir()) - current:
         shutil.rmtree(outdated)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])
