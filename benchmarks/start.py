@@ -16,7 +16,7 @@ ROUNDS = 101
 
 def milliseconds(*command):
     began = time.perf_counter()
-    subprocess.run(command, check=True)
+    subprocess.run(command, check=True, stderr=subprocess.DEVNULL)
     return (time.perf_counter() - began) * 1000
 
 

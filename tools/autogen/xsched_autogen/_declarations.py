@@ -33,7 +33,9 @@ def declarations(header: Path, names: Sequence[str], flags: Sequence[str]) -> st
     wanted = set(names)
     while wanted:
         name = wanted.pop()
-        for position in () if _KNOWN_TO_CFFI.fullmatch(name) else declaring.pop(name, ()):
+        if _KNOWN_TO_CFFI.fullmatch(name):
+            continue
+        for position in set(declaring.get(name, ())) - texts.keys():
             texts[position] = _text(nodes[position], nodes)
             wanted.update(re.findall(r"\w+", texts[position]))
     values = expand([header], flags, constants)
