@@ -93,6 +93,7 @@ def test_opencl_by_the_commands_in_the_docs(tmp_path, monkeypatch, socket_path):
     assert {"clGetPlatformIDs", "clGetPlatformInfo"} <= set(calls_of("clinfo", "--list"))
 
 
+@pytest.mark.long
 def test_sqlite(port):
     need("sqlite3")
     port("sqlite", "sqlite3_", "/usr/include/sqlite3.h", LIBRARIES / "libsqlite3.so")
@@ -132,6 +133,7 @@ def test_cuda_header_over_a_stand_in_library(port, tmp_path):
     assert calls_of(program(tmp_path, header, body, library)) == ["cuMemAlloc_v2"]
 
 
+@pytest.mark.long
 def test_the_template_keeps_a_users_files_and_says_what_is_missing(tmp_path, monkeypatch):
     plugin = tmp_path / "my-card"
     xsched("autogen", "template", plugin, "--platform", "card")
