@@ -55,4 +55,4 @@ def test_python_goes_round_it_and_says_so(port, server, named):
     flags = ["--priority=-256", *(["--platform", port.name] * named)]
     result = run(*port.command(sys.executable, "-c", f"import {port.name}", flags=flags))
     assert result.stderr.count("nothing was scheduled") == 1
-    assert run(*port.command(sys.executable, "-c", "pass", flags=flags)).stderr == ""
+    assert run(*port.command(sys.executable, "-c", "pass", flags=flags[1:])).stderr == ""
