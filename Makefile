@@ -5,7 +5,7 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint test-clients test-designs test-models test-pythons soak bench native clean
+.PHONY: demo test lint test-clients test-models test-pythons soak bench native clean
 .PHONY: test-long test-gpu gpu-kit needs-run needs-test
 
 demo: .venv/installed native
@@ -45,14 +45,6 @@ test-models: .venv/installed-dev native
 
 test-pythons: .venv/installed-dev native
 	$(BIN)/pytest -m pythons
-
-test-designs: .venv/installed-dev native
-	@test -d "$(MLIR_AIE)/programming_examples" || \
-		{ echo "Give a checkout of mlir-aie: make test-designs MLIR_AIE=PATH" >&2; exit 1; }
-	@tools/require_packages.sh make ccache libopencv-dev libboost-program-options-dev \
-		libboost-filesystem-dev
-	$(PIP) 'cmake>=3.30'
-	$(BIN)/pytest -m designs --capture=no tests/npu/designs
 
 soak: .venv/installed-dev native
 	$(BIN)/pytest -m soak
