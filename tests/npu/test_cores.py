@@ -7,7 +7,7 @@ import pytest
 from ml_dtypes import bfloat16
 from xsched_npu_sim import DesignError, NpuError, kernels
 from xsched_npu_sim._array import vector
-from xsched_npu_sim._compiler.library import DEFINITIONS
+from xsched_npu_sim._library import DEFINITIONS
 from xsched_npu_sim.aie.dialects.aie import AIEDevice, external_func
 from xsched_npu_sim.aie.extras.dialects.ext import arith
 from xsched_npu_sim.aie.helpers.dialects.ext.scf import else_, if_

@@ -6,7 +6,8 @@ import pickle
 import numpy as np
 import pytest
 from xsched_npu_sim import DeviceError, pyxrt, toolchain
-from xsched_npu_sim.aie.utils import ml, test, trace_events_enum, xrt
+from xsched_npu_sim.aie.utils import ml, test, xrt
+from xsched_npu_sim.aie.utils.trace import events
 
 from tests.npu.support import example
 
@@ -70,7 +71,7 @@ def test_a_script_may_take_the_size_options_or_declare_them_again():
     ],
 )
 def test_every_event_id_has_one_name(name, last, reserved):
-    members = getattr(trace_events_enum, name).__members__
+    members = getattr(events, name).__members__
     assert sorted(members.values()) == sorted(set(range(last + 1)) - reserved)
 
 

@@ -12,13 +12,14 @@ from typing import Annotated, Any, Literal, get_args
 import msgspec
 import numpy as np
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from xsched_npu_sim._errors import NpuError
 from xsched_npu_sim._hardware import Tile
 
 MAGIC = b"XSCHEDNPU"
-VERSION = 2
-"""Version 2 only adds to version 1, and each field that it adds has a default."""
+VERSION = 3
+"""Each version only adds to the one before, and each field that it adds has a default."""
 MAX_XCLBIN_BYTES = 32 << 20
 MAX_REGISTERS = 1 << 16
 MAX_KERNEL_ARGUMENTS = 64
@@ -48,7 +49,10 @@ INDEX: DtypeName = "int64"
 Natural = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
 Register = Annotated[int, Meta(ge=0, lt=MAX_REGISTERS)]
+Word = Annotated[int, Meta(ge=0, lt=1 << 32)]
 Dims = list[tuple[int, int]]
+Padding = list[tuple[Natural, Natural]]
+"""The elements that are sent before and after each dimension."""
 
 
 class ArrayType(Struct, frozen=True):
@@ -78,6 +82,8 @@ class End(Struct):
     tile: Tile
     depth: int
     dims: Dims
+    channel: Natural | None = None
+    """The DMA channel that the design asks for."""
 
 
 class Fifo(Struct):
@@ -90,8 +96,19 @@ class Fifo(Struct):
     repeat: Positive = 1
     initial: list[bytes] = []
     """Objects that the producer's end holds, already released, when the design is loaded."""
-    padding: list[tuple[Natural, Natural]] = []
-    """The zeros that are sent before and after each of the producer's dimensions."""
+    padding: Padding = []
+    pad_word: Word = 0
+    consumer_type: ArrayType | None = None
+    """The consumers' objects, if they cut the stream up differently from the producer's."""
+    home: Tile | None = None
+    """The tile whose memory holds the objects of a FIFO between cores, if the design chose it."""
+    passes: Positive | None = None
+    """How often a mem tile's DMA goes round the objects. None is for ever."""
+    has_locks: bool = True
+
+    def seen_from(self, end: int) -> Fifo:
+        """Return the FIFO with the type that its objects have at that end."""
+        return replace(self, type=self.consumer_type) if end and self.consumer_type else self
 
 
 class Link(Struct):
@@ -107,6 +124,7 @@ class Buffer(Struct):
     type: ArrayType
     initial: bytes
     where: str
+    address: Natural | None = None
 
 
 class Lock(Struct):
@@ -154,6 +172,9 @@ class Descriptor(Struct):
     packet: tuple[Natural, Natural] | None = None
     """The type and id of a header to send first."""
     next: Natural | None = None
+    padding: Padding = []
+    iteration: tuple[Positive, Natural, Natural] = (1, 0, 0)
+    """Each run moves the offset on: the number of steps, their stride, and the first step."""
 
 
 class DmaProgram(Struct):
@@ -162,6 +183,7 @@ class DmaProgram(Struct):
     descriptors: list[Descriptor]
     passes: Positive
     where: str
+    pad_word: Word = 0
 
 
 class Cascade(Struct):
@@ -208,6 +230,15 @@ class Store(Struct, tag=True, array_like=True):
     indices: list[Register]
     dtype: DtypeName
     where: str
+
+
+class View(Struct, tag=True, array_like=True):
+    """A part of an array, for a kernel."""
+
+    out: Register
+    array: Register
+    first_byte: Natural
+    part: ArrayType
 
 
 class Acquire(Struct, tag=True, array_like=True):
@@ -264,7 +295,7 @@ class If(Struct, tag=True, array_like=True):
 
 
 Scalar = Binary | Cast | Select | Load | Store
-Operation = Scalar | Acquire | Release | UseLock | Event | Call | Invoke | Loop | If
+Operation = Scalar | View | Acquire | Release | UseLock | Event | Call | Invoke | Loop | If
 
 
 def walk(block: list[Operation]) -> Iterator[Operation]:

@@ -1,9 +1,16 @@
 import logging
 
+FOLLOWED = "mlir-aie from late 2024 to 14 August 2026 (commit 3ca0193ce)"
+
 
 def warn(message: str) -> None:
     """To standard error, unless the program has set up logging."""
     logging.getLogger("xsched_npu_sim").warning("npu: warning: %s", message)
+
+
+def lacking(what: str) -> str:
+    """Return the one message for a part of mlir-aie that the simulator does not have."""
+    return f"the simulator has no {what}. It follows {FOLLOWED}"
 
 
 class NpuError(Exception):

@@ -31,6 +31,8 @@ GENERATIONS = {
     "npu1": Generation("npu1", 3, 4, 1, 1_600_000_000, 256, 4),
     "npu2": Generation("npu2", 4, 8, 0, 1_800_000_000, 512, 8),
 }
+GENERATION_OF_TARGET = {"aie2": "npu1", "aie2p": "npu2"}
+"""By the names that AMD's compilers have for the cores."""
 
 
 class TileKind(NamedTuple):

@@ -78,6 +78,12 @@ def register_writes(instruction: Instruction) -> Iterator[MaskWrite]:
             yield MaskWrite(instruction.address + 4 * number, value, 0xFFFFFFFF)
 
 
+def buffers_used(stream: InstructionStream) -> int:
+    """Return how many host buffers a command must be given."""
+    patches = (item for item in stream.instructions if isinstance(item, AddressPatch))
+    return max((patch.argument + 1 for patch in patches), default=0)
+
+
 def _words_of(instruction: Instruction) -> list[int]:
     match instruction:
         case Write(address, value):

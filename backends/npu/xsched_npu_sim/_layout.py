@@ -5,6 +5,7 @@ The compiler runs this to refuse a design early, and the device runs it again to
 
 from __future__ import annotations
 
+import bisect
 import itertools
 from collections import defaultdict
 from dataclasses import dataclass
@@ -12,7 +13,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from xsched_npu_sim._design import Descriptor, Design, DmaPort, Fifo, Link, Lock, TraceRoute, walk
+from xsched_npu_sim._design import (
+    Buffer,
+    Core,
+    Descriptor,
+    Design,
+    DmaPort,
+    Fifo,
+    Link,
+    Lock,
+    TraceRoute,
+    walk,
+)
 from xsched_npu_sim._errors import DesignError, NpuError
 from xsched_npu_sim._hardware import (
     COMPUTE,
@@ -27,7 +39,7 @@ from xsched_npu_sim._hardware import (
     SHIM,
     Tile,
 )
-from xsched_npu_sim._patterns import ZERO, Places, padded_order, stream_order
+from xsched_npu_sim._patterns import Places, descriptor_orders, padded_order, shifted, stream_order
 
 BYTES_PER_OPERATION = 4
 
@@ -64,7 +76,10 @@ class Layout:
         self.design = design
         self.fifos: dict[str, Fifo] = {}
         self.attachments: dict[tuple[str, int], Attachment] = {}
-        self.buffer_addresses: list[int] = []
+        self.buffer_places: list[int] = []
+        """Where each buffer lies in the simulator's memory of its tile."""
+        self.buffer_addresses = _addresses(design.buffers, design.cores)
+        """Where the runtime sequence finds each, which a design may choose."""
         self.lock_ids: list[int] = []
         self._uses: dict[tuple[Tile, str], list[tuple[str, int]]] = defaultdict(list)
         self._channels: dict[tuple[Tile, int], dict[int, str]] = defaultdict(dict)
@@ -104,7 +119,7 @@ class Layout:
         return start
 
     def _take_memory(self, tile: Tile, size: int, user: str, where: str) -> int:
-        aligned = -(-size // 4) * 4
+        aligned = _whole_words(size)
         return self._take(tile, "bytes of memory", tile.kind.memory_bytes, aligned, user, where)
 
     def _place_cores(self) -> None:
@@ -127,7 +142,7 @@ class Layout:
             self._check_tile(buffer.tile, buffer.where)
             if len(buffer.initial) not in (0, buffer.type.nbytes):
                 raise DesignError(buffer.where, f"the initial value is not a {buffer.type}")
-            self.buffer_addresses.append(
+            self.buffer_places.append(
                 self._take_memory(buffer.tile, buffer.type.nbytes, repr(buffer.name), buffer.where)
             )
         for lock in self.design.locks:
@@ -182,20 +197,12 @@ class Layout:
         if self._channels[port.tile, direction].setdefault(port.channel, "a flow") != "a flow":
             raise DesignError(where, f"channel {port.channel} of {port.tile} carries a trace")
 
-    def descriptor_words(self, tile: Tile, descriptor: Descriptor) -> NDArray[np.intp]:
-        """The words of its buffer that a hand-written descriptor moves, in stream order."""
-        buffer, where = self.design.buffers[descriptor.buffer], descriptor.where
-        start, size = (n * buffer.type.itemsize for n in (descriptor.offset, descriptor.length))
+    def descriptor_words(self, tile: Tile, descriptor: Descriptor) -> list[NDArray[np.intp]]:
+        """Return the words of its buffer that a descriptor moves, at each step of its iteration."""
+        buffer = self.design.buffers[descriptor.buffer]
         if buffer.tile != tile and buffer.tile not in self._mem_tiles_beside(tile):
-            raise DesignError(where, f"the DMA of {tile} cannot reach {buffer.name!r}")
-        if start % 4 or size % 4:
-            raise DesignError(where, f"DMA moves whole 32-bit words, not {size} bytes at {start}")
-        dims = descriptor.dims or [(descriptor.length, 1)]
-        if max(start, size) <= tile.kind.memory_bytes:
-            words = stream_order(dims, buffer.type, tile, size // 4, "this descriptor", where)
-            if start + 4 * words.max() < buffer.type.nbytes:
-                return start // 4 + words
-        raise DesignError(where, f"this descriptor leaves the {buffer.type} of {buffer.name!r}")
+            raise DesignError(descriptor.where, f"the DMA of {tile} cannot reach {buffer.name!r}")
+        return descriptor_orders(descriptor, buffer, tile)
 
     def _mem_tiles_beside(self, tile: Tile) -> list[Tile]:
         columns = [col for col in (tile.col - 1, tile.col + 1) if 0 <= col < self.design.columns]
@@ -232,6 +239,8 @@ class Layout:
                     fifo.where, f"{fifo.name!r} needs a depth from 1 to {MAX_LOCK_VALUE}"
                 )
             self.attachments[fifo.name, number] = Attachment(end.tile)
+            if end.channel is not None:
+                self._reserve(end.tile, S2MM if number else MM2S, end.channel, fifo)
         if fifo.initial and (
             fifo.ends[0].tile.kind is SHIM
             or [len(content) for content in fifo.initial] != [fifo.type.nbytes] * fifo.ends[0].depth
@@ -243,11 +252,19 @@ class Layout:
         if all(end.tile.kind is SHIM for end in fifo.ends):
             raise DesignError(fifo.where, f"{fifo.name!r} joins only shim tiles: forward it")
 
+    def _reserve(self, tile: Tile, direction: int, channel: int, fifo: Fifo) -> None:
+        taken = self._channels[tile, direction]
+        if channel >= tile.kind.channels or channel in taken:
+            name = f"{DIRECTION_NAMES[direction]} {channel}"
+            raise DesignError(fifo.where, f"{tile} has no free channel {name} for {fifo.name!r}")
+        taken[channel] = repr(fifo.name)
+
     def _ring(self, tile: Tile, depth: int, fifo: Fifo, lock_pairs: int = 1) -> Ring:
         words = -(-fifo.type.nbytes // 4)
         user = repr(fifo.name)
         places = self._place_objects(tile, depth, 4 * words, fifo)
-        first_lock = self._take(tile, "locks", tile.kind.locks, 2 * lock_pairs, user, fifo.where)
+        locks = 2 * lock_pairs * fifo.has_locks
+        first_lock = self._take(tile, "locks", tile.kind.locks, locks, user, fifo.where)
         return Ring(tile, depth, words, first_lock, places)
 
     def _place_objects(
@@ -298,7 +315,7 @@ class Layout:
                 if self.attachments[name, number].linked:
                     raise DesignError(link.where, f"{name!r} is already linked on {tile}")
                 self.attachments[name, number].linked = True
-                return fifo, number
+                return fifo.seen_from(number), number
         raise DesignError(
             link.where,
             f"a link's inputs must end on the tile where its outputs start, but {name!r} does not "
@@ -315,39 +332,46 @@ class Layout:
         attachment = self.attachments[fifo.name, number]
         attachment.ring = ring
         attachment.words = slice(start // 4, (start + size) // 4)
-        dims = fifo.ends[number].dims
+        dims, user = fifo.ends[number].dims, repr(fifo.name)
         padded = number == 0 and fifo.padding
         if padded or dims:
             if padded:
-                order = padded_order(fifo)
+                order = padded_order(dims, fifo.padding, fifo.type, ring.tile, user, fifo.where)
             else:
-                order = stream_order(
-                    dims, fifo.type, ring.tile, size // 4, repr(fifo.name), fifo.where
-                )
-            attachment.words = np.where(order == ZERO, ZERO, start // 4 + order)
+                order = stream_order(dims, fifo.type, ring.tile, size // 4, user, fifo.where)
+            attachment.words = shifted(order, start // 4)
             if attachment.words.max() >= ring.words:
                 raise DesignError(fifo.where, f"the dimensions of {fifo.name!r} leave its object")
         limit = ring.tile.kind.descriptors
-        self._take(ring.tile, "buffer descriptors", limit, ring.depth, repr(fifo.name), fifo.where)
+        self._take(ring.tile, "buffer descriptors", limit, ring.depth, user, fifo.where)
 
     def _place_fifo(self, fifo: Fifo) -> None:
         attachments = [self.attachments[fifo.name, number] for number in range(len(fifo.ends))]
         home = shared_memory(fifo)
+        if fifo.home and home != fifo.home:
+            raise DesignError(
+                fifo.where,
+                f"{fifo.name!r} cannot lie on {fifo.home}: both its ends must be cores that reach "
+                "that memory, and use no DMA",
+            )
         if home is not None and not any(attachment.linked for attachment in attachments):
             ring = self._ring(home, max(end.depth for end in fifo.ends), fifo)
             for attachment in attachments:
                 attachment.ring = ring
             return
         for number, (end, attachment) in enumerate(zip(fifo.ends, attachments, strict=True)):
-            attachment.channel = self._channel(end.tile, S2MM if number else MM2S, fifo)
+            attachment.channel = end.channel
+            if end.channel is None:
+                attachment.channel = self._channel(end.tile, S2MM if number else MM2S, fifo)
             if end.tile.kind is SHIM:
                 if end.dims:
                     raise DesignError(
                         fifo.where, "a shim tile takes its dimensions from the runtime sequence"
                     )
             elif not attachment.linked:
-                ring = self._ring(end.tile, end.depth, fifo)
-                self._attach(fifo, number, ring, 0, fifo.type.nbytes)
+                seen = fifo.seen_from(number)
+                ring = self._ring(end.tile, end.depth, seen)
+                self._attach(seen, number, ring, 0, seen.type.nbytes)
 
     def _channel(self, tile: Tile, direction: int, fifo: Fifo) -> int:
         taken = self._channels[tile, direction]
@@ -365,12 +389,38 @@ class Layout:
 
 def shared_memory(fifo: Fifo) -> Tile | None:
     """The tile whose memory both ends can use with no DMA, if there is one."""
-    if len(fifo.ends) > 2 or fifo.via_dma or fifo.repeat > 1 or any(e.dims for e in fifo.ends):
+    reshapes = fifo.consumer_type or any(end.dims for end in fifo.ends)
+    if len(fifo.ends) > 2 or fifo.via_dma or fifo.repeat > 1 or reshapes:
         return None
-    producer, consumer = (end.tile for end in fifo.ends)
-    if consumer.reaches(producer):
-        return producer
-    return consumer if producer.reaches(consumer) else None
+    tiles = [end.tile for end in fifo.ends]
+    homes = [fifo.home] if fifo.home else tiles
+    return next((home for home in homes if all(tile.reaches(home) for tile in tiles)), None)
+
+
+def _addresses(buffers: list[Buffer], cores: list[Core]) -> list[int]:
+    """Give each buffer the address that it asks for, or else the first that is free."""
+    used: dict[Tile, list[range]] = defaultdict(list)
+    for core in cores:
+        used[core.tile].append(range(_whole_words(core.stack_bytes)))
+    found: dict[int, int] = {}
+    for number, buffer in sorted(enumerate(buffers), key=lambda item: item[1].address is None):
+        size, others = _whole_words(buffer.type.nbytes), used[buffer.tile]
+        start = buffer.address or 0
+        for other in others:
+            if start < other.stop and other.start < start + size:
+                start = other.stop
+        fits = start % 4 == 0 and start + size <= buffer.tile.kind.memory_bytes
+        if buffer.address is not None and not (fits and start == buffer.address):
+            raise DesignError(
+                buffer.where, f"{buffer.tile} has no {size} free bytes at {buffer.address:#x}"
+            )
+        found[number] = start
+        bisect.insort(others, range(start, start + size), key=lambda other: other.start)
+    return [found[number] for number in range(len(buffers))]
+
+
+def _whole_words(size: int) -> int:
+    return -(-size // 4) * 4
 
 
 def _slices(link: Link, whole: Fifo, parts: list[Fifo]) -> list[tuple[int, int]]:

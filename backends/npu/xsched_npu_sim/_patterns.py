@@ -7,12 +7,13 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from xsched_npu_sim._design import ArrayType, Dims, Fifo
+from xsched_npu_sim._design import ArrayType, Buffer, Descriptor, Dims, Padding
 from xsched_npu_sim._errors import DesignError
 from xsched_npu_sim._hardware import MEM_TILE, Tile
 
 MAX_DIMENSION_SIZE = 1023
-ZERO = -1
+MAX_ITERATIONS = 64
+PAD = -1
 
 Places = slice | NDArray[np.intp]
 
@@ -54,22 +55,50 @@ def stream_order(
     return visit(in_words, 0, length)
 
 
-def padded_order(fifo: Fifo) -> NDArray[np.intp]:
-    """The words that a mem tile sends for a FIFO with padding. ZERO stands for a word of zeros."""
-    tile, dims, itemsize = fifo.ends[0].tile, fifo.ends[0].dims, fifo.type.itemsize
-    if tile.kind is not MEM_TILE or len(fifo.padding) != len(dims):
-        raise DesignError(fifo.where, "padding needs a mem tile, and a pair for each dimension")
-    *outer, inner = zip(dims, fifo.padding, strict=True)
-    innermost = [count * itemsize for count in (inner[0][0], *inner[1])]
+def padded_order(
+    dims: Dims, padding: Padding, type: ArrayType, tile: Tile, user: str, where: str
+) -> NDArray[np.intp]:
+    """The words that a mem tile sends with padding. PAD stands for a word of the padding."""
+    if tile.kind is not MEM_TILE or len(padding) != len(dims):
+        raise DesignError(where, "padding needs a mem tile, and a pair for each dimension")
+    *outer, inner = zip(dims, padding, strict=True)
+    innermost = [count * type.itemsize for count in (inner[0][0], *inner[1])]
     if any(count % 4 for count in innermost):
-        raise DesignError(fifo.where, f"the padding of {fifo.name!r} cuts through 32-bit words")
+        raise DesignError(where, f"the padding of {user} cuts through 32-bit words")
     shape = [*(size for (size, _), _ in outer), innermost[0] // 4]
-    padding = [*(pair for _, pair in outer), (innermost[1] // 4, innermost[2] // 4)]
-    padded = math.prod(size + sum(pair) for size, pair in zip(shape, padding, strict=True))
+    margins = [*(pair for _, pair in outer), (innermost[1] // 4, innermost[2] // 4)]
+    padded = math.prod(size + sum(pair) for size, pair in zip(shape, margins, strict=True))
     if not 0 < 4 * padded <= MEM_TILE.memory_bytes:
-        raise DesignError(fifo.where, f"{fifo.name!r} is padded to {4 * padded} bytes")
-    order = stream_order(dims, fifo.type, tile, math.prod(shape), repr(fifo.name), fifo.where)
-    return np.pad(order.reshape(shape), padding, constant_values=ZERO).reshape(-1)
+        raise DesignError(where, f"{user} is padded to {4 * padded} bytes")
+    order = stream_order(dims, type, tile, math.prod(shape), user, where)
+    return np.pad(order.reshape(shape), margins, constant_values=PAD).reshape(-1)
+
+
+def shifted(order: NDArray[np.intp], words: int) -> NDArray[np.intp]:
+    """Return the same order from a later word on. Padding stays padding."""
+    return np.where(order == PAD, PAD, order + words)
+
+
+def descriptor_orders(descriptor: Descriptor, buffer: Buffer, tile: Tile) -> list[NDArray[np.intp]]:
+    """Return the words that a hand-written descriptor moves, for each step of its iteration."""
+    type, user, where = buffer.type, "this descriptor", descriptor.where
+    steps, stride, _ = descriptor.iteration
+    start, size, step = (n * type.itemsize for n in (descriptor.offset, descriptor.length, stride))
+    if start % 4 or size % 4 or step % 4:
+        raise DesignError(where, f"DMA moves whole 32-bit words, not {size} bytes at {start}")
+    if steps > MAX_ITERATIONS:
+        raise DesignError(where, f"an iteration has at most {MAX_ITERATIONS} steps, not {steps}")
+    dims = descriptor.dims or [(descriptor.length, 1)]
+    if max(start, size, step) <= tile.kind.memory_bytes:
+        if descriptor.padding:
+            order = padded_order(dims, descriptor.padding, type, tile, user, where)
+        else:
+            order = stream_order(dims, type, tile, size // 4, user, where)
+        if 4 * len(order) != size:
+            raise DesignError(where, f"{user} is padded to {4 * len(order)} bytes, not its {size}")
+        if start + (steps - 1) * step + 4 * order.max() < type.nbytes:
+            return [shifted(order, (start + number * step) // 4) for number in range(steps)]
+    raise DesignError(where, f"{user} leaves the {type} of {buffer.name!r}")
 
 
 def visit(dims: Dims, first: int, count: int) -> NDArray[np.intp]:

@@ -12,8 +12,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeVar
 
-from xsched_npu_sim._compiler.library import DEFINITIONS
 from xsched_npu_sim._compiler.routines import Amount, Definition
+from xsched_npu_sim._library import DEFINITIONS
 
 __all__ = ["kernel", "names"]
 

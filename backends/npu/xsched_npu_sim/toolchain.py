@@ -56,7 +56,7 @@ def run_script(
             search.Search([Path(script).parent, Path()], [*map(Path, sources)], cflags)
         ):
             runpy.run_path(os.fspath(script), run_name="__main__")
-    except AttributeError as error:
+    except Exception as error:
         if refusal := absent_name(error):
             raise refusal from None
         raise

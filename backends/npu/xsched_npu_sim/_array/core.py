@@ -119,6 +119,8 @@ class Core(Actor):
                 return functools.partial(self._call, operation, self._routines[operation.routine])
             case design.Invoke():
                 return functools.partial(self._invoke, operation, self._kernels[operation.kernel])
+            case design.View():
+                return functools.partial(self._view, operation)
             case design.Event():
                 return functools.partial(self._event, f"INSTR_EVENT_{operation.number}")
             case design.If():
@@ -171,6 +173,11 @@ class Core(Actor):
         for action in actions:
             action()
         self._charge(cost)
+
+    def _view(self, view: design.View) -> None:
+        whole = self._registers[view.array].reshape(-1).view(np.uint8)
+        part = whole[view.first_byte : view.first_byte + view.part.nbytes]
+        self._registers[view.out] = part.view(DTYPES[view.part.dtype]).reshape(view.part.shape)
 
     def _event(self, name: str) -> None:
         self._pulse(name)

@@ -3,35 +3,48 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from xsched_npu_sim._array.clock import Actor
 from xsched_npu_sim._array.rings import Semaphore
-from xsched_npu_sim._array.streams import Channel
+from xsched_npu_sim._array.streams import Channel, with_padding
 from xsched_npu_sim._array.tracing import DmaEvent
 from xsched_npu_sim._design import Descriptor
 from xsched_npu_sim._patterns import Places
 from xsched_npu_sim._words import Words
 
 
-class LoadedDescriptor(NamedTuple):
+@dataclass
+class LoadedDescriptor:
     fields: Descriptor
     memory: Words
-    words: NDArray[np.intp]
+    orders: list[NDArray[np.intp]]
+    """The words that it moves at each step of its iteration."""
+    runs: int = 0
+
+    @property
+    def words(self) -> NDArray[np.intp]:
+        return self.orders[(self.fields.iteration[2] + self.runs) % len(self.orders)]
 
 
 class DescriptorChannel(Channel):
     counter = "memory_bytes"
 
     def __init__(
-        self, name: str, descriptors: list[LoadedDescriptor], passes: int, locks: list[Semaphore]
+        self,
+        name: str,
+        descriptors: list[LoadedDescriptor],
+        passes: int,
+        pad_word: int,
+        locks: list[Semaphore],
     ) -> None:
         self._name = name
         self._descriptors = descriptors
         self._passes_left = passes if descriptors else 0
+        self._pad_word = pad_word
         self._locks = locks
         self._position = 0
 
@@ -43,21 +56,26 @@ class DescriptorChannel(Channel):
     def load(self) -> bool:
         if not self._passes_left:
             return False
-        fields, _, words = self._descriptors[self._position]
+        descriptor = self._descriptors[self._position]
+        fields = descriptor.fields
         acquired = not fields.acquire or self._locks[fields.acquire.lock].try_acquire(
             fields.acquire
         )
         if acquired:
-            self.left, self.packet = len(words), fields.packet
+            self.left, self.packet = len(descriptor.words), fields.packet
         if self.probe:
             self.probe.set_lock_stall(not acquired)
         return acquired
 
     def take(self, count: int) -> tuple[Words, Places]:
-        _, memory, words = self._descriptors[self._position]
-        return memory, words[len(words) - self.left :][:count]
+        descriptor = self._descriptors[self._position]
+        places = descriptor.words[-self.left :][:count]
+        if descriptor.fields.padding:
+            return with_padding(descriptor.memory, places, self._pad_word)
+        return descriptor.memory, places
 
     def finish(self) -> None:
+        self._descriptors[self._position].runs += 1
         fields = self._descriptors[self._position].fields
         if fields.release:
             self._locks[fields.release.lock].release(fields.release)

@@ -23,6 +23,7 @@ from xsched_npu_sim._design import DTYPES, ArrayType, DmaPort, Fifo
 from xsched_npu_sim._hardware import (
     DIRECTION_NAMES,
     GENERATIONS,
+    MEM_TILE,
     MM2S,
     S2MM,
     SHIM,
@@ -100,10 +101,11 @@ class Loader:
 
     def _load_buffers_and_locks(self) -> None:
         design, around = self._design, self._around
-        for buffer, offset in zip(design.buffers, self._layout.buffer_addresses, strict=True):
-            words = around.memory.words(buffer.tile, offset, -(-buffer.type.nbytes // 4))
+        places = zip(self._layout.buffer_places, self._layout.buffer_addresses, strict=True)
+        for buffer, (place, address) in zip(design.buffers, places, strict=True):
+            words = around.memory.words(buffer.tile, place, -(-buffer.type.nbytes // 4))
             _fill(words, buffer.initial)
-            self._targets.buffers.append((buffer.tile.address(offset), words))
+            self._targets.buffers.append((buffer.tile.address(address), words))
             around.buffers.append(_typed(words, buffer.type))
         for lock, number in zip(design.locks, self._layout.lock_ids, strict=True):
             around.locks.append(Semaphore(lock.name, lock.initial, self._clock))
@@ -122,13 +124,13 @@ class Loader:
             attachment = self._layout.attachments[fifo.name, end]
             if attachment.ring and not attachment.linked:
                 port = Port(self._buffers(attachment.ring), fifo.name, writes=end == 0)
-                objects = [_typed(slot, fifo.type) for slot in port.buffers.slots]
+                objects = [_typed(slot, fifo.seen_from(end).type) for slot in port.buffers.slots]
                 self._around.ports[fifo.name, end] = (port, objects)
                 for slot, content in zip(
                     port.buffers.slots, () if end else fifo.initial, strict=False
                 ):
                     _fill(slot, content)
-                    port.released += 1
+                    port.released += fifo.passes or 1  # each pass finds the objects full again
             if attachment.channel is not None:
                 channels.append(self._fifo_end(fifo, end, attachment.channel))
         if channels:
@@ -141,7 +143,10 @@ class Loader:
             return self._shim_channel(place, direction, repr(fifo.name))
         buffers = self._buffers(attachment.ring)
         port = Port(buffers, fifo.name, writes=end > 0, lock_pair=attachment.lock_pair)
-        channel = TileChannel(port, attachment.words, 1 if end else fifo.repeat)
+        stops = fifo.passes if attachment.tile.kind is MEM_TILE else None
+        objects = stops and stops * attachment.ring.depth
+        repeat = 1 if end else fifo.repeat
+        channel = TileChannel(port, attachment.words, repeat, fifo.pad_word, objects)
         return self._probed(channel, place, direction)
 
     def _shim_channel(self, port: DmaPort, direction: int, purpose: str) -> Channel:
@@ -189,14 +194,14 @@ class Loader:
         return self._flow_ends[port, direction]
 
     def _descriptor_channel(self, port: DmaPort, direction: int) -> Channel:
-        descriptors, passes = [], 0
+        descriptors, passes, pad_word = [], 0, 0
         for program in self._design.dma_programs:
             if (program.port, program.direction) == (port, direction):
-                passes = program.passes
+                passes, pad_word = program.passes, program.pad_word
                 for fields in program.descriptors:
                     words = self._layout.descriptor_words(port.tile, fields)
                     memory = self._targets.buffers[fields.buffer][1]
                     descriptors.append(LoadedDescriptor(fields, memory, words))
         name = f"{DIRECTION_NAMES[direction]} {port.channel} of {port.tile}"
-        channel = DescriptorChannel(name, descriptors, passes, self._around.locks)
+        channel = DescriptorChannel(name, descriptors, passes, pad_word, self._around.locks)
         return self._probed(channel, port, direction)

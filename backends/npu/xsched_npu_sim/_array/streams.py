@@ -7,11 +7,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from xsched_npu_sim._array.clock import Actor, Clock, Steps
 from xsched_npu_sim._array.rings import Port
 from xsched_npu_sim._array.tracing import ChannelProbe, DmaEvent
-from xsched_npu_sim._patterns import ZERO, Places
+from xsched_npu_sim._patterns import PAD, Places
 from xsched_npu_sim._words import Words
 
 DESCRIPTOR_SWITCH_CYCLES = 1
@@ -56,24 +57,33 @@ class Channel(ABC):
     def explain(self) -> str: ...
 
 
+def with_padding(memory: Words, places: NDArray[np.intp], pad_word: int) -> tuple[Words, Places]:
+    """Return what `take` does, for a channel that sends padding among its words."""
+    return np.where(places == PAD, np.uint32(pad_word), memory[places]), slice(None)
+
+
 class TileChannel(Channel):
-    """A channel of a compute or mem tile. It goes round a ring for ever."""
+    """A channel of a compute or mem tile. It goes round a ring, for ever unless told otherwise."""
 
     counter = "memory_bytes"
 
-    def __init__(self, port: Port, words: Places, repeat: int) -> None:
+    def __init__(
+        self, port: Port, words: Places, repeat: int, pad_word: int, objects: int | None
+    ) -> None:
         self.port = port
         self._words = words
         self._length = words.stop - words.start if isinstance(words, slice) else len(words)
         self._repeat = repeat
         self._passes = 0
-        self._pads = not isinstance(words, slice) and ZERO in words
+        self._pads = not isinstance(words, slice) and PAD in words
+        self._pad_word = pad_word
+        self._objects = objects
 
     def connect(self, stream: Actor) -> None:
         self.port.owner = stream
 
     def load(self) -> bool:
-        acquired = self.port.try_acquire(1)
+        acquired = self.port.released != self._objects and self.port.try_acquire(1)
         if acquired:
             self.left = self._length
         if self.probe:
@@ -88,7 +98,7 @@ class TileChannel(Channel):
             return memory, slice(self._words.start + done, self._words.start + done + count)
         places = self._words[done : done + count]
         if self._pads:
-            return np.where(places == ZERO, 0, memory[places]), slice(None)
+            return with_padding(memory, places, self._pad_word)
         return memory, places
 
     def finish(self) -> None:
@@ -102,7 +112,10 @@ class TileChannel(Channel):
         return self.port.awaited(1)
 
     def explain(self) -> str:
-        return f"the DMA of {self.port.buffers.ring.tile} waits for {self.port.explain(1)}"
+        name = f"the DMA of {self.port.buffers.ring.tile}"
+        if self.port.released == self._objects:
+            return f"{name} has moved all {self._objects} objects of {self.port.fifo!r}"
+        return f"{name} waits for {self.port.explain(1)}"
 
 
 class Stream(Actor):

@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any, ClassVar, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from xsched_npu_sim import _insts as insts
 from xsched_npu_sim._compiler import module_text
@@ -13,8 +14,12 @@ from xsched_npu_sim._compiler.depths import settle_depths
 from xsched_npu_sim._compiler.linker import link
 from xsched_npu_sim._compiler.sequence import Deferred, Emitter, ShimChannel
 from xsched_npu_sim._compiler.source import mistake, where
-from xsched_npu_sim._design import Design, Fifo, from_xclbin, to_xclbin
+from xsched_npu_sim._compiler.switches import Connections, flows_through
+from xsched_npu_sim._design import ArrayType, Design, Fifo, from_xclbin, to_xclbin
 from xsched_npu_sim._layout import Layout
+
+if TYPE_CHECKING:
+    from xsched_npu_sim._compiler.tracing import Trace
 
 
 class Built(NamedTuple):
@@ -36,6 +41,8 @@ class Module:
         self._unlinked: Built | None = None
         self._objects: dict[str, bytes] = {}
         self._summary = "an empty module"
+        self.host_types: list[ArrayType] = []
+        """The types of the runtime sequence's arguments."""
 
     @property
     def operation(self) -> Module:
@@ -60,22 +67,30 @@ class Module:
         )
 
     @property
+    def is_empty(self) -> bool:
+        return self._unlinked is None
+
+    @property
     def built(self) -> Built | None:
         return self._unlinked and linked(self._unlinked, self._objects)
+
+    @property
+    def text(self) -> str:
+        """The whole module, as aiecc and the parser of traces read it."""
+        content = module_text.encode(*self._unlinked, self._objects) if self._unlinked else ""
+        return f"// {self._summary}\n{content}"
 
     def __str__(self) -> str:
         if self._unlinked:
             Module.last_printed = self
-            if self.for_aiecc:
-                return f"// {self._summary}\n{module_text.encode(*self._unlinked, self._objects)}"
-        return f"// {self._summary}"
+        return self.text if self._unlinked and self.for_aiecc else f"// {self._summary}"
 
 
-def linked(unlinked: Built, objects: dict[str, bytes]) -> Built:
+def linked(unlinked: Built, objects: dict[str, bytes], folder: Path = Path()) -> Built:
     design = from_xclbin(unlinked.xclbin)
     if not design.kernels:
         return unlinked
-    link(design, objects)
+    link(design, objects, folder)
     return unlinked._replace(xclbin=to_xclbin(design))
 
 
@@ -89,7 +104,13 @@ class Builder:
         """For a function and its link_with, its object file, or None if NumPy stands in."""
         self.one_depth: set[str] = set()
         self.named_channels: dict[str, ShimChannel] = {}
-        self.traces: dict[str, Callable[[], None]] = {}
+        self.traces: dict[str, Trace] = {}
+        self.connections: Connections = {}
+        self.lowered: dict[Any, Any] = {}
+        """For each tile, buffer, lock and FIFO of the high level, what it is at the placed one."""
+        self.host_types: list[ArrayType] = []
+        self.sequence_ending: list[Callable[[], None]] = []
+        """What is added to the runtime sequence after the design's own part."""
         self.sequence: list[tuple[str, Deferred]] | None = None
         self.in_sequence = False
 
@@ -112,7 +133,9 @@ def building(design: Design, module: Module) -> Iterator[None]:
         yield
     finally:
         _builder.reset(token)
+    design.flows += flows_through(builder.connections)
     settle_depths(design, builder.one_depth)
+    module.host_types = builder.host_types
     stream = Emitter(Layout(design), builder.named_channels).run(builder.sequence or [])
     module.resolve(design, stream, builder.objects)
 

@@ -86,6 +86,7 @@ class Array:
         self.block = block
         self.shape = type.shape
         self.dtype = DTYPES[type.dtype]
+        self.is_view = False
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -196,6 +197,8 @@ class CoreTracer:
 
     def indices(self, array: Array, index: Any) -> list[int]:
         self.check_scope(array)
+        if array.is_view:  # loops that run all at once tell aliases apart by their identity
+            raise mistake("only a kernel can use the elements of a view")
         if array.type.dtype in design.BLOCK_BYTES:
             raise mistake(f"only a C++ kernel can use the elements of a {array.type}")
         items = list(index) if isinstance(index, tuple | list) else [index]
@@ -216,6 +219,22 @@ class CoreTracer:
             self.program.buffers[self._buffers[number].register] = number
         return self._buffers[number]
 
+    def array(self, item: Any) -> Array:
+        """Return an object of a FIFO, or a buffer of either API level, as an Array."""
+        array = self.buffer(item.number) if hasattr(item, "number") else item
+        if not isinstance(array, Array):
+            raise mistake(f"expected a buffer or an object of a FIFO, not {type(item).__name__}")
+        self.check_scope(array)
+        return array
+
+    def view(self, whole: Array, first_byte: int, type: ArrayType) -> Array:
+        if first_byte + type.nbytes > whole.type.nbytes:
+            raise mistake(f"a {type} at byte {first_byte} is outside a {whole.type}")
+        part = Array(self.new_register(), type, self._blocks[-1])
+        part.is_view = True
+        self.add(design.View(part.register, whole.register, first_byte, type))
+        return part
+
     def check_reach(self, tile: Tile, what: str) -> None:
         if not self.tile.reaches(tile):
             raise mistake(
@@ -234,7 +253,8 @@ class CoreTracer:
         end, count = self._end(fifo, produce=produce), integer(count, "the number of objects")
         if not 1 <= count <= MAX_LOCK_VALUE:
             raise mistake(f"cannot acquire {count} of {fifo.name!r}")
-        objects = [Array(self.new_register(), fifo.type, self._blocks[-1]) for _ in range(count)]
+        type = fifo.seen_from(end).type
+        objects = [Array(self.new_register(), type, self._blocks[-1]) for _ in range(count)]
         self.add(design.Acquire([item.register for item in objects], fifo.name, end, where()))
         return objects[0] if count == 1 else objects
 

@@ -29,6 +29,10 @@ _FLAGS = (
     *("-w", "-fpermissive", "-fmax-errors=5"),  # AMD's compilers take some things that GCC does not
 )
 
+_WITH_VALUE = ("-I", "-D", "-U", "-o", "-include", "-isystem", "-iquote", "-x", "-MF", "-MT")
+_IGNORED_WITH_VALUE = ("-mllvm", "-Xclang", "-p", "-P", "-L")
+_KEPT = ("-I", "-D", "-U", "-c", "-o", "-E", "-M", "-g")
+
 _compiled: dict[object, tuple[bytes, dict[Path, bytes | None]]] = {}
 
 
@@ -36,6 +40,22 @@ def find(tool: str) -> str:
     if path := shutil.which(tool):
         return path
     raise NpuError(f"C++ kernels need GCC 12 or later, and {tool} is missing: install g++")
+
+
+def source_flags(arguments: Sequence[str]) -> list[str]:
+    """Keep the flags that say what the source is, and drop those that tune AMD's compilers."""
+    kept: list[str] = []
+    words = iter(arguments)
+    for word in words:
+        if word in _WITH_VALUE:
+            kept += [word, next(words, "")]
+        elif word in _IGNORED_WITH_VALUE:
+            next(words, "")
+        elif word == "-emit-llvm":
+            raise NpuError("the simulator's compiler writes object files, and no LLVM IR")
+        elif word.startswith(_KEPT) or not word.startswith(("-", "+")):
+            kept.append(word)
+    return kept
 
 
 def kernel_command(generation: str, arguments: Sequence[str]) -> list[str]:
@@ -95,6 +115,13 @@ def archive(objects: tuple[bytes, ...]) -> bytes:
     with folder_of(objects) as (folder, files):
         run([find("ar"), "rcs", "kernels.a", *files], "archive the kernels", folder)
         return (folder / "kernels.a").read_bytes()
+
+
+@functools.lru_cache(maxsize=64)
+def with_function_renamed(content: bytes, old: str, new: str) -> bytes:
+    with folder_of([content]) as (folder, files):
+        run([find("objcopy"), f"--redefine-sym={old}={new}", *files], f"rename {old}", folder)
+        return (folder / files[0]).read_bytes()
 
 
 @contextlib.contextmanager

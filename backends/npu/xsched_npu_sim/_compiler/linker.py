@@ -14,8 +14,8 @@ from xsched_npu_sim._words import read_at_most
 _C_TYPES = {None: "void *", "float32": "float", "float64": "double"}
 
 
-def link(design: Design, compiled: Mapping[str, bytes]) -> None:
-    """An object file that is not in `compiled` is read from the current folder, as aiecc does."""
+def link(design: Design, compiled: Mapping[str, bytes], folder: Path) -> None:
+    """An object file that is not in `compiled` is read from `folder`, or else the current one."""
     objects = dict(compiled)
     for core in design.cores:
         used: dict[int, Kernel] = {}
@@ -24,7 +24,8 @@ def link(design: Design, compiled: Mapping[str, bytes]) -> None:
                 kernel = used[call.kernel] = design.kernels[call.kernel]
                 name = kernel.object_file
                 if name not in objects:
-                    objects[name] = _read_object(Path(name), call.where)
+                    path = folder / name if (folder / name).is_file() else Path(name)
+                    objects[name] = _read_object(path, call.where)
                 if kernel.name not in gcc.functions_in(objects[name], name):
                     raise DesignError(
                         call.where, f'{name} has no extern "C" function named {kernel.name!r}'

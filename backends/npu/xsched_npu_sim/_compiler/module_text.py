@@ -10,7 +10,7 @@ import msgspec
 
 from xsched_npu_sim._design import MAX_XCLBIN_BYTES
 from xsched_npu_sim._errors import NpuError
-from xsched_npu_sim._words import read_at_most
+from xsched_npu_sim._words import read_at_most, replacing
 
 VERSION = 1
 _MARK = "xsched.npu.module"
@@ -24,9 +24,21 @@ def encode(xclbin: bytes, instructions: list[int], objects: dict[str, bytes]) ->
     return f"{_MARK} {VERSION} {base64.b64encode(content).decode()}"
 
 
+def save_in_project(text: str, folder: Path) -> Path:
+    """Write a module where upstream's build leaves it for the parser of traces."""
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / "input_with_addresses.mlir"
+    with replacing(path, "w") as file:
+        file.write(text)
+    return path
+
+
 def read(path: Path) -> _Content:
-    """The last module in the file. Whatever else the script printed is passed over."""
-    text = read_at_most(path, 2 * MAX_XCLBIN_BYTES).decode("utf-8-sig", errors="replace")
+    return decode(read_at_most(path, 2 * MAX_XCLBIN_BYTES).decode("utf-8-sig", "replace"), path)
+
+
+def decode(text: str, path: Path | str) -> _Content:
+    """Return the last module in the text. Whatever else the script printed is passed over."""
     found = re.findall(rf"{re.escape(_MARK)}\s+(\d{{1,9}})\s+(\S*)", text)
     if not found:
         raise NpuError(

@@ -25,6 +25,10 @@ class Search(NamedTuple):
     folders: Sequence[Path] = (Path(),)
     sources: Sequence[Path] = ()
     flags: Sequence[str] = ()
+    objects: Sequence[Path] = ()
+
+    def object_named(self, name: str) -> Path | None:
+        return next((path for path in self.objects if path.name == Path(name).name), None)
 
     def find(self, function: str, object_file: str, generation: str) -> Found | None:
         """A file that is named like the object file must have the function. Others may."""

@@ -13,11 +13,10 @@ from xsched_npu_sim._design import DTYPES, ArrayType, Dims
 from xsched_npu_sim._errors import DesignError, NpuError, warn
 from xsched_npu_sim._hardware import DIRECTION_NAMES, GENERATIONS, MM2S, S2MM, SHIM, Tile
 from xsched_npu_sim._layout import Layout
-from xsched_npu_sim._patterns import MAX_DIMENSION_SIZE, word_dims
+from xsched_npu_sim._patterns import MAX_DIMENSION_SIZE, MAX_ITERATIONS, word_dims
 from xsched_npu_sim._trace import registers as trace
 
 MAX_REPEATS = 256
-MAX_ITERATIONS = 64
 MAX_STRIDE_WORDS = 1 << 20
 
 Deferred = Callable[["Emitter"], None]
@@ -36,6 +35,15 @@ class HostBuffer(NamedTuple):
     @property
     def dtype(self) -> Any:
         return DTYPES[self.type.dtype]
+
+    @property
+    def op(self) -> HostBuffer:
+        """Upstream's high level wraps the placed level's argument. Here the two are one."""
+        return self
+
+    @property
+    def arr_type(self) -> ArrayType:
+        return self.type
 
 
 class ShimChannel(NamedTuple):

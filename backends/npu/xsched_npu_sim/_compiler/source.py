@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import operator
 import os
 import sys
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
 from types import FrameType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
 from xsched_npu_sim._design import BLOCK_BYTES, DTYPE_NAMES, ArrayType, Dims, DtypeName
-from xsched_npu_sim._errors import DesignError
+from xsched_npu_sim._errors import DesignError, lacking
 from xsched_npu_sim._hardware import Tile
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _NOT_THE_DESIGN = (
     str(Path(__file__).parents[1]) + os.sep,
@@ -79,6 +82,8 @@ def natural(value: Any, what: str) -> int:
 def dtype_name(spelling: Any) -> DtypeName:
     if (name := getattr(spelling, "__name__", "")) in BLOCK_BYTES:
         return typing.cast(DtypeName, name)
+    if isinstance(spelling, str) and spelling in DTYPE_NAMES:
+        return typing.cast(DtypeName, spelling)
     try:
         name = np.dtype(spelling).name
     except TypeError:
@@ -107,6 +112,7 @@ def array_type(spelling: Any) -> ArrayType:
 
 
 def tile_of(candidate: Any) -> Tile:
+    candidate = getattr(candidate, "op", candidate)  # as a tile of the high level has
     if not isinstance(candidate, Tile):
         raise mistake(f"expected a tile(col, row), not {candidate!r}")
     return candidate
@@ -130,17 +136,45 @@ def as_list(items: Any) -> list[Any]:
     return list(items) if type(items) in (list, tuple) else [items]
 
 
+def flattened(items: Iterable[Any]) -> Iterator[Any]:
+    for item in items:
+        yield from flattened(item) if type(item) in (list, tuple) else (item,)
+
+
+def pad_word(value: Any, type: ArrayType) -> int:
+    """Return the 32-bit word that is full of elements with that integer's bits."""
+    if not (bits := integer(value or 0, "a pad value")):
+        return 0
+    if 4 % type.itemsize:
+        raise mistake(f"a word of padding cannot be made of {type.dtype}")
+    element = (bits % (1 << 8 * type.itemsize)).to_bytes(type.itemsize, "little")
+    return int.from_bytes(element * (4 // type.itemsize), "little")
+
+
 def refuse_options(function: str, options: dict[str, Any]) -> None:
     """For upstream options whose effect the simulator would otherwise drop in silence."""
     for name, value in options.items():
         if value not in (None, False, 0, []):
-            raise mistake(f"the option {name} of {function} is not simulated")
+            raise mistake(lacking(f"option {name} of {function}"))
+
+
+def renamed(**new_names: str) -> Callable[[_Function], _Function]:
+    """Let a function also take keywords by the names that earlier releases of mlir-aie had."""
+
+    def decorate(function: _Function) -> _Function:
+        @functools.wraps(function)
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            return function(*arguments, **{new_names.get(k, k): v for k, v in keywords.items()})
+
+        return typing.cast(_Function, call)
+
+    return decorate
 
 
 def not_simulated(feature: str) -> Callable[..., NoReturn]:
     """Stands for an upstream function, so that a call says more than that its name is unknown."""
 
     def refuse(*_: Any, **__: Any) -> NoReturn:
-        raise mistake(f"the simulator has no {feature}")
+        raise mistake(lacking(feature))
 
     return refuse

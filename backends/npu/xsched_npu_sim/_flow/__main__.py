@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
 
 from xsched_npu_sim._errors import NpuError
@@ -9,10 +10,8 @@ from xsched_npu_sim._flow import compilers
 
 
 def main(tool: str, *arguments: str) -> None:
-    if tool == "aiecc":
-        from xsched_npu_sim._flow import aiecc  # the compilers start sooner without NumPy
-
-        aiecc.main(arguments)
+    if tool in ("aiecc", "parse_trace"):  # the compilers start sooner without their NumPy
+        importlib.import_module(f"{__package__}.{tool}").main(arguments)
     elif tool == "absent":
         raise NpuError(
             f"the simulator has no {arguments[0]}: it takes IRON's Python and C++ kernels"

@@ -7,11 +7,7 @@ from collections.abc import Sequence
 
 from xsched_npu_sim._compiler import gcc
 from xsched_npu_sim._errors import NpuError
-
-_GENERATIONS = {"aie2": "npu1", "aie2p": "npu2"}
-_WITH_VALUE = ("-I", "-D", "-U", "-o", "-include", "-isystem", "-iquote", "-x", "-MF", "-MT")
-_IGNORED_WITH_VALUE = ("-mllvm", "-Xclang", "-p", "-P", "-L")
-_KEPT = ("-I", "-D", "-U", "-c", "-o", "-E", "-M", "-g")
+from xsched_npu_sim._hardware import GENERATION_OF_TARGET
 
 
 def peano(arguments: Sequence[str]) -> None:
@@ -35,20 +31,12 @@ def xchesscc(arguments: Sequence[str]) -> None:
 
 
 def _compile(target: str, arguments: Sequence[str]) -> None:
-    """Flags that say what the source is are kept. Those that tune AMD's code generators are not."""
-    if target not in _GENERATIONS:
+    if target not in GENERATION_OF_TARGET:
         raise NpuError(f"the simulator compiles for aie2 and aie2p, not for {target!r}")
-    kept: list[str] = []
-    words = iter(arguments)
-    for word in words:
-        if word in _WITH_VALUE:
-            kept += [word, next(words, "")]
-        elif word in _IGNORED_WITH_VALUE:
-            next(words, "")
-        elif word == "-emit-llvm":
-            raise NpuError("the simulator's compiler writes object files, and no LLVM IR")
-        elif word.startswith(_KEPT) or not word.startswith(("-", "+")):
-            kept.append(word)
+    kept = gcc.source_flags(arguments)
     print(
-        gcc.run(gcc.kernel_command(_GENERATIONS[target], kept), "compile for the simulator"), end=""
+        gcc.run(
+            gcc.kernel_command(GENERATION_OF_TARGET[target], kept), "compile for the simulator"
+        ),
+        end="",
     )

@@ -23,9 +23,7 @@ def take_over(name: str) -> None:
 def _report(kind: type[BaseException], error: BaseException, frames: TracebackType | None) -> None:
     """A fault in the script's own code keeps its traceback."""
     error = absent_name(error) or error
-    if isinstance(error, NpuError) or (
-        isinstance(error, ImportError) and str(error.name).startswith(("aie", "xsched_npu_sim"))
-    ):
+    if isinstance(error, NpuError):
         print(f"npu: {error}", file=sys.stderr)
     else:
         sys.__excepthook__(kind, error, frames)

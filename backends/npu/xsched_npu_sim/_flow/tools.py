@@ -42,8 +42,9 @@ def _install(root: Path) -> dict[str, str]:
         *("-idirafter", str(CXX_FOLDER / "fallback"), "-include", "stdfloat"),
     )
     cxx = shlex.join([*shlex.split(os.environ.get("CXX", "g++")), *host_flags])
+    parser = f'case $1 in */utils/trace/parse.py) shift; {ours} parse_trace "$@" ;; esac'
     commands = {
-        **dict.fromkeys(("bin/python", "bin/python3"), f"exec {python}"),
+        **dict.fromkeys(("bin/python", "bin/python3"), f"{parser}\nexec {python}"),
         **dict.fromkeys(("bin/aiecc", "bin/aiecc.py"), f"{ours} aiecc"),
         **dict.fromkeys(("peano/bin/clang", "peano/bin/clang++"), f"{ours} peano"),
         "bin/xchesscc": f"{ours} xchesscc",

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from xsched_npu_sim._compiler import builder
 from xsched_npu_sim._compiler.sequence import ShimChannel
 from xsched_npu_sim._compiler.source import dims_of, integer, mistake, natural, tile_of, where
-from xsched_npu_sim._design import Descriptor, DmaPort, DmaProgram, UseLock
+from xsched_npu_sim._design import Descriptor, Dims, DmaPort, DmaProgram, UseLock
 from xsched_npu_sim._errors import DesignError
 from xsched_npu_sim._hardware import SHIM, Tile
 from xsched_npu_sim.aie.dialects._enums import DMAChannelDir
@@ -25,6 +25,7 @@ class Block:
     descriptor: Descriptor | None = None
     acquire: UseLock | None = None
     release: UseLock | None = None
+    packet: tuple[int, int] | None = None
     following: Block | None = None
 
     def __enter__(self) -> Block:
@@ -87,7 +88,9 @@ def _chain(first: Block) -> list[Descriptor]:
     blocks, descriptors = [first], []
     for block in blocks:
         assert block.descriptor
-        descriptor = replace(block.descriptor, acquire=block.acquire, release=block.release)
+        descriptor = replace(
+            block.descriptor, acquire=block.acquire, release=block.release, packet=block.packet
+        )
         if block.following and block.following.descriptor:
             if block.following not in blocks:
                 blocks.append(block.following)
@@ -103,16 +106,18 @@ def dma_start(
     dest: Block,
     chain: Block | None = None,
     repeat_count: int = 0,
+    pad_value: int = 0,
 ) -> None:
     region = _block().region
     port = DmaPort(region.tile, natural(channel_index, "a channel"))
     direction: Literal[0, 1] = 1 if channel_dir else 0
     passes = 1 + natural(repeat_count, "repeat_count")
-    region.starts.append((DmaProgram(port, direction, [], passes, where()), dest))
+    pad_word = integer(pad_value, "pad_value") & 0xFFFFFFFF
+    region.starts.append((DmaProgram(port, direction, [], passes, where(), pad_word), dest))
 
 
 def describe_block(
-    buffer: Any, offset: int, length: int | None, dimensions: Any, packet: Any
+    buffer: Any, offset: int, length: int | None, dims: Dims, padding: Any, iteration: Any
 ) -> None:
     block = _block()
     if block.descriptor or not hasattr(buffer, "number"):
@@ -124,17 +129,17 @@ def describe_block(
         buffer.number,
         natural(offset, "an offset"),
         length,
-        dims_of(dimensions),
+        dims,
         where(),
-        packet=packet_of(packet),
+        padding=dims_of(padding),
     )
+    if iteration:
+        steps, stride, first = (natural(item, "a part of an iteration") for item in iteration)
+        block.descriptor.iteration = (max(steps, 1), stride, first)
 
 
 def dma_bd_packet(packet_type: int, packet_id: int) -> None:
-    block = _block()
-    if block.descriptor is None:
-        raise mistake("the simulator takes dma_bd_packet after dma_bd, or dma_bd's own packet=")
-    block.descriptor.packet = packet_of((packet_type, packet_id))
+    _block().packet = packet_of((packet_type, packet_id))
 
 
 def packet_of(pair: Any) -> tuple[int, int] | None:

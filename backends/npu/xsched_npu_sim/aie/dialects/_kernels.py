@@ -8,10 +8,10 @@ from typing import Any
 
 from xsched_npu_sim import _design
 from xsched_npu_sim._compiler import builder, cores, search, source
-from xsched_npu_sim._compiler.library import DEFINITIONS
-from xsched_npu_sim._compiler.routines import Parameter, trace_routine
+from xsched_npu_sim._compiler.routines import Definition, Parameter, trace_routine
 from xsched_npu_sim._compiler.source import mistake, where
 from xsched_npu_sim._errors import warn
+from xsched_npu_sim._library import DEFINITIONS
 
 
 class external_func:
@@ -24,6 +24,7 @@ class external_func:
         outputs: Any = None,
         visibility: str = "private",
         link_with: str | None = None,
+        link_with_mode: str | None = None,
     ) -> None:
         source.refuse_options("external_func", {"outputs": outputs})
         if len(inputs) > _design.MAX_KERNEL_ARGUMENTS:
@@ -58,6 +59,8 @@ class external_func:
         """None if NumPy stands in."""
         if self.name in DEFINITIONS and DEFINITIONS[self.name].own:
             return None
+        if given := search.current().object_named(link_with):
+            return str(given)
         if builder.Module.for_aiecc and link_with:
             return link_with
         key = (self.name, link_with)
@@ -74,20 +77,23 @@ class external_func:
                 )
         return design.kernel_objects[key]
 
+    def _definition(self) -> Definition:
+        if self.name not in DEFINITIONS:
+            near = difflib.get_close_matches(self.name, DEFINITIONS, 1)
+            raise mistake(
+                "there is no C++ source, and no NumPy function is bound to the kernel "
+                + repr(self.name)
+                + (f" (the nearest is {near[0]!r})" if near else "")
+                + ": give --source FILE.cc or --kernels FILE.py, or use `xsched npu make`"
+            )
+        return DEFINITIONS[self.name]
+
     def _routine(self, design: builder.Builder, parameters: list[Parameter]) -> int:
-        key = (self.name, *map(repr, parameters))
+        definition = self._definition()
+        key = (self.name, definition, *map(repr, parameters))
         if key not in design.routine_numbers:
-            if self.name not in DEFINITIONS:
-                near = difflib.get_close_matches(self.name, DEFINITIONS, 1)
-                raise mistake(
-                    "there is no C++ source, and no NumPy function is bound to the kernel "
-                    + repr(self.name)
-                    + (f" (the nearest is {near[0]!r})" if near else "")
-                    + ": give --source FILE.cc or --kernels FILE.py, or use `xsched npu make`"
-                )
-            routine = trace_routine(self.name, DEFINITIONS[self.name], parameters)
             design.routine_numbers[key] = len(design.design.routines)
-            design.design.routines.append(routine)
+            design.design.routines.append(trace_routine(self.name, definition, parameters))
         return design.routine_numbers[key]
 
     def _bind(
@@ -96,13 +102,11 @@ class external_func:
         if isinstance(declared, str):
             value = core.value(argument, declared)
             return value.register, declared if value.constant is None else value.constant
-        # A buffer of either API level has a number.
-        array = core.buffer(argument.number) if hasattr(argument, "number") else argument
-        if not isinstance(array, cores.Array):
+        if not (hasattr(argument, "number") or isinstance(argument, cores.Array)):
             raise mistake(f"{self.name} takes a {declared} here, not {type(argument).__name__}")
+        array = core.array(argument)
         if (array.type.size, array.type.dtype) != (declared.size, declared.dtype):
             raise mistake(f"{self.name} is declared with a {declared}, and given a {array.type}")
-        core.check_scope(array)
         return array.register, array.type
 
 

@@ -36,7 +36,7 @@ class lock:
         )
 
 
-def use_lock(lock: lock, action: LockAction, *, value: int | None = None) -> None:
+def use_lock(lock: lock, action: LockAction, value: int | None = None) -> None:
     amount = 1 if value is None else integer(value, "a lock's value")
     if not 0 <= amount <= MAX_LOCK_VALUE:
         raise mistake(f"a lock counts from 0 to {MAX_LOCK_VALUE}")

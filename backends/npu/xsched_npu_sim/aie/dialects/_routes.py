@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from xsched_npu_sim._compiler import builder
 from xsched_npu_sim._compiler.source import integer, mistake, natural, tile_of, where
+from xsched_npu_sim._compiler.switches import MUX_ROW, SwitchPort
 from xsched_npu_sim._design import Cascade, DmaPort, Flow, TraceRoute
 from xsched_npu_sim._hardware import Tile
 from xsched_npu_sim.aie.dialects._enums import WireBundle
@@ -70,3 +74,35 @@ def packetflow(
 def cascade_flow(source_tile: Tile, dest_tile: Tile) -> None:
     cascade = Cascade(tile_of(source_tile), tile_of(dest_tile), where())
     builder.current().design.cascades.append(cascade)
+
+
+_switch: ContextVar[tuple[int, int] | None] = ContextVar("switch", default=None)
+
+
+def _describe_switch(col: int, row: int, body: Callable[[], None]) -> None:
+    token = _switch.set((col, row))
+    try:
+        body()
+    finally:
+        _switch.reset(token)
+
+
+def switchbox(tile: Tile) -> Callable[[Callable[[], None]], None]:
+    return functools.partial(_describe_switch, *tile_of(tile))
+
+
+def shim_mux(tile: Tile) -> Callable[[Callable[[], None]], None]:
+    return functools.partial(_describe_switch, tile_of(tile).col, MUX_ROW)
+
+
+def connect(
+    source_bundle: WireBundle, source_channel: int, dest_bundle: WireBundle, dest_channel: int
+) -> None:
+    if not (place := _switch.get()):
+        raise mistake("this belongs in a function decorated with @switchbox or @shim_mux")
+    given = SwitchPort(*place, source_bundle.name, natural(source_channel, "a channel"))
+    output = SwitchPort(*place, dest_bundle.name, natural(dest_channel, "a channel"))
+    connections = builder.current().connections
+    if output in connections:
+        raise mistake(f"this output is already connected, at {connections[output][1]}")
+    connections[output] = (given, where())

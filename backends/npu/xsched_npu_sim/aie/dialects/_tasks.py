@@ -10,8 +10,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from xsched_npu_sim._compiler.sequence import HostBuffer, Transfer
-from xsched_npu_sim._compiler.source import dims_of, fifo_name, integer, mistake
+from xsched_npu_sim._compiler.source import dims_of, fifo_name, integer, mistake, refuse_options
 from xsched_npu_sim._design import ArrayType
 from xsched_npu_sim._hardware import SHIM, Tile
 from xsched_npu_sim.aie.dialects import _dma
@@ -63,24 +65,55 @@ def bds(task: _Task) -> Iterator[_Blocks]:
         _described.reset(token)
 
 
-def dma_bd(
+def dma_bd(buffer: Any, *arguments: Any, **options: Any) -> None:
+    """Describe a descriptor, by `sizes, strides, offset, transfer_len` as since July 2026, or by
+    `offset, len, dimensions`."""
+    in_pairs = {"len", "dimensions"} & options.keys() or (arguments and np.isscalar(arguments[0]))
+    (_describe if in_pairs else _describe_by_lists)(buffer, *arguments, **options)
+
+
+def _describe_by_lists(
+    buffer: Any,
+    sizes: Sequence[int] | None = None,
+    strides: Sequence[int] | None = None,
+    offset: int | None = None,
+    transfer_len: int | None = None,
+    **options: Any,
+) -> None:
+    sizes = sizes or []
+    strides = strides or [*[0] * (len(sizes) - 1), 1][: len(sizes)]
+    if len(sizes) != len(strides):
+        raise mistake("sizes and strides must have the same length")
+    _describe(buffer, offset or 0, transfer_len, list(zip(sizes, strides, strict=True)), **options)
+
+
+def _describe(
     buffer: Any,
     offset: int = 0,
     len: int | None = None,
     dimensions: Any = None,
     *,
     packet: Any = None,
+    pad_dimensions: Any = None,
+    iteration: Any = None,
     burst_length: int = 0,
+    bd_id: int | None = None,
+    **unsupported: Any,
 ) -> None:
     """In a task, a fourth, outermost dimension steps once for each of its repeats."""
+    refuse_options("dma_bd", unsupported)
     if _dma.open_block.get():
-        _dma.describe_block(buffer, offset, len, dimensions, packet)
+        _dma.describe_block(buffer, offset, len, dims_of(dimensions), pad_dimensions, iteration)
+        if packet:
+            _dma.dma_bd_packet(*packet)
         return
     task = _described.get()
     if task is None or not isinstance(buffer, HostBuffer):
         raise mistake(
             "dma_bd belongs in a block of @mem, or under `with bds(task)` on a host buffer"
         )
+    refuse_options("a task's dma_bd", {"pad_dimensions": pad_dimensions, "iteration": iteration})
+    task.descriptor = bd_id
     dims = dims_of(dimensions) or [(len or buffer.type.size, 1)]
     size, stride = dims.pop(0) if builtins.len(dims) > SHIM.dimensions else (1, 0)
     if len not in (None, math.prod(size for size, _ in dims)):
@@ -108,8 +141,7 @@ def shim_dma_bd(
 ) -> None:
     if tap is not None:
         offset, sizes, strides = tap.offset, tap.sizes, tap.strides
-    dims = list(zip(sizes, strides or [0] * (len(sizes) - 1) + [1], strict=True)) if sizes else None
-    dma_bd(mem, offset or 0, transfer_len, dims, packet=packet)
+    _describe_by_lists(mem, sizes, strides, offset, transfer_len, packet=packet)
 
 
 def EndOp() -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import sys
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
@@ -14,6 +13,7 @@ from xsched_npu_sim import _design, _insts
 from xsched_npu_sim._compiler import builder, cores, source
 from xsched_npu_sim._compiler.sequence import Emitter
 from xsched_npu_sim._compiler.source import fifo_name, integer, mistake, tile_of, where
+from xsched_npu_sim._errors import lacking
 from xsched_npu_sim._hardware import GENERATIONS, ROWS, Tile
 from xsched_npu_sim.aie.dialects._dma import (
     dma_bd_packet,
@@ -22,16 +22,32 @@ from xsched_npu_sim.aie.dialects._dma import (
     next_bd,
     shim_dma_allocation,
 )
-from xsched_npu_sim.aie.dialects._enums import DMAChannelDir, LockAction, WireBundle
-from xsched_npu_sim.aie.dialects._kernels import call, external_func
-from xsched_npu_sim.aie.dialects._locks import lock, use_lock
-from xsched_npu_sim.aie.dialects._routes import cascade_flow, flow, packetflow
-from xsched_npu_sim.aie.dialects._tasks import EndOp, bds, dma_bd
-from xsched_npu_sim.aie.dialects._traces import (
+from xsched_npu_sim.aie.dialects._enums import (
+    AIEArch,
+    AIEDevice,
+    AIETileType,
+    DMAChannelDir,
+    LockAction,
+    ObjectFifoPort,
     TraceMode,
     TracePacketType,
+    WireBundle,
+)
+from xsched_npu_sim.aie.dialects._kernels import call, external_func
+from xsched_npu_sim.aie.dialects._locks import lock, use_lock
+from xsched_npu_sim.aie.dialects._routes import (
+    cascade_flow,
+    connect,
+    flow,
+    packetflow,
+    shim_mux,
+    switchbox,
+)
+from xsched_npu_sim.aie.dialects._tasks import EndOp, bds, dma_bd
+from xsched_npu_sim.aie.dialects._traces import (
     trace,
     trace_event,
+    trace_host_config,
     trace_mode,
     trace_packet,
     trace_port,
@@ -43,7 +59,9 @@ from xsched_npu_sim.aie.extras import types as T
 from xsched_npu_sim.aie.extras.dialects.ext.arith import constant
 
 __all__ = [
+    "AIEArch",
     "AIEDevice",
+    "AIETileType",
     "Buffer",
     "DMAChannelDir",
     "EndOp",
@@ -60,12 +78,14 @@ __all__ = [
     "buffer",
     "call",
     "cascade_flow",
+    "connect",
     "constant",
     "core",
     "device",
     "dma_bd",
     "dma_bd_packet",
     "dma_start",
+    "end",
     "event",
     "external_func",
     "flow",
@@ -80,9 +100,13 @@ __all__ = [
     "packetflow",
     "shim_dma",
     "shim_dma_allocation",
+    "shim_mem",
+    "shim_mux",
+    "switchbox",
     "tile",
     "trace",
     "trace_event",
+    "trace_host_config",
     "trace_mode",
     "trace_packet",
     "trace_port",
@@ -96,32 +120,10 @@ _STACK_BYTES = 1024
 
 aie = sys.modules[__name__]  # upstream's star import gives the dialect by this name too
 memtile_dma = mem
-shim_dma = source.not_simulated("shim DMA outside the runtime sequence")
+end = EndOp
+shim_dma = shim_mem = source.not_simulated("shim DMA outside the runtime sequence")
 # Older designs wrap an object's type in these two, which adds nothing to it here.
 TypeAttr = ObjectFifoType = SimpleNamespace(get=source.array_type)
-
-
-class AIEDevice(enum.Enum):
-    """A generation, and the columns of the partition."""
-
-    npu1_1col = ("npu1", 1)
-    npu1_2col = ("npu1", 2)
-    npu1_3col = ("npu1", 3)
-    npu1 = npu = npu1_4col = ("npu1", 4)
-    npu2_1col = ("npu2", 1)
-    npu2_2col = ("npu2", 2)
-    npu2_3col = ("npu2", 3)
-    npu2_4col = ("npu2", 4)
-    npu2_5col = ("npu2", 5)
-    npu2_6col = ("npu2", 6)
-    npu2_7col = ("npu2", 7)
-    npu2 = ("npu2", 8)
-    xcvc1902 = ("Versal", 50)  # designs list it beside the NPUs
-
-
-class ObjectFifoPort(enum.IntEnum):
-    Produce = 0
-    Consume = 1
 
 
 def device(
@@ -169,6 +171,10 @@ class object_fifo:
         initValues: Sequence[Any] | None = None,
         via_DMA: bool | None = None,
         padDimensions: Any = None,
+        padValue: int | None = None,
+        disable_synchronization: bool | None = None,
+        iter_count: int | None = None,
+        consumer_datatype: Any = None,
         **unsupported: Any,
     ) -> None:
         source.refuse_options("object_fifo", unsupported)
@@ -192,6 +198,14 @@ class object_fifo:
         for values in () if initValues is None else initValues:
             self._fifo.initial.append(np.asarray(values).astype(dtype).tobytes())
         self._fifo.padding = source.dims_of(padDimensions)
+        self._fifo.pad_word = integer(padValue or 0, "padValue") & 0xFFFFFFFF
+        if consumer_datatype is not None:
+            self._fifo.consumer_type = source.array_type(consumer_datatype)
+        if iter_count is not None:
+            self._fifo.passes = _count(iter_count, "iter_count")
+        if disable_synchronization and len(set(tiles)) > 1:
+            raise mistake(lacking("disable_synchronization for a FIFO that leaves its core"))
+        self._fifo.has_locks = not disable_synchronization
         builder.current().design.fifos.append(self._fifo)
 
     def acquire(self, port: ObjectFifoPort, num_elem: int) -> Any:
@@ -202,9 +216,27 @@ class object_fifo:
 
     def set_repeat_count(self, num: int) -> None:
         """Send each object `num` times."""
-        if integer(num, "a repeat count") < 1:
-            raise mistake("a repeat count is at least 1")
-        self._fifo.repeat = int(num)
+        self._fifo.repeat = _count(num, "a repeat count")
+
+    def allocate(self, tile: Tile) -> None:
+        """Keep the objects in the memory of that tile, which both ends must reach."""
+        self._fifo.home = tile_of(tile)
+
+    def set_prod_dma_channel(self, channel: int) -> None:
+        self._fifo.ends[0].channel = source.natural(channel, "a channel")
+
+    def set_cons_dma_channels(self, channels: Sequence[int]) -> None:
+        """Choose each consumer's channel. -1 leaves one open."""
+        for consumer, channel in zip(self._fifo.ends[1:], channels, strict=False):
+            consumer.channel = None if channel == -1 else source.natural(channel, "a channel")
+
+    set_aie_stream = source.not_simulated("streams that a core reads or writes itself")
+
+
+def _count(value: Any, what: str) -> int:
+    if (count := integer(value, what)) < 1:
+        raise mistake(f"{what} is at least 1")
+    return count
 
 
 def object_fifo_link(
@@ -249,8 +281,9 @@ class buffer:
         self.dtype = _design.DTYPES[self.type.dtype]
         initial = np.asarray(() if initial_value is None else initial_value).astype(self.dtype)
         initial = np.tile(initial, self.type.size) if initial.size == 1 else initial
+        address = address and source.natural(address, "an address")
         buffers.append(
-            _design.Buffer(self.name, tile_of(tile), self.type, initial.tobytes(), where())
+            _design.Buffer(self.name, tile_of(tile), self.type, initial.tobytes(), where(), address)
         )
 
     def __len__(self) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -10,6 +11,7 @@ from xsched_npu_sim import _hardware, _insts
 from xsched_npu_sim._compiler import builder, source
 from xsched_npu_sim._compiler.sequence import Emitter, HostBuffer, Transfer
 from xsched_npu_sim._compiler.source import fifo_name, integer, mistake
+from xsched_npu_sim._errors import lacking
 from xsched_npu_sim._hardware import Tile
 from xsched_npu_sim.aie.dialects._dma import packet_of
 from xsched_npu_sim.aie.dialects._tasks import (
@@ -69,7 +71,12 @@ def runtime_sequence(
         if design.sequence is not None:
             raise mistake("a design has one runtime sequence")
         design.sequence, design.in_sequence = [], True
-        body(*(HostBuffer(number, source.array_type(item)) for number, item in enumerate(types)))
+        if not all(map(source.is_array_type, types)):
+            raise mistake(lacking("arguments of a runtime sequence other than buffers"))
+        design.host_types = list(map(source.array_type, types))
+        body(*itertools.starmap(HostBuffer, enumerate(design.host_types)))
+        for end in design.sequence_ending:
+            end()
         design.in_sequence = False
 
     return record

@@ -6,18 +6,28 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from xsched_npu_sim._compiler import cores
-from xsched_npu_sim._compiler.source import mistake
+from xsched_npu_sim._compiler import builder, cores
+from xsched_npu_sim._compiler.source import integer, mistake
 from xsched_npu_sim._design import If
+from xsched_npu_sim._errors import lacking
 
 __all__ = ["else_", "for_", "if_", "yield_"]
 
 
-def for_(start: Any, stop: Any = None, step: Any = 1) -> Iterator[cores.Value]:
-    """Like `range`, but the core runs the loop, and Python runs its body once to record it."""
+def for_(
+    start: Any, stop: Any = None, step: Any = 1, iter_args: Any = None, insert_yield: bool = True
+) -> Iterator[Any]:
+    """Like `range`, but the core runs the loop, and Python runs its body once to record it.
+
+    In the runtime sequence it is `range` itself, since every bound is known there.
+    """
+    if iter_args:
+        raise mistake(lacking("iter_args: keep a core's values in a buffer"))
     if stop is None:
         start, stop = 0, start
-    return cores.current().loop(start, stop, step)
+    if builder.current().in_sequence:
+        return iter(range(*(integer(n, "a bound of the loop") for n in (start, stop, step or 1))))
+    return cores.current().loop(start, stop, 1 if step is None else step)
 
 
 def yield_(results: Sequence[Any] = ()) -> None:

@@ -1,22 +1,57 @@
-"""The high level: FIFOs, workers and a runtime, which a placer puts on tiles."""
+"""The high level: FIFOs, workers and a runtime, which are placed on tiles for the design."""
 
-from xsched_npu_sim.aie.iron._jit import jit
-from xsched_npu_sim.aie.iron.dataflow import ObjectFifo, ObjectFifoHandle
+from xsched_npu_sim.aie.iron import algorithms, kernels
+from xsched_npu_sim.aie.iron.buffer import Buffer, GlobalBuffer, LocalBuffer
+from xsched_npu_sim.aie.iron.dataflow import (
+    Acquire,
+    Bd,
+    BdIteration,
+    CascadeFlow,
+    DmaChannel,
+    Flow,
+    ObjectFifo,
+    ObjectFifoHandle,
+    PacketDest,
+    PacketFlow,
+    PadDims,
+    Release,
+    StreamDims,
+    TileDma,
+)
 from xsched_npu_sim.aie.iron.dtype import dtype_to_str, str_to_dtype
 from xsched_npu_sim.aie.iron.kernel import ExternalFunction, Kernel
+from xsched_npu_sim.aie.iron.lock import Lock
 from xsched_npu_sim.aie.iron.program import Program
-from xsched_npu_sim.aie.iron.runtime import Runtime
-from xsched_npu_sim.aie.iron.worker import (
-    Buffer,
-    GlobalBuffer,
-    LocalBuffer,
-    Worker,
-    WorkerRuntimeBarrier,
+from xsched_npu_sim.aie.iron.runtime import (
+    Runtime,
+    RuntimeData,
+    ScratchpadParameter,
+    Task,
+    TaskGroup,
+    sync_parameters,
 )
-from xsched_npu_sim.aie.utils.hostruntime import get_current_device, set_current_device
+from xsched_npu_sim.aie.iron.worker import Worker, WorkerRuntimeBarrier
+from xsched_npu_sim.aie.utils.compile.jit import (
+    CompilableDesign,
+    CompileTime,
+    In,
+    InOut,
+    Out,
+    compile_context,
+    compileconfig,
+    get_compile_arg,
+)
+from xsched_npu_sim.aie.utils.hostruntime import (
+    ensure_current_device,
+    get_current_device,
+    set_current_device,
+)
+from xsched_npu_sim.aie.utils.jit import CallableDesign, jit
 from xsched_npu_sim.aie.utils.tensors import (
     Tensor,
     arange,
+    ceildiv,
+    full,
     ones,
     rand,
     randint,
@@ -26,27 +61,59 @@ from xsched_npu_sim.aie.utils.tensors import (
 )
 
 __all__ = [
+    "Acquire",
+    "Bd",
+    "BdIteration",
     "Buffer",
+    "CallableDesign",
+    "CascadeFlow",
+    "CompilableDesign",
+    "CompileTime",
+    "DmaChannel",
     "ExternalFunction",
+    "Flow",
     "GlobalBuffer",
+    "In",
+    "InOut",
     "Kernel",
     "LocalBuffer",
+    "Lock",
     "ObjectFifo",
     "ObjectFifoHandle",
+    "Out",
+    "PacketDest",
+    "PacketFlow",
+    "PadDims",
     "Program",
+    "Release",
     "Runtime",
+    "RuntimeData",
+    "ScratchpadParameter",
+    "StreamDims",
+    "Task",
+    "TaskGroup",
     "Tensor",
+    "TileDma",
     "Worker",
     "WorkerRuntimeBarrier",
+    "algorithms",
     "arange",
+    "ceildiv",
+    "compile_context",
+    "compileconfig",
     "dtype_to_str",
+    "ensure_current_device",
+    "full",
+    "get_compile_arg",
     "get_current_device",
     "jit",
+    "kernels",
     "ones",
     "rand",
     "randint",
     "set_current_device",
     "str_to_dtype",
+    "sync_parameters",
     "tensor",
     "zeros",
     "zeros_like",

@@ -1,156 +1,135 @@
-"""Lowers the high level onto the placed level."""
+"""Places a design of the high level, and lowers it onto the placed level."""
 
 from __future__ import annotations
 
-import sys
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import Any
 
-from xsched_npu_sim._compiler import builder
-from xsched_npu_sim._compiler.source import as_if_at, mistake
+from xsched_npu_sim._compiler import builder, tracing
+from xsched_npu_sim._compiler.source import as_if_at, mistake, where
 from xsched_npu_sim._errors import DesignError
-from xsched_npu_sim._hardware import SHIM, Tile
+from xsched_npu_sim._trace import registers
 from xsched_npu_sim.aie.dialects import aie as placed
 from xsched_npu_sim.aie.dialects import aiex
 from xsched_npu_sim.aie.extras.context import mlir_mod_ctx
-from xsched_npu_sim.aie.iron.controlflow import range_
-from xsched_npu_sim.aie.iron.dataflow import Endpoint, Link, ObjectFifo, ObjectFifoHandle
+from xsched_npu_sim.aie.iron._placement import place
+from xsched_npu_sim.aie.iron.buffer import Buffer
+from xsched_npu_sim.aie.iron.dataflow import ObjectFifo, ObjectFifoHandle, ObjectFifoLink, TileDma
 from xsched_npu_sim.aie.iron.device import Device
+from xsched_npu_sim.aie.iron.kernel import ExternalFunction
 from xsched_npu_sim.aie.iron.placers import Placer
+from xsched_npu_sim.aie.iron.resolvable import Resolvable
 from xsched_npu_sim.aie.iron.runtime import Runtime, TraceRequest
-from xsched_npu_sim.aie.iron.worker import GlobalBuffer, Worker, WorkerRuntimeBarrier
-from xsched_npu_sim.aie.utils import trace
+from xsched_npu_sim.aie.iron.worker import Worker
+from xsched_npu_sim.aie.utils.trace.events import PACKET_EVENTS
+from xsched_npu_sim.aie.utils.trace.setup import configure_trace
 
 __all__ = ["Program"]
 
 
-def _tile(endpoint: Endpoint) -> Tile:
-    if not isinstance(endpoint.tile, Tile):
-        raise DesignError(endpoint.where, "this has no tile: pass a placer to resolve_program")
-    with as_if_at(endpoint.where):
-        return placed.tile(*endpoint.tile)
-
-
-def _ends(fifo: ObjectFifo) -> list[tuple[ObjectFifoHandle, Endpoint]]:
-    handles = (fifo.producer, *fifo.consumers)
-    ends = [(handle, handle.endpoint) for handle in handles if handle and handle.endpoint]
-    if not ends or not ends[0][0].produces:
-        raise DesignError(fifo.where, f"nothing produces {fifo.name!r}")
-    if len(ends) < 2:
-        raise DesignError(fifo.where, f"nothing consumes {fifo.name!r}")
-    return ends
-
-
 class Program:
-    def __init__(self, device: Device, rt: Runtime) -> None:
+    def __init__(
+        self, device: Device, rt: Runtime, workers: Sequence[Worker] | None = None
+    ) -> None:
         if not isinstance(device, Device):
             raise mistake(f"a Program takes a device, such as NPU1Col1(), not {device!r}")
         self._device = device
         self._rt = rt
+        self._workers = list(workers or ())
+        self._trace: TraceRequest | None = None
+
+    def enable_trace(
+        self,
+        trace_size: int | None = None,
+        workers: Sequence[Worker] | None = None,
+        reuse_output_buffer: bool = False,
+        *,
+        egress_shim_col: int = 0,
+        **events: Any,
+    ) -> None:
+        """Trace the workers, with the event lists of `configure_trace`. Size 0 is off.
+
+        The trace has a host buffer after the design's own, or else follows the data of the last.
+        """
+        place = (-1 if reuse_output_buffer else None, 0, egress_shim_col)
+        self._trace = TraceRequest(trace_size or 0, workers, events, *place, where())
 
     def resolve_program(
-        self, placer: Placer | None = None, device_name: str = "main"
+        self, placer: Placer | str | None = None, device_name: str = "main"
     ) -> builder.Module:
-        rt = self._rt
-        endpoints: list[Endpoint] = [*rt.endpoints, *rt.workers]
-        fifos: dict[ObjectFifo, list[tuple[ObjectFifoHandle, Endpoint]]] = {}
-        for endpoint in endpoints:  # grows as links and other ends are found
-            if isinstance(endpoint, Worker) and endpoint not in rt.workers:
-                raise DesignError(endpoint.where, "this Worker is never started: use rt.start")
-            for handle in endpoint.handles:
-                ends = fifos.setdefault(handle.fifo, _ends(handle.fifo))
-                endpoints.extend(other for _, other in ends if other not in endpoints)
+        placer = None if isinstance(placer, str) else placer  # today the name comes first
+        workers = [*self._rt.workers, *self._workers]
+        for worker in workers:
+            if not isinstance(worker, Worker):
+                raise mistake(f"expected a Worker, and not {worker!r}")
+        workers = list(dict.fromkeys(workers))
+        given = [*self._rt.parts, *(item for worker in workers for item in worker.flat_fn_args)]
+        fifos = _connected_fifos(given, workers)
+        parts = _parts(given)
         if placer:
-            handles = [handle for ends in fifos.values() for handle, _ in ends]
-            placer.make_placement(self._device, rt, rt.workers, handles)
+            handles = [handle for fifo in fifos for handle, _ in fifo.ends()]
+            placer.make_placement(self._device, self._rt, workers, handles)
+        places = place(
+            self._device, workers, fifos, parts, placer.cores_per_col if placer else None
+        )
+        ends = dict.fromkeys(end for fifo in fifos for _, end in fifo.ends())
+        links = [end for end in ends if isinstance(end, ObjectFifoLink)]
 
         with mlir_mod_ctx() as context:
 
             @placed.device(self._device.kind)
             def _describe() -> None:
-                for fifo, ends in fifos.items():
-                    _lower_fifo(fifo, ends)
-                for link in endpoints:
-                    if isinstance(link, Link):
-                        _lower_link(link)
-                self._lower_workers()
-                self._lower_sequence()
+                builder.current().lowered.update(places)
+                in_order: list[Any] = [*fifos, *links, *parts, *workers]
+                for item in in_order:
+                    item.resolve()
 
+                @aiex.runtime_sequence(*self._rt.types)
+                def _sequence(*_: object) -> None:
+                    if (request := self._trace or self._rt.trace) and request.size:
+                        _start_trace(request, workers, has_placer=placer is not None)
+                    self._rt.resolve()
+
+        ExternalFunction._instances.clear()
         return context.module
 
-    def _lower_workers(self) -> None:
-        seen: set[GlobalBuffer] = set()
-        for worker in self._rt.workers:
-            tile = _tile(worker)
-            for item in worker.resources:
-                if isinstance(item, GlobalBuffer) and item not in seen:
-                    seen.add(item)
-                    item.resolve(tile)
-                elif isinstance(item, WorkerRuntimeBarrier):
-                    with as_if_at(worker.where):
-                        item.locks[tile] = placed.lock(tile, init=item.initial_value)
-        for worker in self._rt.workers:
-            _lower_worker(worker)
 
-    def _lower_sequence(self) -> None:
-        request = self._rt.trace
-        tiles, shim = self._route_trace(request) if request else ([], Tile(0, 0))
-
-        @aiex.runtime_sequence(*self._rt.types)
-        def _sequence(*_: object) -> None:
-            if request:
-                events = {name: chosen for name, chosen in request.events.items() if chosen}
-                own = [w.trace_events for w in self._rt.workers if w.trace_events]
-                events = {"coretile_events": own[0], **events} if own else events
-                with as_if_at(request.where):
-                    trace.configure_packet_tracing_aie2(
-                        tiles, shim, request.size, request.offset, ddr_id=request.ddr_id, **events
-                    )
-            self._rt.resolve()
-            if request:
-                trace.gen_trace_done_aie2(shim)
-
-    def _route_trace(self, request: TraceRequest) -> tuple[list[Tile], Tile]:
-        rt = self._rt
-        workers = request.workers or [w for w in rt.workers if w.trace is not None] or rt.workers
-        drains = [end.tile for end in rt.endpoints if not end.handles[0].produces]
-        shims = self._device.get_shim_tiles()
-        shim = next((tile for tile in shims if drains.count(tile) < SHIM.channels), shims[0])
-        tiles = [_tile(worker) for worker in workers]
-        with as_if_at(request.where):
-            trace.configure_packet_tracing_flow(tiles, shim)
-        return tiles, shim
+def _connected_fifos(given: list[Any], workers: list[Worker]) -> list[ObjectFifo]:
+    """Return the FIFOs of the handles, and all that links join to those."""
+    handles = [item for item in given if isinstance(item, ObjectFifoHandle)]
+    fifos = list(dict.fromkeys(handle.fifo for handle in handles))
+    for fifo in fifos:  # grows as it goes
+        for _, end in fifo.ends():
+            if isinstance(end, Worker) and end not in workers:
+                raise DesignError(
+                    end.where,
+                    "this Worker is never started: give it to the Program, or to rt.start",
+                )
+            fifos += dict.fromkeys(
+                handle.fifo for handle in end.handles if handle.fifo not in fifos
+            )
+    return fifos
 
 
-def _lower_fifo(fifo: ObjectFifo, ends: list[tuple[ObjectFifoHandle, Endpoint]]) -> None:
-    producer, *consumers = (_tile(endpoint) for _, endpoint in ends)
-    depths = [handle.depth for handle, _ in ends]
-    to_stream, *from_stream = (handle.dims for handle, _ in ends)
-    with as_if_at(fifo.where):
-        lowered = placed.object_fifo(
-            fifo.name,
-            producer,
-            consumers,
-            depths[0] if len(set(depths)) == 1 else depths,
-            fifo.obj_type,
-            to_stream,
-            from_stream,
-            padDimensions=fifo.pad_dimensions,
-        )
-        lowered.set_repeat_count(fifo.repeat_count or 1)
+def _parts(given: list[Any]) -> list[Resolvable]:
+    """Return what lowers itself, once each. A tile's DMA comes last, as it uses the others."""
+    parts = {
+        id(item): item
+        for item in given
+        if hasattr(item, "resolve")
+        and not isinstance(item, Device | Worker | ObjectFifo | PurePath | type)
+        and not (isinstance(item, Buffer) and item.tile is None)
+    }
+    return sorted(parts.values(), key=lambda part: isinstance(part, TileDma))
 
 
-def _lower_link(link: Link) -> None:
-    inputs, outputs = ([handle.name for handle in side] for side in (link.inputs, link.outputs))
-    offsets = (link.offsets, []) if len(inputs) > 1 else ([], link.offsets)
-    with as_if_at(link.where):
-        placed.object_fifo_link(inputs, outputs, *offsets)
-
-
-def _lower_worker(worker: Worker) -> None:
-    def body() -> None:
-        for _ in range_(sys.maxsize) if worker.while_true else range(1):
-            if worker.core_fn:
-                worker.core_fn(*worker.fn_args)
-
-    with as_if_at(worker.where):
-        trace_core = placed.core(_tile(worker), stack_size=worker.stack_size)
-    trace_core(body)
+def _start_trace(request: TraceRequest, workers: list[Worker], *, has_placer: bool) -> None:
+    traced = request.workers or [w for w in workers if w.trace is not None] or workers
+    events = {name: chosen for name, chosen in request.events.items() if chosen is not None}
+    own = [worker.trace_events for worker in workers if worker.trace_events]
+    if own or has_placer:  # upstream changed the default events as it dropped its placers
+        events.setdefault("coretile_events", own[0] if own else PACKET_EVENTS[registers.CORE])
+    with as_if_at(request.where):
+        configure_trace([worker.tile.op for worker in traced], **events)
+        tracing.send_to_host(request.size, request.buffer, request.offset, request.column)

@@ -1,4 +1,8 @@
-"""The high level's runtime sequence."""
+"""The high level's runtime sequence.
+
+Since July 2026 it is a function, which is called while its program is resolved. Before that it was
+a `with` block. Such a block only notes down calls, which are then made in the function's place.
+"""
 
 from __future__ import annotations
 
@@ -8,77 +12,128 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from xsched_npu_sim._compiler import builder, source
-from xsched_npu_sim._compiler.sequence import Emitter, HostBuffer, Transfer
-from xsched_npu_sim._compiler.source import mistake, where
-from xsched_npu_sim._hardware import S2MM, TASK_QUEUE_DEPTH, Tile
-from xsched_npu_sim.aie.dialects import aiex
+from xsched_npu_sim._compiler.sequence import HostBuffer
+from xsched_npu_sim._compiler.source import mistake, renamed, where
+from xsched_npu_sim._compiler.tracing import OWN_BUFFER
+from xsched_npu_sim._errors import lacking
 from xsched_npu_sim.aie.helpers.taplib import TensorAccessPattern
-from xsched_npu_sim.aie.iron.dataflow import Endpoint, ObjectFifoHandle
-from xsched_npu_sim.aie.iron.device import AnyShimTile, PlacementTile
+from xsched_npu_sim.aie.iron import _transfers
+from xsched_npu_sim.aie.iron._transfers import Task, TaskGroup, Transfers
+from xsched_npu_sim.aie.iron.dataflow import Flow, ObjectFifoHandle, TileDma
+from xsched_npu_sim.aie.iron.dataflow.endpoint import RuntimeEndpoint
+from xsched_npu_sim.aie.iron.device import AnyShimTile, Tile
+from xsched_npu_sim.aie.iron.lock import Lock
 from xsched_npu_sim.aie.iron.worker import Worker, WorkerRuntimeBarrier
 
-__all__ = ["Runtime"]
+__all__ = [
+    "Runtime",
+    "RuntimeData",
+    "RuntimeEndpoint",
+    "ScratchpadParameter",
+    "Task",
+    "TaskGroup",
+    "sync_parameters",
+]
 
-
-class HostEndpoint(Endpoint):
-    """The shim tile through which the host fills or drains a FIFO."""
-
-
-class TaskGroup:
-    """Transfers that are waited for, and whose descriptors are freed, together."""
-
-    def __init__(self) -> None:
-        self.running: list[Transfer] = []
-
-    def finish(self, emitter: Emitter, count: int | None = None) -> None:
-        finished = self.running[:count]
-        del self.running[:count]
-        for transfer in finished:
-            if transfer.token:
-                emitter.wait(transfer.fifo, transfer.shim)
-            emitter.free(transfer)
+RuntimeData = HostBuffer
+ScratchpadParameter = sync_parameters = source.not_simulated("scratchpad parameters")
 
 
 class TraceRequest(NamedTuple):
     size: int
-    offset: int
-    ddr_id: int | None
-    workers: list[Worker] | None
+    workers: Sequence[Worker] | None
     events: dict[str, Any]
+    """For `configure_trace`."""
+    buffer: int | None
+    """As for `send_to_host`, like the next two."""
+    offset: int
+    column: int
     where: str
 
 
 class Runtime:
-    def __init__(self, strict_task_groups: bool = True) -> None:
-        self.types: tuple[Any, ...] = ()
+    """Calls `seq_fn(*fn_args)`, with a host buffer in the place of each array type."""
+
+    def __init__(
+        self,
+        seq_fn: Callable[..., Any] | None = None,
+        fn_args: Sequence[Any] | None = None,
+        *,
+        strict_task_groups: bool = True,
+    ) -> None:
+        self.types: list[Any] = []
         self.workers: list[Worker] = []
-        self.endpoints: list[HostEndpoint] = []
+        self.parts: list[Any] = []
+        """What the design has besides its workers and their arguments."""
         self.trace: TraceRequest | None = None
-        self._steps: list[tuple[str, Callable[[], None]]] = []
-        self._ungrouped = TaskGroup()
-        self._groups = [self._ungrouped]
+        self._steps: list[tuple[str | None, Callable[[], Any]]] = []
+        self._is_block = not callable(seq_fn)
+        self._may_mix = self._is_block or not strict_task_groups
+        if callable(seq_fn):
+            arguments = [self._argument(item) for item in fn_args or ()]
+            self._steps.append((None, functools.partial(seq_fn, *arguments)))
+
+    def _argument(self, item: Any) -> Any:
+        if source.is_array_type(item):
+            self.types.append(item)
+            return HostBuffer(len(self.types) - 1, source.array_type(item))
+        if isinstance(item, type):
+            raise mistake(lacking("scalar arguments of a runtime sequence"))
+        for part in source.flattened([item]):
+            if isinstance(part, ObjectFifoHandle):
+                self._connect(part, part.shim)
+            else:
+                self.parts.append(part)
+        return item
+
+    def _connect(self, handle: ObjectFifoHandle, tile: Tile | None) -> ObjectFifoHandle:
+        """Return the handle of the host's end: designs call .cons() for every drain of one."""
+        for known in handle.fifo.consumers if not handle.produces and not handle.endpoint else ():
+            end = known.endpoint
+            if isinstance(end, RuntimeEndpoint) and tile in (None, AnyShimTile, end.tile):
+                return known
+        if not isinstance(handle.endpoint, RuntimeEndpoint):
+            handle.endpoint = RuntimeEndpoint(tile)
+        self.parts.append(handle)
+        return handle
+
+    def add_flow(self, flow: Flow) -> None:
+        self.parts.append(flow)
+
+    def add_lock(self, lock: Lock) -> None:
+        self.parts.append(lock)
+
+    def add_tile_dma(self, tile_dma: TileDma) -> None:
+        self.parts.append(tile_dma)
+
+    def resolve(self) -> None:
+        with Transfers(waits_when_needed=self._is_block, may_mix=self._may_mix).recording():
+            for place, step in self._steps:
+                with source.as_if_at(place):
+                    step()
+
+    # The rest is the `with` block.
 
     @contextlib.contextmanager
     def sequence(self, *input_types: Any) -> Iterator[Any]:
-        """Gives the host's buffers: a tuple, or the buffer itself if there is one."""
-        self.types = input_types
-        buffers = tuple(HostBuffer(n, source.array_type(t)) for n, t in enumerate(input_types))
+        """Give the host's buffers: a tuple, or the buffer itself if there is one."""
+        self.types = []
+        buffers = tuple(self._argument(source.array_type(item)) for item in input_types)
         yield buffers[0] if len(buffers) == 1 else buffers
 
+    def _note(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> None:
+        self._steps.append((where(), functools.partial(function, *arguments, **options)))
+
     def start(self, *workers: Worker) -> None:
-        for worker in workers:
-            if not isinstance(worker, Worker):
-                raise mistake(f"start takes Workers, as start(*workers), not {worker!r}")
-            if worker not in self.workers:
-                self.workers.append(worker)
+        self.workers += workers
 
     def task_group(self) -> TaskGroup:
-        self._groups.append(TaskGroup())
-        return self._groups[-1]
+        return TaskGroup()
 
     def finish_task_group(self, task_group: TaskGroup) -> None:
-        self._steps.append((where(), functools.partial(builder.defer, task_group.finish)))
+        self._note(task_group.finish)
 
+    @renamed(placement="tile")
     def fill(
         self,
         in_fifo: ObjectFifoHandle,
@@ -86,12 +141,15 @@ class Runtime:
         tap: TensorAccessPattern | None = None,
         task_group: TaskGroup | None = None,
         wait: bool = False,
-        placement: PlacementTile = AnyShimTile,
+        tile: Tile | None = AnyShimTile,
+        **options: Any,
     ) -> None:
         if not (isinstance(in_fifo, ObjectFifoHandle) and in_fifo.produces):
             raise mistake("fill takes a FIFO's producer handle: use .prod()")
-        self._transfer(in_fifo, source, tap, task_group, wait, placement)
+        handle = self._connect(in_fifo, tile)
+        self._note(handle.fill, source, tap, wait, group=task_group, **options)
 
+    @renamed(placement="tile")
     def drain(
         self,
         out_fifo: ObjectFifoHandle,
@@ -99,97 +157,45 @@ class Runtime:
         tap: TensorAccessPattern | None = None,
         task_group: TaskGroup | None = None,
         wait: bool = False,
-        placement: PlacementTile = AnyShimTile,
+        tile: Tile | None = AnyShimTile,
+        **options: Any,
     ) -> None:
         if not isinstance(out_fifo, ObjectFifoHandle) or out_fifo.produces:
             raise mistake("drain takes a FIFO's consumer handle: use .cons()")
-        self._transfer(out_fifo, dest, tap, task_group, wait, placement)
+        handle = self._connect(out_fifo, tile)
+        self._note(handle.drain, dest, tap, wait, group=task_group, **options)
 
     def inline_ops(self, inline_func: Callable[..., Any], inline_args: Sequence[Any] = ()) -> None:
-        """Calls the function at this point of the sequence. It may use the placed level."""
-        place = where()
+        """Call the function at this point of the sequence. It may use the placed level."""
 
         def run() -> None:
-            builder.defer(self._finish_awaited)
+            builder.defer(_transfers.current().finish_awaited)
             with source.as_if_at(None):
                 inline_func(*inline_args)
 
-        self._steps.append((place, run))
+        self.parts += source.flattened(inline_args)
+        self._note(run)
 
     def set_barrier(self, barrier: WorkerRuntimeBarrier, value: int) -> None:
-        def set_locks() -> None:
-            for lock in barrier.locks.values():
-                aiex.set_lock_value(lock, value)
-
-        self.inline_ops(set_locks)
+        self.inline_ops(barrier.set, [value])
 
     def enable_trace(
         self,
         trace_size: int | None = None,
-        trace_offset: int | None = None,
+        trace_offset: Any = None,
         workers: Sequence[Worker] | None = None,
         ddr_id: int | None = None,
+        *,
+        reuse_output_buffer: bool | None = None,
+        egress_shim_col: int = 0,
         **events: Any,
     ) -> None:
-        """Takes the sizes and event lists of `configure_packet_tracing_aie2`. Size 0 is off."""
-        if trace_size:
-            chosen = None if workers is None else list(workers)
-            self.trace = TraceRequest(
-                trace_size, trace_offset or 0, ddr_id, chosen, events, where()
-            )
-
-    def resolve(self) -> None:
-        for place, step in self._steps:
-            with source.as_if_at(place):
-                step()
-        for group in self._groups:
-            builder.defer(group.finish)
-
-    def _transfer(
-        self,
-        handle: ObjectFifoHandle,
-        buffer: HostBuffer,
-        tap: TensorAccessPattern | None,
-        group: TaskGroup | None,
-        wait: bool,
-        placement: PlacementTile,
-    ) -> None:
-        endpoint = self._endpoint(handle, placement)
-        transfer = aiex.shim_dma_single_bd_task(handle.name, buffer, tap, issue_token=bool(wait))
-
-        def emit(emitter: Emitter) -> None:
-            transfer.shim = endpoint.placement if isinstance(endpoint.placement, Tile) else None
-            self._make_way(emitter, transfer)
-            emitter.start(transfer)
-            (group or self._ungrouped).running.append(transfer)
-
-        self._steps.append((where(), functools.partial(builder.defer, emit)))
-
-    def _endpoint(self, handle: ObjectFifoHandle, placement: PlacementTile) -> HostEndpoint:
-        # Designs call .cons() for every drain, and mean the same end each time.
-        for endpoint in self.endpoints:
-            known = endpoint.handles[0]
-            same_end = (known.fifo, known.produces) == (handle.fifo, handle.produces)
-            if same_end and (known is handle or placement in (endpoint.placement, AnyShimTile)):
-                return endpoint
-        self.endpoints.append(HostEndpoint(placement))
-        self.endpoints[-1].attach(handle)
-        return self.endpoints[-1]
-
-    def _finish_awaited(self, emitter: Emitter) -> None:
-        """Finish the ungrouped transfers up to the last one that has `wait`."""
-        awaited = [n for n, transfer in enumerate(self._ungrouped.running, 1) if transfer.token]
-        self._ungrouped.finish(emitter, max(awaited, default=0))
-
-    def _make_way(self, emitter: Emitter, transfer: Transfer) -> None:
-        """An ungrouped `wait` is put off, so that a drain may come before the fill that feeds it.
-        It falls due when its data, its descriptor or its place in a task queue is needed."""
-        channel = emitter.channel(transfer.fifo, transfer.shim)
-        running = [(t, emitter.channel(t.fifo, t.shim)) for t in self._ungrouped.running]
-        reads_its_output = channel.direction != S2MM and any(
-            earlier.token and earlier.buffer == transfer.buffer and on.direction == S2MM
-            for earlier, on in running
-        )
-        queue_is_full = sum(on == channel for _, on in running) >= TASK_QUEUE_DEPTH
-        if reads_its_output or queue_is_full or not emitter.free_descriptors(channel.tile):
-            self._finish_awaited(emitter)
+        """Trace the workers, with the event lists of `configure_trace`. Size 0 is off."""
+        if isinstance(trace_offset, list | tuple):  # the second argument since March 2026
+            trace_offset, workers = 0, trace_offset
+        if reuse_output_buffer is not None:
+            ddr_id = -1 if reuse_output_buffer else None
+        elif ddr_id is None:
+            ddr_id = 2 if trace_offset else OWN_BUFFER
+        place = (ddr_id, trace_offset or 0, egress_shim_col)
+        self.trace = TraceRequest(trace_size or 0, workers, events, *place, where())

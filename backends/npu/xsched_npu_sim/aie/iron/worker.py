@@ -1,94 +1,30 @@
-"""Workers, and what they are given beside FIFO handles: buffers and barriers."""
+"""Workers, and the barriers that hold them for the runtime sequence."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
-from xsched_npu_sim._compiler import builder, cores, source
-from xsched_npu_sim._compiler.source import mistake, where
-from xsched_npu_sim._design import DTYPES, ArrayType
-from xsched_npu_sim._errors import warn
-from xsched_npu_sim._hardware import Tile
+from xsched_npu_sim import _hardware as hardware
+from xsched_npu_sim._compiler import cores
+from xsched_npu_sim._compiler.source import as_if_at, flattened, mistake, renamed
 from xsched_npu_sim.aie.dialects import aie as placed
-from xsched_npu_sim.aie.iron.dataflow import Endpoint, ObjectFifo, ObjectFifoHandle
-from xsched_npu_sim.aie.iron.device import AnyComputeTile, PlacementTile
-from xsched_npu_sim.aie.iron.kernel import Kernel
+from xsched_npu_sim.aie.dialects import aiex
+from xsched_npu_sim.aie.dialects.scf import for_
+from xsched_npu_sim.aie.iron.buffer import Buffer
+from xsched_npu_sim.aie.iron.dataflow import ObjectFifo, ObjectFifoEndpoint, ObjectFifoHandle
+from xsched_npu_sim.aie.iron.device import AnyComputeTile, Tile, own_tile
 
-__all__ = ["Buffer", "GlobalBuffer", "Kernel", "LocalBuffer", "Worker", "WorkerRuntimeBarrier"]
-
-
-def _buffer_type(type: Any, initial_value: Any) -> ArrayType:
-    if type is not None:
-        return source.array_type(type)
-    if not isinstance(initial_value, np.ndarray):
-        raise mistake("a buffer needs a type, or an array as its initial value")
-    return ArrayType(initial_value.shape, source.dtype_name(initial_value.dtype))
-
-
-class GlobalBuffer:
-    """Memory on the tile of the first worker that is given it."""
-
-    def __init__(
-        self,
-        type: Any = None,
-        initial_value: Any = None,
-        name: str | None = None,
-        placement: PlacementTile | None = None,
-        use_write_rtp: bool = False,
-    ) -> None:
-        self._type = _buffer_type(type, initial_value)
-        self._initial_value, self._name, self._placement = initial_value, name, placement
-        self._where = where()
-        self._placed: placed.buffer | None = None
-        self.shape, self.dtype = self._type.shape, DTYPES[self._type.dtype].type
-
-    def resolve(self, tile: Tile) -> None:
-        tile = self._placement if isinstance(self._placement, Tile) else tile
-        with source.as_if_at(self._where):
-            self._placed = placed.buffer(tile, self._type, self._name, None, self._initial_value)
-
-    @property
-    def _buffer(self) -> placed.buffer:
-        if self._placed is None:
-            raise mistake("this buffer is on no tile: pass it in a Worker's fn_args")
-        return self._placed
-
-    @property
-    def number(self) -> int:
-        return self._buffer.number
-
-    def __getitem__(self, index: Any) -> cores.Value:
-        return self._buffer[index]
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        if self._placed is None and builder.current().in_sequence:
-            warn(f"{where()}: this writes to a buffer that no Worker was given, and has no effect")
-        else:
-            self._buffer[index] = value
-
-
-Buffer = GlobalBuffer
-
-
-class LocalBuffer(placed.buffer):
-    """Memory of the core in whose function it is made."""
-
-    def __init__(
-        self, type: Any = None, initial_value: Any = None, name: str | None = None
-    ) -> None:
-        type = _buffer_type(type, initial_value)
-        super().__init__(cores.current().tile, type, name, None, initial_value)
+__all__ = ["Worker", "WorkerRuntimeBarrier"]
 
 
 class WorkerRuntimeBarrier:
-    """Holds workers until the sequence calls `set_barrier`. Each has a lock of its own."""
+    """Holds workers until the sequence sets it. Each has a lock of its own."""
 
     def __init__(self, initial_value: int = 0) -> None:
         self.initial_value = initial_value
-        self.locks: dict[Tile, placed.lock] = {}
+        self.locks: dict[hardware.Tile, placed.lock] = {}
 
     def _lock(self) -> placed.lock:
         if (tile := cores.current().tile) not in self.locks:
@@ -101,32 +37,64 @@ class WorkerRuntimeBarrier:
     def release_with_value(self, value: int) -> None:
         placed.use_lock(self._lock(), placed.LockAction.Release, value=value)
 
+    def set(self, value: int) -> None:
+        """Give every worker's lock the value, from the runtime sequence."""
+        for lock in self.locks.values():
+            aiex.set_lock_value(lock, value)
 
-def _flattened(items: Sequence[Any]) -> Iterator[Any]:
-    for item in items:
-        yield from _flattened(item) if type(item) in (list, tuple) else (item,)
 
-
-class Worker(Endpoint):
+class Worker(ObjectFifoEndpoint):
     """A core that calls `core_fn(*fn_args)`, for ever unless `while_true` is false."""
 
+    @renamed(placement="tile")
     def __init__(
         self,
         core_fn: Callable[..., Any] | None,
-        fn_args: Sequence[Any] = (),
-        placement: PlacementTile | None = AnyComputeTile,
+        fn_args: Sequence[Any] | None = None,
+        tile: Tile | None = AnyComputeTile,
         while_true: bool = True,
         stack_size: int | None = None,
         allocation_scheme: str | None = None,
         trace: int | None = None,
         trace_events: Sequence[Any] | None = None,
+        dynamic_objfifo_lowering: bool | None = None,
     ) -> None:
-        super().__init__(placement or AnyComputeTile)
-        self.core_fn, self.fn_args, self.while_true = core_fn, list(fn_args), while_true
+        # A design may give its locks and buffers the very tile that it gives the worker.
+        is_shared = isinstance(tile, Tile) and tile.kind and tile is not AnyComputeTile
+        super().__init__(tile if tile and is_shared else own_tile(tile, AnyComputeTile))
+        self.core_fn, self.fn_args, self.while_true = core_fn, list(fn_args or ()), while_true
         self.stack_size, self.trace, self.trace_events = stack_size, trace, trace_events
-        self.resources = list(_flattened(self.fn_args))
-        for item in self.resources:
+        self.cascades_to: list[Worker] = []
+        self.flat_fn_args = list(flattened(self.fn_args))
+        self.buffers = [item for item in self.flat_fn_args if isinstance(item, Buffer)]
+        for buffer in self.buffers:
+            buffer.owner = buffer.owner or self
+        for item in self.flat_fn_args:
             if isinstance(item, ObjectFifo):
                 raise mistake(f"a Worker takes a handle of {item.name!r}: use .prod() or .cons()")
             if isinstance(item, ObjectFifoHandle):
-                self.attach(item)
+                item.endpoint = self
+
+    @staticmethod
+    def grid(rows: int, cols: int, factory: Callable[[int, int], Worker]) -> list[list[Worker]]:
+        return [[factory(row, col) for col in range(cols)] for row in range(rows)]
+
+    @property
+    def fifos(self) -> list[ObjectFifoHandle]:
+        return list(self.handles)
+
+    def resolve(self) -> None:
+        with as_if_at(self.where):
+            tile = self.tile.op
+            for item in self.flat_fn_args:
+                if isinstance(item, WorkerRuntimeBarrier):
+                    item.locks[tile] = placed.lock(tile, init=item.initial_value)
+            for target in self.cascades_to:
+                placed.cascade_flow(tile, target.tile.op)
+            trace_core = placed.core(tile, stack_size=self.stack_size)
+        trace_core(self._run)
+
+    def _run(self) -> None:
+        for _ in for_(sys.maxsize) if self.while_true else range(1):
+            if self.core_fn:
+                self.core_fn(*self.fn_args)

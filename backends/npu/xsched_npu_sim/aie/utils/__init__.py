@@ -3,18 +3,26 @@
 import importlib
 from typing import Any
 
+from xsched_npu_sim._errors import lacking
+
+has_xrt = True
+
 # These are loaded when they are asked for, so that a script pays only for what it uses.
 _HOMES = {
     "utils.hostruntime": (
         "DefaultNPURuntime",
         "HostRuntime",
         "NPUKernel",
+        "cleanup_npu_runtime",
+        "ensure_current_device",
         "get_current_device",
         "set_current_device",
     ),
     "utils.tensors": (
         "Tensor",
         "arange",
+        "ceildiv",
+        "full",
         "ones",
         "rand",
         "randint",
@@ -22,7 +30,7 @@ _HOMES = {
         "zeros",
         "zeros_like",
     ),
-    "utils.trace": ("TraceConfig",),
+    "utils.trace.config": ("TraceConfig",),
 }
 
 
@@ -30,4 +38,4 @@ def __getattr__(name: str) -> Any:
     for home, names in _HOMES.items():
         if name in names:
             return getattr(importlib.import_module(f"xsched_npu_sim.aie.{home}"), name)
-    raise AttributeError(f"the NPU simulator has no aie.utils.{name}")
+    raise AttributeError(lacking(f"aie.utils.{name}"))

@@ -7,7 +7,7 @@ import json
 import math
 import pickle
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,8 +16,18 @@ from numpy.typing import ArrayLike, NDArray
 
 from xsched_npu_sim._errors import NpuError
 from xsched_npu_sim._words import FileName
+from xsched_npu_sim.aie.utils.hostruntime import NPUKernel
+from xsched_npu_sim.aie.utils.tensors import Tensor
+from xsched_npu_sim.aie.utils.trace.config import TraceConfig
 
-__all__ = ["CSVLogger", "DataShaper", "fuse_single_conv_bn_pair", "load_class_label", "unpickle"]
+__all__ = [
+    "CSVLogger",
+    "DataShaper",
+    "fuse_single_conv_bn_pair",
+    "load_class_label",
+    "run_conv_torch_test",
+    "unpickle",
+]
 
 _BATCH_NORM_EPSILON = 1e-5
 
@@ -140,3 +150,47 @@ def _blocks(shape: tuple[int, ...], axes: str, order: str) -> list[tuple[int, in
     if max(remaining) > 1:
         raise _BadValue(f"the blocks of {order!r} do not cover a tensor of shape {shape}")
     return blocks[::-1]
+
+
+def run_conv_torch_test(
+    *,
+    xclbin_path: FileName,
+    insts_path: FileName,
+    golden_model: Any,
+    int_inp: Any,
+    int_weights: Sequence[Any],
+    out_shape_in_layout: Sequence[int],
+    out_shape_final: Sequence[int],
+    out_scale: Any,
+    atol: float,
+    kernel_name: str | None = None,
+    in_layout: tuple[str, str] = ("YCXC8", "CYX"),
+    wts_layout: tuple[str, str] = ("OIYXI8O8", "OIYX"),
+    out_reorder: tuple[str, str] = ("CDYX", "YCXD"),
+    dtype_in: Any = np.int8,
+    dtype_wts: Any = np.int8,
+    dtype_out: Any = np.int8,
+    trace_size: int = 0,
+    trace_file: FileName | None = None,
+    log_dir: FileName | None = None,
+) -> bool:
+    """Run a design on an image and its weights, and say whether it agrees with a PyTorch model."""
+    reorder = DataShaper().reorder_mat
+    image = int_inp.detach().squeeze().numpy().astype(dtype_in)
+    laid_out = reorder(image, *in_layout)
+    layers = [reorder(w.detach().numpy().astype(dtype_wts), *wts_layout) for w in int_weights]
+    weights = np.concatenate(layers, axis=None)
+    out = Tensor(tuple(out_shape_in_layout), dtype_out)
+    trace = TraceConfig(trace_size, trace_file or "trace.txt", True) if trace_size else None
+    kernel = NPUKernel(xclbin_path, insts_path, trace_config=trace)
+    kernel(Tensor(laid_out, dtype_in), Tensor(weights, dtype_wts), out)
+    result = reorder(out.numpy() * out_scale, *out_reorder).reshape(out_shape_final)
+    if log_dir is not None:
+        Path(log_dir).mkdir(parents=True, exist_ok=True)
+        logs = {"before_ifm": image, "after_ifm": laid_out, "weights": weights, "after_ofm": result}
+        for name, values in logs.items():
+            values.tofile(Path(log_dir, f"{name}.txt"), sep=",", format="%d")
+    golden_model.eval()
+    is_right = np.allclose(result, golden_model(int_inp).detach().numpy(), rtol=0, atol=atol)
+    print("PASS!" if is_right else f"Failed: the output is more than {atol} from the model's.")
+    return bool(is_right)

@@ -2,14 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from xsched_npu_sim._design import DTYPES
 from xsched_npu_sim._errors import NpuError
 
-__all__ = ["Tensor", "arange", "ones", "rand", "randint", "tensor", "zeros", "zeros_like"]
+__all__ = [
+    "NpuTensor",
+    "Tensor",
+    "arange",
+    "ceildiv",
+    "full",
+    "ones",
+    "rand",
+    "randint",
+    "tensor",
+    "zeros",
+    "zeros_like",
+]
 
 
 class Tensor:
@@ -40,6 +54,32 @@ class Tensor:
     def numpy(self) -> NDArray[Any]:
         return self.data
 
+    def mutate(self) -> contextlib.AbstractContextManager[NDArray[Any]]:
+        """Lend the array to a `with` block that changes it."""
+        return contextlib.nullcontext(self.data)
+
+    overwrite = mutate
+
+    def to_torch(self) -> Any:
+        """Return a PyTorch tensor that shares the memory."""
+        import torch
+
+        if self.data.dtype.name == "bfloat16":  # NumPy and PyTorch each have their own
+            return torch.from_numpy(self.data.view(np.int16)).view(torch.bfloat16)
+        return torch.from_numpy(self.data)
+
+    torch_view = to_torch
+
+    @classmethod
+    def from_torch(cls, torch_tensor: Any, device: str | None = None) -> Tensor:
+        dtype = DTYPES[str(torch_tensor.dtype).removeprefix("torch.")]
+        values = torch_tensor.detach().cpu()
+        return cls(
+            np.asarray(values.float() if dtype.name == "bfloat16" else values),
+            dtype,
+            device or "npu",
+        )
+
     def numel(self) -> int:
         return self.size
 
@@ -62,7 +102,11 @@ class Tensor:
         return f"tensor({np.array2string(self.data, separator=',')}, device={self.device!r})"
 
 
-tensor = Tensor
+tensor = NpuTensor = Tensor
+
+
+def ceildiv(a: int, b: int) -> int:
+    return -(-a // b)
 
 
 def _made(values: NDArray[Any], out: Tensor | None, dtype: Any, device: str | None) -> Tensor:
@@ -90,16 +134,33 @@ def ones(
     return _made(np.ones(_shape(size), np.uint8), out, dtype or np.float32, device)
 
 
+def full(
+    size: Any,
+    fill_value: Any,
+    *,
+    out: Tensor | None = None,
+    dtype: Any = None,
+    device: str | None = None,
+) -> Tensor:
+    dtype = dtype or np.float32
+    return _made(np.full(size, fill_value, dtype), out, dtype, device)
+
+
 def zeros_like(other: Tensor, dtype: Any = None, device: str | None = None) -> Tensor:
     return zeros(other.shape, dtype=dtype or other.dtype, device=device or other.device)
 
 
 def rand(
-    *size: Any, out: Tensor | None = None, dtype: Any = None, device: str | None = None
+    *size: Any,
+    out: Tensor | None = None,
+    dtype: Any = None,
+    device: str | None = None,
+    generator: Any = None,
 ) -> Tensor:
     dtype = dtype or np.float32
     below_one = np.nextafter(*np.array([1, 0], dtype))
-    return _made(np.minimum(np.random.random(_shape(size)), float(below_one)), out, dtype, device)
+    values = (generator or np.random).random(_shape(size))
+    return _made(np.minimum(values, float(below_one)), out, dtype, device)
 
 
 def randint(
@@ -110,8 +171,12 @@ def randint(
     out: Tensor | None = None,
     dtype: Any = None,
     device: str | None = None,
+    generator: Any = None,
 ) -> Tensor:
-    return _made(np.random.randint(low, high, size, np.int64), out, dtype or np.int64, device)
+    dtype = dtype or np.int64
+    if generator:
+        return _made(generator.integers(low, high, size, dtype), out, dtype, device)
+    return _made(np.random.randint(low, high, size, np.int64), out, dtype, device)
 
 
 def arange(
@@ -119,11 +184,13 @@ def arange(
     end: float | None = None,
     step: float = 1,
     *,
+    shape: Any = None,
     out: Tensor | None = None,
     dtype: Any = None,
     device: str | None = None,
 ) -> Tensor:
     values = np.arange(0, start, step) if end is None else np.arange(start, end, step)
+    values = values if shape is None else values.reshape(shape)
     return _made(
         values, out, dtype or (np.float32 if values.dtype.kind == "f" else np.int64), device
     )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from xsched_npu_sim import pyxrt
 from xsched_npu_sim.aie.utils.hostruntime import NPUKernel
-from xsched_npu_sim.aie.utils.trace import TraceConfig
+from xsched_npu_sim.aie.utils.trace.config import TraceConfig
 
 __all__ = ["create_default_argparser", "create_npu_kernel", "init_xrt_load_kernel", "parse_args"]
 
@@ -33,14 +33,23 @@ def create_default_argparser() -> argparse.ArgumentParser:
     for flag, name in (("-i1s", "in1"), ("-i2s", "in2"), ("-os", "out")):
         add(flag, f"--{name}_size", f"--{name}-size", default=0, help="a buffer's size in bytes")
     add("--trace-after-output", action="store_true", help="the trace follows the output")
+    add("--ddr-id", default=4, type=int, help="-1 is as --trace-after-output")
+    add("--enable-ctrl-pkts", action="store_true", help="not simulated")
     return parser
 
 
 def create_npu_kernel(opts: argparse.Namespace) -> argparse.Namespace:
     """Adds `npu_kernel` to the options."""
     trace = None
-    if opts.trace_size > 0:
-        trace = TraceConfig(opts.trace_size, opts.trace_file, opts.trace_after_output)
+    if getattr(opts, "trace_size", 0) > 0:
+        given = vars(opts)
+        trace = TraceConfig(
+            opts.trace_size,
+            given.get("trace_file", "trace.txt"),
+            given.get("trace_after_output") or given.get("reuse_output_buffer", False),
+            given.get("enable_ctrl_pkts", False),
+            ddr_id=given.get("ddr_id"),
+        )
     opts.npu_kernel = NPUKernel(opts.xclbin, opts.instr, 0, opts.kernel, trace)
     return opts
 

@@ -13,7 +13,7 @@ from xsched_npu_sim import _insts, pyxrt
 from xsched_npu_sim._compiler.source import refuse_options
 from xsched_npu_sim._errors import NpuError
 from xsched_npu_sim._words import FileName, Words, read_words
-from xsched_npu_sim.aie.utils.trace import extract_trace, write_out_trace
+from xsched_npu_sim.aie.utils.trace.config import extract_trace, write_out_trace
 
 __all__ = [
     "AIE_Application",
@@ -55,15 +55,13 @@ class AIE_Application:
         self.trace_buffer: AIE_Buffer | None = None
         try:
             words = read_insts(insts_path)
-            instructions = _insts.decode(words.tolist()).instructions
+            self._arguments_used = _insts.buffers_used(_insts.decode(words.tolist()))
             self.device = pyxrt.device(0)
             self.xclbin = pyxrt.xclbin(xclbin_path)
             self.context = pyxrt.hw_context(self.device, self.device.register_xclbin(self.xclbin))
             self.kernel = pyxrt.kernel(self.context, kernel_name)
         except NpuError as error:
             raise AIE_Application_Error(str(error)) from None
-        patches = (item for item in instructions if isinstance(item, _insts.AddressPatch))
-        self._arguments_used = max((patch.argument + 1 for patch in patches), default=0)
         self.n_insts = len(words)
         self.insts_buffer = AIE_Buffer(self, 1, words.dtype, words.shape, pyxrt.bo.cacheable)
         self.insts_buffer.write(words)

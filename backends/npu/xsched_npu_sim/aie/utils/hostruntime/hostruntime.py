@@ -15,24 +15,11 @@ from numpy.typing import NDArray
 from xsched_npu_sim import _insts, driver, pyxrt
 from xsched_npu_sim._design import from_xclbin
 from xsched_npu_sim._errors import NpuError
-from xsched_npu_sim._words import FileName, read_words
+from xsched_npu_sim._words import FileName, Words, read_words
 from xsched_npu_sim.aie.utils.tensors import Tensor
-from xsched_npu_sim.aie.utils.trace import TraceConfig, extract_trace
-
-__all__ = [
-    "DefaultNPURuntime",
-    "HostRuntime",
-    "HostRuntimeError",
-    "KernelHandle",
-    "KernelResult",
-    "NPUKernel",
-    "Tensor",
-    "get_current_device",
-    "set_current_device",
-]
+from xsched_npu_sim.aie.utils.trace.config import TraceConfig, extract_trace
 
 HostRuntimeError = NpuError
-_TRACE_ARGUMENT = 4
 _chosen_device: Any = None
 
 
@@ -41,12 +28,30 @@ def set_current_device(device: Any) -> None:
     _chosen_device = device
 
 
-def get_current_device() -> Any:
+def get_current_device(*, probe_runtime: bool = True) -> Any:
     """Unless one was set, NPU2=1 in the environment chooses, as it does in upstream's Makefiles."""
     from xsched_npu_sim.aie.iron import device  # the high level imports this module
 
     generation: Any = device.NPU2 if os.environ.get("NPU2") == "1" else device.NPU1
     return _chosen_device or generation()
+
+
+def ensure_current_device(*, probe_runtime: bool = True) -> Any:
+    set_current_device(get_current_device())
+    return get_current_device()
+
+
+def cleanup_npu_runtime() -> None:
+    """Unload the designs that earlier runs left loaded."""
+    _queue.cache_clear()
+
+
+def bfloat16_safe_allclose(dtype: Any, arr1: Any, arr2: Any) -> bool:
+    return bool(np.allclose(np.asarray(arr1).astype(float), np.asarray(arr2).astype(float)))
+
+
+class _TraceBuffer(Tensor):
+    """A buffer for a trace alone, which goes where the design's instructions look for it."""
 
 
 @dataclass
@@ -56,6 +61,7 @@ class NPUKernel:
     device_index: int = 0
     kernel_name: str = "MLIR_AIE"
     trace_config: TraceConfig | None = None
+    num_host_bos: int | None = None
 
     def __call__(self, *tensors: Tensor) -> tuple[KernelHandle, KernelResult]:
         return DefaultNPURuntime.load_and_run(self, list(tensors))
@@ -88,8 +94,15 @@ class HostRuntime:
     def device(self) -> Any:
         return get_current_device()
 
+    def cleanup(self) -> None:
+        cleanup_npu_runtime()
+
+    @classmethod
+    def read_insts(cls, insts_path: FileName) -> Words:
+        return read_words(insts_path, _insts.MAX_WORDS)
+
     def load(self, npu_kernel: NPUKernel) -> KernelHandle:
-        words = read_words(npu_kernel.insts_path, _insts.MAX_WORDS)
+        words = self.read_insts(npu_kernel.insts_path)
         return KernelHandle(pyxrt.xclbin(npu_kernel.xclbin_path).content, words.tolist())
 
     def run(
@@ -97,6 +110,9 @@ class HostRuntime:
     ) -> KernelResult:
         if not all(isinstance(item, Tensor) for item in args):
             raise NpuError("a design runs on tensors: make them with iron.tensor")
+        if args and isinstance(args[-1], _TraceBuffer):
+            used = _insts.buffers_used(_insts.decode(kernel_handle.instructions))
+            args = [*args[:-1], *(Tensor((1,)) for _ in range(len(args), used)), args[-1]]
         queue = _queue(kernel_handle.xclbin)
         program = driver.Program(queue.context, kernel_handle.instructions)
         # Whole words, since DMA moves nothing less.
@@ -122,7 +138,7 @@ class HostRuntime:
         given = self.prepare_args_for_trace(list(args), config)
         result = self.run(handle, given)
         config.write_trace(self.extract_trace_from_args(given, config)[0])
-        if config.trace_after_last_tensor:
+        if config.reuse_output_buffer:
             args[-1][...] = given[-1]
         return result
 
@@ -156,21 +172,26 @@ class HostRuntime:
 
     @classmethod
     def prepare_args_for_trace(cls, args: list[Any], trace_config: TraceConfig) -> list[Any]:
-        """Makes room for the trace: after the last tensor's data, or as host buffer 4."""
-        if trace_config.trace_after_last_tensor:
+        """Makes room for the trace: after the last tensor's data, or in a buffer of its own."""
+        if trace_config.reuse_output_buffer:
             last = args[-1]
             trace_config.last_tensor_shape, trace_config.last_tensor_dtype = last.shape, last.dtype
             args[-1] = Tensor(np.pad(_bytes(last), (0, trace_config.trace_size)), np.uint8)
         else:
-            args += [Tensor((1,)) for _ in range(len(args), _TRACE_ARGUMENT)]
-            args.append(Tensor((trace_config.trace_size,), np.uint8))
+            args.append(_TraceBuffer((trace_config.trace_size,), np.uint8))
         return args
+
+    @classmethod
+    def process_trace(
+        cls, trace_buffer: Any, ctrl_buffer: None, trace_config: TraceConfig, verbosity: int = 0
+    ) -> None:
+        trace_config.write_trace(trace_buffer)
 
     @classmethod
     def extract_trace_from_args(
         cls, args: list[Any], trace_config: TraceConfig
     ) -> tuple[NDArray[Any], None]:
-        if not trace_config.trace_after_last_tensor:
+        if not trace_config.reuse_output_buffer:
             return _bytes(args[-1]).view(np.uint32), None
         output = (trace_config.last_tensor_shape, trace_config.last_tensor_dtype)
         args[-1], trace = extract_trace(args[-1].numpy(), *output, trace_config.trace_size)
