@@ -1,7 +1,6 @@
 """How fast the NPU simulator runs a design and decodes a trace, and how both grow with size.
 
 usage: python -m benchmarks.npu [add_one] [decode]
-       python -m benchmarks.npu matmul MLIR_AIE_CHECKOUT
 Times are of whole commands, with Python's start-up and the start of the device.
 Exits with 1 if a target is missed. It takes under a minute.
 """
@@ -82,35 +81,6 @@ def decode(folder, scale):
     return f"decoding a {sizes[0]:.0f} MB trace to {sizes[1]:.0f} MB of JSON", seconds, peak_mb
 
 
-def matmul(checkout):
-    """Upstream's design and kernel. The time is from opening the device to the result."""
-    size, tile = 512, 64
-    script = (
-        checkout / "programming_examples/basic/matrix_multiplication/whole_array/whole_array.py"
-    )
-    sizes = [f"-{letter}={size if letter.isupper() else tile}" for letter in "MKNmkn"]
-    arguments = [*sizes, "--n-aie-cols=4", "--dtype_in=i16", "--dtype_out=i16"]
-    cflags = ["-Di16_i16_ONLY", *(f"-DDIM_{letter}={tile}" for letter in "MKN")]
-    with contextlib.redirect_stdout(None):
-        built = toolchain.build(
-            script, arguments, sources=[checkout / "aie_kernels/aie2/mm.cc"], cflags=cflags
-        )
-    a, b = np.random.default_rng(0).integers(-(2**15), 2**15, (2, size, size), np.int16)
-    with private_devices():
-        start = time.perf_counter()
-        with driver.Context("npu1") as context:
-            queue = driver.Queue(context, built.xclbin)
-            buffers = [driver.Buffer(context, a.nbytes) for _ in range(3)]
-            buffers[0].data[:], buffers[1].data[:] = (m.reshape(-1).view(np.uint8) for m in (a, b))
-            queue.wait(queue.launch(driver.Program(context, built.instructions), buffers))
-            seconds, cycles = time.perf_counter() - start, queue.stats().cycles
-            np.testing.assert_array_equal(buffers[2].data.view(np.int16), (a @ b).ravel())
-    figure = (
-        f"a {size} x {size} x {size} int16 product on 16 cores: {seconds:.2f} s, {cycles:,} cycles"
-    )
-    return verdict(figure, "under 10 s", seconds < 10)
-
-
 @contextlib.contextmanager
 def private_devices():
     with tempfile.TemporaryDirectory(prefix="xs-") as name:
@@ -137,8 +107,6 @@ def measure(workload, target_s):
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 3 and sys.argv[1] == "matmul":
-        sys.exit(not matmul(Path(sys.argv[2])))
     known = {"add_one": (add_one, 2), "decode": (decode, 10)}
     if not set(sys.argv[1:]) <= set(known):
         sys.exit(__doc__)

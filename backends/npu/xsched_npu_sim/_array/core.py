@@ -90,7 +90,10 @@ class Core(Actor):
 
     def _run(self, statements: list[Statement]) -> Steps:
         self._signal("ACTIVE", +1)
-        yield from self._block(statements)
+        try:
+            yield from self._block(statements)
+        except (AttributeError, LookupError, TypeError) as error:  # it names the wrong register
+            raise NpuError(f"the xclbin is damaged ({error}): build it again") from None
         yield self._catch_up()
         self._signal("ACTIVE", -1)
         self._signal("DISABLED", +1)
@@ -310,8 +313,6 @@ class Core(Actor):
                 elif report.state is State.READS_CLOCK:
                     answer = struct.pack("=Q", self._clock.now)
                 report = self.process.resume(answer)
-        except (AttributeError, LookupError, TypeError) as error:
-            raise NpuError(f"the xclbin is damaged ({error}): build it again") from None
         except NpuError as error:
             raise NpuError(
                 f"{call.where}: the kernel {kernel.name} on {self.name} {error}"
