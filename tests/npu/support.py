@@ -20,7 +20,7 @@ from xsched_npu_sim.aie.dialects.aie import (
     tile,
 )
 from xsched_npu_sim.aie.dialects.aiex import dma_wait, npu_dma_memcpy_nd, runtime_sequence
-from xsched_npu_sim.aie.iron import ExternalFunction, Program
+from xsched_npu_sim.aie.iron import ExternalFunction, Program, Runtime
 from xsched_npu_sim.aie.iron.controlflow import range_
 from xsched_npu_sim.aie.iron.device import NPU1
 from xsched_npu_sim.aie.iron.placers import SequentialPlacer
@@ -42,6 +42,11 @@ def type_of(values):
 
 def placed(body, kind=AIEDevice.npu1):
     return device(kind)(body).built
+
+
+def program_of(sequence, arguments, workers=(), target=NPU1):
+    """A design in the style of August 2026."""
+    return Program(target(), Runtime(sequence, arguments), workers)
 
 
 def resolved(runtime, target=NPU1):

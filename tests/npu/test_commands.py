@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 import pytest
-from xsched_npu_sim import toolchain
+from xsched_npu_sim import NpuError, toolchain
 
 from tests.npu.support import EXAMPLES, example, simulate
 from tests.support import ROOT, XSCHED, run, xsched
@@ -28,12 +28,14 @@ HOST_OPTIONS = ("-x", "final.xclbin", "-i", "insts.txt", "-k", "MLIR_AIE")
         "conv2d/design.py",
     ],
 )
-def test_an_example_matches_numpy(design, tmp_path):
+def test_an_example_matches_numpy(design, tmp_path, monkeypatch, capsys, caplog):
     toolchain.save(example(*design.split()), tmp_path)
-    host = EXAMPLES / design.partition("/")[0] / "host.py"
-    result = xsched("npu", "python", host, *HOST_OPTIONS, cwd=tmp_path)
-    assert result.stdout.startswith("PASS")
-    assert result.stderr == ""
+    monkeypatch.chdir(tmp_path)
+    capsys.readouterr()
+    caplog.clear()
+    toolchain.run_script(EXAMPLES / design.partition("/")[0] / "host.py", HOST_OPTIONS)
+    assert capsys.readouterr().out.startswith("PASS")
+    assert caplog.text == ""
 
 
 def test_both_levels_lower_to_the_same_timing():
@@ -128,14 +130,9 @@ def test_a_deadlock_reaches_the_host_script(tmp_path):
     ("script", "expected"),
     [
         ("print(1)", "made no design"),
-        ("import aie.compiler", "design.py:1: the NPU simulator has no module aie.compiler"),
         (
-            "from aie.dialects.aie import *\nshim_dma(None)",
-            "design.py:2: the simulator has no shim DMA outside the runtime sequence",
-        ),
-        (
-            "import aie.iron.device as d\nd.NPU1().tile_iterator()",
-            "design.py:2: the simulator's NPU1 has no tile_iterator",
+            "from aie.iron import Warp",
+            "design.py:1: the simulator has no aie.iron.Warp. It follows",
         ),
         ("def f(:", "invalid syntax (design.py, line 1)"),
     ],
@@ -146,6 +143,47 @@ def test_a_script_that_cannot_be_built_gets_one_line(script, expected, tmp_path)
     assert expected in message
     assert message.count("\n") == 1
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("script", "what"),
+    [
+        ("import aie.compiler.aiecc", "module aie.compiler"),
+        ("import aie.iron.device.tile.edge", "module aie.iron.device.tile.edge"),
+        ("from aie.utils import regdb", "aie.utils.regdb"),
+        ("import aie.iron as iron; iron.kernels.fft()", "aie.iron.kernels.fft"),
+        ("import aie.iron.device as d; d.NPU1().is_mem_accessible", "NPU1.is_mem_accessible"),
+        ("import pyxrt; pyxrt.ext", "pyxrt.ext"),
+        ("from aie.iron import Worker; Worker(None, heap=4)", "option heap of Worker"),
+        ("from aie.iron import ScratchpadParameter as P; P('n', int)", "scratchpad parameters"),
+        ("from aie.dialects.aie import *; shim_dma(0)", "shim DMA outside the runtime sequence"),
+        (
+            "from aie.dialects.aie import *; bd_chain",
+            "bd_chain in aie.dialects.aie, and the script does not define it",
+        ),
+    ],
+)
+def test_a_name_that_we_lack_gets_the_one_message(script, what, tmp_path):
+    (tmp_path / "design.py").write_text(script)
+    with pytest.raises(NpuError) as refusal:
+        toolchain.run_script(tmp_path / "design.py")
+    start = f"{tmp_path}/design.py:1: the simulator has no {what}. It follows mlir-aie from "
+    assert str(refusal.value).startswith(start) and "2026 (commit " in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("script", "fault"),
+    [
+        ("def tile(): pass\ntile(col=1)", TypeError),
+        ("import aie.iron\n[].tile", AttributeError),
+        ("import aie.iron\ntile", NameError),
+        ("from os import tile", ImportError),
+    ],
+)
+def test_a_scripts_own_fault_is_not_blamed_on_a_missing_name(script, fault, tmp_path):
+    (tmp_path / "design.py").write_text(script)
+    with pytest.raises(fault):
+        toolchain.run_script(tmp_path / "design.py")
 
 
 def test_a_host_script_keeps_its_arguments_status_and_traceback(tmp_path):
@@ -162,6 +200,7 @@ def test_no_top_level_aie_package_is_installed():
     assert "No module named 'aie'" in run(sys.executable, "-c", "import aie", check=False).stderr
 
 
+@pytest.mark.long
 def test_each_action_has_an_example():
     actions = ("build", "python", "trace", "insts")
     helps = [

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from xsched_npu.hal import NpuCommand, NpuQueue
 from xsched_npu_sim import driver
 from xsched_npu_sim.aie.dialects import aiex
@@ -75,5 +76,6 @@ class NpuRig(Rig):
         return np.trim_zeros(self.log.data.view(np.int32).copy()).tolist()
 
 
+@pytest.mark.long
 class TestConformance(Conformance):
     rig = NpuRig

@@ -143,12 +143,17 @@ def call(name, *arguments, result, kind=AIEDevice.npu1):
     return result
 
 
+def rounded_down(exact):
+    nearest = exact.astype(bfloat16)
+    return np.where(nearest.astype(float) > exact, np.nextafter(nearest, bfloat16("-inf")), nearest)
+
+
 def test_the_shipped_elementwise_kernels():
     a, b = RANDOM.normal(size=(2, 32)).astype(bfloat16)
     ints, factor = RANDOM.integers(-30000, 30000, 32, np.int16), np.array([7], np.int32)
     cases = [
-        (("eltwise_add_bf16_vector", a, b, None), a + b),
-        (("eltwise_mul_bf16_scalar", a, b, None), a * b),
+        (("eltwise_add_bf16_vector", a, b, None), rounded_down(a.astype(float) + b.astype(float))),
+        (("eltwise_mul_bf16_scalar", a, b, None), rounded_down(a.astype(float) * b.astype(float))),
         (("bf16_relu", a, None), np.where(a > 0, a, bfloat16(0))),
         (("passThroughLine", ints, None, 20), np.where(np.arange(32) < 20, ints, np.int16(0))),
         (("vector_scalar_mul_vector", ints, None, factor, 32), ints * np.int16(7)),

@@ -148,8 +148,7 @@ def test_dimensions_of_size_1_leave_narrow_elements_in_order():
 
 def test_a_repeat_count_sends_each_object_again():
     fifo_in = ObjectFifo(array(2))
-    fifo_out = fifo_in.cons().forward()
-    fifo_out.repeat_count = 2
+    fifo_out = fifo_in.cons().forward(repeat_count=2)
     result, _ = stream(fifo_in, [fifo_out], [], np.arange(4, dtype=np.int32), [8])
     assert result.tolist() == [0, 1, 0, 1, 2, 3, 2, 3]
 

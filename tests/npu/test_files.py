@@ -199,3 +199,16 @@ def test_an_xclbin_of_version_1_gives_the_same_results_and_trace(context):
     assert output[8192:].rstrip(b"\0") == read_words(folder / "trace.txt", 1000).tobytes().rstrip(
         b"\0"
     )
+
+
+def test_an_xclbin_of_version_2_gives_the_same_results():
+    """version_2/ has the files that were made in that format of examples/npu/conv2d."""
+    folder = Path(__file__).with_name("version_2")
+    xclbin = (folder / "final.xclbin").read_bytes()
+    assert xclbin.startswith(MAGIC + b"\x02")
+    stored = toolchain.Built(xclbin, read_words(folder / "insts.bin", 1000).tolist())
+    image, weights = np.random.default_rng(0).integers(-30, 30, (2, 8192), np.int8)
+    results = np.zeros((2, 16 * 32 * 24), np.int8)
+    for built, result in zip((stored, example("conv2d/design.py")), results, strict=True):
+        simulate(built, image, weights, result)
+    assert (results[0] == results[1]).all() and len(set(results[0])) > 100

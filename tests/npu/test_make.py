@@ -103,3 +103,36 @@ def test_a_designs_mistake_gets_one_line_and_makes_status(tmp_path):
     result = xsched("npu", "make", "-s", cwd=tmp_path, check=False)
     assert result.returncode == 2
     assert result.stderr.startswith("npu: design.py:2: a placement is")
+
+
+TRACED = """
+import aie.iron as iron, numpy as np
+from aie.utils import NPUKernel, TraceConfig
+
+@iron.jit
+def copy(source: iron.In, result: iron.Out):
+    line = np.ndarray[(16,), np.dtype[np.int32]]
+    return iron.algorithms.transform(iron.kernels.passthrough(16), line, trace_size=1024)
+
+print(copy.as_mlir(), file=open("aie.mlir", "w"))
+files = copy.compile("final.xclbin", "insts.bin")
+NPUKernel(*files, trace_config=TraceConfig(1024))(*(iron.zeros(16) for _ in range(2)))
+"""
+
+
+@pytest.mark.long
+def test_todays_aiecc_and_a_checkouts_parser_of_traces_have_stand_ins(tmp_path):
+    parser = tmp_path / "python" / "utils" / "trace" / "parse.py"
+    parser.parent.mkdir(parents=True)
+    parser.write_text("#!/usr/bin/env python3\nraise SystemExit('this one reads MLIR')")
+    parser.chmod(0o755)
+    (tmp_path / "design.py").write_text(TRACED)
+    (tmp_path / "Makefile").write_text(
+        "all:\n\tpython3 design.py\n"
+        "\taiecc --get-npu-insts --dynamic-objFifos=false --placer=sa_placer aie.mlir\n"
+        "\tpython/utils/trace/parse.py --input trace.txt --output trace.json"
+        " --mlir aie.mlir.prj/input_with_addresses.mlir\n"
+    )
+    xsched("npu", "make", cwd=tmp_path)
+    assert (tmp_path / "npu_insts.bin").read_bytes() == (tmp_path / "insts.bin").read_bytes()
+    assert '"INSTR_EVENT_1", "ts"' in (tmp_path / "trace.json").read_text()

@@ -221,7 +221,7 @@ def trace_mode():
     in_sequence(lambda _: aiex.npu_write32(0x340D0, 0x10001, column=0, row=2))  # here
 
 
-@refused("the option plio of object_fifo is not simulated")
+@refused("the simulator has no option plio of object_fifo")
 def unsupported_option():
     object_fifo("f", tile(0, 1), tile(0, 2), 2, array(4), plio=True)  # here
 

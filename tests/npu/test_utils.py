@@ -22,7 +22,7 @@ def files(tmp_path):
 
 
 def test_event_ids():
-    enums = trace_events_enum
+    enums = events
     assert enums.PLEvent is enums.ShimTileEvent
     assert (enums.CoreEvent.PORT_TLAST_7, enums.CoreEvent.INSTR_LOCK_RELEASE_REQ) == (105, 45)
     assert (enums.MemEvent.DMA_MM2S_1_MEMORY_STARVATION, enums.MemEvent.LOCK_7_REL) == (42, 74)
@@ -37,6 +37,8 @@ def test_the_default_arguments():
     assert options.pop("npu_kernel").xclbin_path == "a"
     assert options == {
         "trace_after_output": False,
+        "ddr_id": 4,
+        "enable_ctrl_pkts": False,
         "xclbin": "a",
         "kernel": "b",
         "instr": "instr.txt",

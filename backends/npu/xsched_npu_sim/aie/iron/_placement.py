@@ -22,8 +22,8 @@ from xsched_npu_sim.aie.iron.lock import Lock
 from xsched_npu_sim.aie.iron.resolvable import Resolvable
 from xsched_npu_sim.aie.iron.worker import Worker
 
-MOST_TRIES = 50_000
-"""The search for neighbouring cores gives up after this many, which is about a second."""
+MOST_TRIES = 10_000
+"""The search for neighbouring cores gives up after this many, which takes seconds."""
 
 Places = dict[Tile, hardware.Tile]
 
@@ -35,11 +35,20 @@ class _Rule(NamedTuple):
     holds: Callable[[hardware.Tile, hardware.Tile], bool]
     needed: int = 1
 
-    def may_hold(self, places: Places) -> bool:
-        return self.needed <= sum(
-            first not in places or second not in places or self.holds(places[first], places[second])
-            for first, second in self.pairs
-        )
+    def may_hold(self, places: Places, free: Sequence[hardware.Tile] = ()) -> bool:
+        """Say whether it still could, with the tiles that have no place put on free spots."""
+        possible, waiting, spots = 0, 0, set()
+        for first, second in self.pairs:
+            if first in places and second in places:
+                possible += self.holds(places[first], places[second])
+            elif first in places or second in places:
+                waiting += 1
+                spots |= {
+                    s for s in free if self.holds(places.get(first, s), places.get(second, s))
+                }
+            else:
+                possible += 1
+        return possible + min(waiting, len(spots)) >= self.needed
 
 
 def place(
@@ -153,6 +162,7 @@ def _search(
             group += [other for other in dict.fromkeys(others) if other not in group]
         related += group
     order = [tile for tile in related if tile in spots]
+    everywhere = {spot for tile in order for spot in spots[tile]}
     places, tries = dict(pinned), iter(range(MOST_TRIES))
 
     def place_from(position: int) -> bool:
@@ -160,11 +170,12 @@ def _search(
             return True
         tile = order[position]
         taken = set(places.values())
-        for spot, _ in zip(
-            (spot for spot in spots[tile] if spot not in taken), tries, strict=False
-        ):
+        choices = [spot for spot in spots[tile] if spot not in taken]
+        for spot, _ in zip(choices, tries, strict=False):
             places[tile] = spot
-            if all(rule.may_hold(places) for rule in rules_of[tile]) and place_from(position + 1):
+            free = list(everywhere - taken - {spot})
+            could_hold = all(rule.may_hold(places, free) for rule in rules_of[tile])
+            if could_hold and place_from(position + 1):
                 return True
         places.pop(tile, None)
         return False

@@ -63,6 +63,9 @@ class Buffer(Part):
     def number(self) -> int:
         return int(self.op.number)
 
+    def __len__(self) -> int:
+        return self.shape[0]
+
     def __getitem__(self, index: Any) -> Any:
         return self.op[index]
 
