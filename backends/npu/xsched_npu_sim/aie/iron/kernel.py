@@ -90,6 +90,7 @@ class ExternalFunction(Kernel):
         self._name_in_source = name
         folders = (*(include_dirs or ()), cxx_header_path())
         self._flags = (*(f"-I{item}" for item in folders), *gcc.source_flags(compile_flags or ()))
+        self._flags += (gcc.FOR_CHESS,) * bool(use_chess)
         self._instances[self.object_file_name] = self
 
     def _object_file(self, design: builder.Builder, link_with: str) -> str | None:

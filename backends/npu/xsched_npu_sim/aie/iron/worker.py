@@ -60,7 +60,9 @@ class Worker(ObjectFifoEndpoint):
         dynamic_objfifo_lowering: bool | None = None,
     ) -> None:
         # A design may give its locks and buffers the very tile that it gives the worker.
-        is_shared = isinstance(tile, Tile) and tile.kind and tile is not AnyComputeTile
+        is_shared = (
+            isinstance(tile, Tile) and tile.tile_type is not None and tile is not AnyComputeTile
+        )
         super().__init__(tile if tile and is_shared else own_tile(tile, AnyComputeTile))
         self.core_fn, self.fn_args, self.while_true = core_fn, list(fn_args or ()), while_true
         self.stack_size, self.trace, self.trace_events = stack_size, trace, trace_events

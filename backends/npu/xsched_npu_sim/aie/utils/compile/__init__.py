@@ -38,6 +38,7 @@ def compile_cxx_core_function(
     flags = [
         *(f"-I{folder / path}" for path in include_dirs or ()),
         *gcc.source_flags(compile_args or ()),
+        *[gcc.FOR_CHESS] * bool(use_chess),
     ]
     content = gcc.compile_source(folder / source_path, GENERATION_OF_TARGET[target_arch], flags)
     with replacing(folder / output_path, "wb") as file:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from xsched_npu_sim import _insts, driver, pyxrt
 from xsched_npu_sim._design import from_xclbin
-from xsched_npu_sim._errors import NpuError
+from xsched_npu_sim._errors import NpuError, warn
 from xsched_npu_sim._words import FileName, Words, read_words
 from xsched_npu_sim.aie.utils.tensors import Tensor
 from xsched_npu_sim.aie.utils.trace.config import TraceConfig, extract_trace
@@ -112,6 +112,8 @@ class HostRuntime:
             raise NpuError("a design runs on tensors: make them with iron.tensor")
         if args and isinstance(args[-1], _TraceBuffer):
             used = _insts.buffers_used(_insts.decode(kernel_handle.instructions))
+            if used < len(args):
+                warn("a trace was asked for, and the design sends none to a buffer of its own")
             args = [*args[:-1], *(Tensor((1,)) for _ in range(len(args), used)), args[-1]]
         queue = _queue(kernel_handle.xclbin)
         program = driver.Program(queue.context, kernel_handle.instructions)
