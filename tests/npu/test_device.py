@@ -226,6 +226,7 @@ def test_the_probe_runs_one_command():
     assert run(*NpuPlatform().probe()).stderr == ""
 
 
+@pytest.mark.long
 def test_an_unmodified_host_script_is_scheduled_by_the_shim(server, spawn, tmp_path):
     toolchain.save(example("add_one/design.py"), tmp_path)
     host = [EXAMPLES / "add_one" / "host.py", "-x", "final.xclbin", "-i", "insts.txt", "-k", "MLIR"]

@@ -139,6 +139,7 @@ def test_every_operation_survives_encoding():
     assert len(names) == 8
 
 
+@pytest.mark.long
 def test_damaged_instructions_give_an_error_or_a_run_and_nothing_else():
     built, rng, refused = example("vector_scale/design.py"), random.Random(0), 0
     design = from_xclbin(built.xclbin)

@@ -37,6 +37,7 @@ def test_each_call_has_its_own_constants():
     assert (values.numpy() == 20).all()
 
 
+@pytest.mark.long
 def test_a_kernel_that_is_edited_is_compiled_again(tmp_path):
     values, offsets, result = (
         iron.arange(32, dtype=np.int32),

@@ -74,6 +74,7 @@ def test_aiecc_names_the_cause_and_keeps_the_old_xclbin(build, name, content, ca
     assert (build / "final.xclbin").read_bytes() == before
 
 
+@pytest.mark.long
 def test_a_checkouts_test_utils_stands_for_the_installed_library(tmp_path):
     library = tmp_path / "runtime_lib" / "test_lib"
     library.mkdir(parents=True)

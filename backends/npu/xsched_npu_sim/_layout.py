@@ -5,7 +5,6 @@ The compiler runs this to refuse a design early, and the device runs it again to
 
 from __future__ import annotations
 
-import bisect
 import itertools
 from collections import defaultdict
 from dataclasses import dataclass
@@ -13,9 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from xsched_npu_sim._addresses import buffer_addresses, whole_words
 from xsched_npu_sim._design import (
-    Buffer,
-    Core,
     Descriptor,
     Design,
     DmaPort,
@@ -78,7 +76,7 @@ class Layout:
         self.attachments: dict[tuple[str, int], Attachment] = {}
         self.buffer_places: list[int] = []
         """Where each buffer lies in the simulator's memory of its tile."""
-        self.buffer_addresses = _addresses(design.buffers, design.cores)
+        self.buffer_addresses = buffer_addresses(design.buffers, design.cores)
         """Where the runtime sequence finds each, which a design may choose."""
         self.lock_ids: list[int] = []
         self._uses: dict[tuple[Tile, str], list[tuple[str, int]]] = defaultdict(list)
@@ -119,7 +117,7 @@ class Layout:
         return start
 
     def _take_memory(self, tile: Tile, size: int, user: str, where: str) -> int:
-        aligned = _whole_words(size)
+        aligned = whole_words(size)
         return self._take(tile, "bytes of memory", tile.kind.memory_bytes, aligned, user, where)
 
     def _place_cores(self) -> None:
@@ -395,32 +393,6 @@ def shared_memory(fifo: Fifo) -> Tile | None:
     tiles = [end.tile for end in fifo.ends]
     homes = [fifo.home] if fifo.home else tiles
     return next((home for home in homes if all(tile.reaches(home) for tile in tiles)), None)
-
-
-def _addresses(buffers: list[Buffer], cores: list[Core]) -> list[int]:
-    """Give each buffer the address that it asks for, or else the first that is free."""
-    used: dict[Tile, list[range]] = defaultdict(list)
-    for core in cores:
-        used[core.tile].append(range(_whole_words(core.stack_bytes)))
-    found: dict[int, int] = {}
-    for number, buffer in sorted(enumerate(buffers), key=lambda item: item[1].address is None):
-        size, others = _whole_words(buffer.type.nbytes), used[buffer.tile]
-        start = buffer.address or 0
-        for other in others:
-            if start < other.stop and other.start < start + size:
-                start = other.stop
-        fits = start % 4 == 0 and start + size <= buffer.tile.kind.memory_bytes
-        if buffer.address is not None and not (fits and start == buffer.address):
-            raise DesignError(
-                buffer.where, f"{buffer.tile} has no {size} free bytes at {buffer.address:#x}"
-            )
-        found[number] = start
-        bisect.insort(others, range(start, start + size), key=lambda other: other.start)
-    return [found[number] for number in range(len(buffers))]
-
-
-def _whole_words(size: int) -> int:
-    return -(-size // 4) * 4
 
 
 def _slices(link: Link, whole: Fifo, parts: list[Fifo]) -> list[tuple[int, int]]:

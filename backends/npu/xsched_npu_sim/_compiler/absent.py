@@ -23,15 +23,22 @@ class AbsentModule(ModuleNotFoundError):
 
 def absent_name(error: BaseException) -> DesignError | None:
     """Return the refusal that takes the place of a traceback, if the script used such a name."""
-    frames = [
-        (frame, line)
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if is_of_the_design(frame.f_code.co_filename) and frame.f_code.co_filename[:7] != "<frozen"
-    ]
-    if not frames or not (what := _what_is_absent(error, frames[-1][0])):
+    frames = list(traceback.walk_tb(error.__traceback__))
+    own = [(frame, line) for frame, line in frames if _is_the_scripts(frame)]
+    if not own:
         return None
-    frame, line = frames[-1]
-    return DesignError(location(frame.f_code.co_filename, line), lacking(what))
+    (frame, line), innermost = own[-1], frames[-1][0]
+    # What our own code fails to find is not a name that the script asked for.
+    is_ours = innermost is not frame and innermost.f_code.co_name != "__getattr__"
+    if is_ours and isinstance(error, AttributeError | NameError):
+        return None
+    what = _what_is_absent(error, frame)
+    return DesignError(location(frame.f_code.co_filename, line), lacking(what)) if what else None
+
+
+def _is_the_scripts(frame: FrameType) -> bool:
+    file_name = frame.f_code.co_filename
+    return is_of_the_design(file_name) and not file_name.startswith("<frozen")
 
 
 def _what_is_absent(error: BaseException, frame: FrameType) -> str | None:

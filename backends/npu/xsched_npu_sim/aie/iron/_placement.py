@@ -59,7 +59,7 @@ def place(
     cores_per_column: int | None,
 ) -> Places:
     tiles = [worker.tile for worker in workers]
-    tiles += [tile for part in (*fifos, *parts) for tile in tiles_of(part)]
+    tiles += [tile for part in (*fifos, *parts) for tile in _tiles_of(part)]
     tiles += [fifo.delegate_tile for fifo in fifos if fifo.delegate_tile]
     tiles = list(dict.fromkeys(tiles))
     for tile in tiles:
@@ -79,7 +79,7 @@ def place(
     return places
 
 
-def tiles_of(part: Resolvable) -> Sequence[Tile]:
+def _tiles_of(part: Resolvable) -> Sequence[Tile]:
     return part.tiles() if hasattr(part, "tiles") else ()
 
 
@@ -203,14 +203,14 @@ def _needs(fifos: Sequence[ObjectFifo], parts: Sequence[Resolvable]) -> dict[Til
             for side, end in (("out", part.origin), *(("in", end) for end in part.targets)):
                 needs[end.tile][side] += not needs[end.tile][f"{side} {end.channel}"]
                 needs[end.tile][f"{side} {end.channel}"] = 1
-        for tile in tiles_of(part):  # it may choose locks and channels that we cannot see
+        for tile in _tiles_of(part):  # it may choose locks and channels that we cannot see
             needs[tile]["hand-written parts"] = 1
     return needs
 
 
 def _peers(fifos: Sequence[ObjectFifo], parts: Sequence[Resolvable]) -> dict[Tile, list[Tile]]:
     peers: dict[Tile, list[Tile]] = defaultdict(list)
-    for tiles in map(tiles_of, (*fifos, *parts)):
+    for tiles in map(_tiles_of, (*fifos, *parts)):
         for tile in tiles:
             peers[tile] += tiles
     return peers

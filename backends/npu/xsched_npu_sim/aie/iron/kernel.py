@@ -35,6 +35,9 @@ class Kernel(external_func):
         self._maker = ExternalFunction._instances.get(self.object_file_name)
         super().__init__(name, self._arg_types, link_with=self.object_file_name)
 
+    def resolve(self, loc: Any = None, ip: Any = None) -> None:
+        """Do nothing, since a kernel joins the design when it is called."""
+
     def arg_types(self) -> list[Any]:
         return list(self._arg_types)
 

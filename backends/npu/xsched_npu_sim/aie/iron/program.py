@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from xsched_npu_sim._compiler import builder, tracing
-from xsched_npu_sim._compiler.source import as_if_at, mistake, where
+from xsched_npu_sim._compiler.source import as_if_at, flattened, mistake, where
 from xsched_npu_sim._errors import DesignError
 from xsched_npu_sim._trace import registers
 from xsched_npu_sim.aie.dialects import aie as placed
@@ -64,7 +64,7 @@ class Program:
             if not isinstance(worker, Worker):
                 raise mistake(f"expected a Worker, and not {worker!r}")
         workers = list(dict.fromkeys(workers))
-        given = [*self._rt.parts, *(item for worker in workers for item in worker.flat_fn_args)]
+        given = [*self._rt.parts, *flattened([w.flat_fn_args, w.handles] for w in workers)]
         fifos = _connected_fifos(given, workers)
         parts = _parts(given)
         if placer:
