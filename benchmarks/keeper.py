@@ -1,5 +1,6 @@
-"""What rules and history cost, and how well the history agrees with the queues' own counts."""
+"""What rules and history cost, and how well the history agrees with the clock."""
 
+import itertools
 import json
 import os
 import random
@@ -77,7 +78,10 @@ def largest_files(folder):
 def fill_a_year(path):
     """As many names each day as a history keeps apart, of which 50 are at work at any time."""
     chance, now_s = random.Random(1), int(time.time())
-    tenants = [history.Tenant(f"user{n % 50}", f"job{n}.py", f"gpu{n % 8}") for n in range(5000)]
+    tenants = [
+        history.Tenant(f"user{n % 50}", f"job{n}.py", f"gpu{n % 8}", f"job{n}.py")
+        for n in range(5000)
+    ]
     path.touch()
     for day in range(365, -1, -1):
         today = chance.sample(tenants, history.MAX_TENANTS_A_DAY)
@@ -94,7 +98,8 @@ def fill_a_year(path):
             )
             for n in range(count)
         ]
-        history.record(path, readings, prunes=day % 30 == 0)
+        rounds = [list(its) for _, its in itertools.groupby(readings, lambda each: each.time_s)]
+        history.record(path, rounds, prunes=day % 30 == 0)
 
 
 def year_of_history():
@@ -110,10 +115,12 @@ def year_of_history():
 
 
 def agreement():
+    """Two programs keep the device busy between them, so their usage should add up to the clock."""
     with own_server() as server, crowd() as start:
-        counted_us = 0
+        clock_us = 0
         for _ in range(3):
             pair = [start("opencl", "--utilization", share) for share in (70, 30)]
+            began = time.perf_counter()
             for tenant in pair:
                 tenant.tell("busy")
             time.sleep(1.5)
@@ -122,12 +129,12 @@ def agreement():
             time.sleep(1.5)
             for tenant in pair:
                 tenant.rest()
-                counted_us += server.queue_of(tenant, state="idle")["busy_us"]
+            clock_us += (time.perf_counter() - began) * 1e6
             pair[0].finish()
             pair[1].kill()
-        off = 100 * abs(busy_us() / counted_us - 1)
-    figure = f"usage against `busy_us`, over six programs and three kills of the server: {off:.2f}%"
-    return verdict(f"{figure} off", "2%", off <= 2)
+        ratio = busy_us() / clock_us
+    figure = "usage over the clock, for three busy pairs of programs and three kills of the server"
+    return verdict(f"{figure}: {ratio:.3f}", "0.95 to 1.02", 0.95 <= ratio <= 1.02)
 
 
 def loss_in_a_kill():

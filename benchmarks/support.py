@@ -32,7 +32,7 @@ def own_server(policy="default"):
         os.environ |= {"XSCHED_SOCKET": f"{folder}/socket", "XSCHED_SIM_DIR": folder}
         os.environ |= {"XSCHED_STATE_DIR": folder, "XSCHED_CONFIG": os.devnull}
         server = Server(Path(folder, "socket"))
-        server.start("--policy", policy)
+        server.start("--policy", policy, command=[XSCHED])
         try:
             run(XSCHED, "run", "--", "true")  # which builds the shims
             yield server

@@ -1,10 +1,13 @@
 """What tests of every part share."""
 
 import json
+import os
 import subprocess
 import sys
 import time
 from pathlib import Path
+
+from tests.forked_server import ForkedServer
 
 ROOT = Path(__file__).parents[1]
 XSCHED = str(Path(sys.executable).with_name("xsched"))
@@ -46,10 +49,14 @@ class Server:
         self.socket = socket
         self.process = None
 
-    def start(self, *options, command=(XSCHED,)):
+    def start(self, *options, command=None):
+        """With a `command` or a PYTHONPATH, it is started afresh, as a user would start it."""
         from xsched._server.client import is_listening
 
-        self.process = subprocess.Popen([*command, "server", *options])
+        if command or "PYTHONPATH" in os.environ:
+            self.process = subprocess.Popen([*(command or [XSCHED]), "server", *options])
+        else:
+            self.process = ForkedServer(options)
         wait_until(lambda: is_listening(self.socket), "the server to listen")
 
     def kill(self):

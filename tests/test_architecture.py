@@ -21,7 +21,8 @@ PLATFORMS = [path.parent.name for path in ROOT.glob("platforms/*/xsched_*")]
 OPTIONAL = {
     "matplotlib": r"xsched\.roofline\._plot|xsched_systolic\._plot",
     "onnx": r"xsched_systolic_sim\._onnx(_shapes)?",
-    "google": r"xsched_systolic_sim\._onnx_shapes",  # protobuf, which onnx brings
+    "google": r"xsched_systolic_sim\._onnx_shapes|xsched\._server\.kubernetes\.api",  # protobuf
+    "grpc": r"xsched\._server\.kubernetes\.(api|plugin)",
     "ray": r"xsched\.ray",
     "pytest": r"xsched\.conformance(\..*)?",
     "torch": r"xsched_systolic_sim\.(pytorch|_torch_\w+)",

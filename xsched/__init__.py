@@ -8,7 +8,7 @@ from xsched._base.terminal import print_table, printable, warn
 from xsched._plugins.command import Command
 from xsched._plugins.hooks import hookimpl
 from xsched._plugins.platform import Meter, Platform, Shim
-from xsched._plugins.policy import Decision, Policy, QueueView
+from xsched._plugins.policy import Decision, JobView, Policy, QueueView
 from xsched._plugins.registry import plugin_manager
 from xsched._queues.driver_queue import DriverQueue
 from xsched._queues.hints import Hints
@@ -36,6 +36,7 @@ __all__ = [
     "Hints",
     "HwCommand",
     "HwQueue",
+    "JobView",
     "Meter",
     "Platform",
     "Policy",

@@ -22,6 +22,7 @@ __all__ = ["INCLUDE_FOLDER", "LIBRARY", "cached", "compile_library", "library_pa
 INCLUDE_FOLDER = LIBRARY.with_name("include")
 library_folder = str(LIBRARY.parent)
 """Where a shim looks for libxsched, unless it is in a copy of the store."""
+_OLD_GLIBC = [LIBRARY.parent / "host" / f"old_glibc.{suffix}" for suffix in "hc"]
 # By whether the source is C++: the variable that names the compiler, its default, and its package.
 _COMPILERS = {False: ("CC", "cc", "gcc"), True: ("CXX", "c++", "g++")}
 
@@ -32,7 +33,7 @@ def cached(name: str, inputs: Iterable[Path | str], make: Callable[[Path], None]
     A Path stands for its content, and a str for itself. Racing callers get one build. A folder
     that has not been asked for in 30 days is removed, unless a running program depends on it.
     """
-    inputs = [*sorted(INCLUDE_FOLDER.rglob("*.h")), *inputs]
+    inputs = [*sorted(INCLUDE_FOLDER.rglob("*.h")), *_OLD_GLIBC, *inputs]
     depend_on(*(item for item in inputs if isinstance(item, Path)))
     flags = [flag for flag in _user_flags() if flag != "-Werror"]  # which changes no output
     stem = f"{name}-{store.digest([*flags, *inputs])[:12]}{store.digest([str(LIBRARY)])[:4]}"
@@ -117,6 +118,9 @@ def compile_alone(output: Path, sources: Iterable[Path], flags: Iterable[str]) -
     compiler, (variable, _, package) = _compiler(is_cxx), _COMPILERS[is_cxx]
     command = [*compiler, "-O2", "-Wall", "-Wextra", "-fPIC", "-shared", "-pthread"]
     command += [f"-I{INCLUDE_FOLDER}", "-o", str(output), *map(str, sources), *flags]
+    # So that it loads in a container with an older C library. As C, even beside C++.
+    command += ["-include", str(_OLD_GLIBC[0]), "-x", "c", str(_OLD_GLIBC[1]), "-x", "none"]
+    command += ["-Wl,--no-as-needed", "-l:libpthread.so.0", "-l:libdl.so.2"]
     try:
         result = subprocess.run(command, capture_output=True, text=True, errors="replace")
     except FileNotFoundError:

@@ -13,10 +13,10 @@ from xsched._plugins import builtin, registry
 def test_the_main_help_has_each_command_once_and_the_everyday_ones_first(cli):
     text = cli("help").out
     assert text == cli("--help").out == cli(status=2).out
-    names = re.findall(r"(?m)^  (\w+)  ", text)
+    names = re.findall(r"(?m)^  (\w[\w-]*)  ", text)
     assert names[:3] == ["run", "top", "list"]
     assert sorted(names) == sorted(registry.commands())
-    strays = re.findall(r"(?m)^  (\w+)  ", text.partition("from plugins:")[2])
+    strays = re.findall(r"(?m)^  (\w[\w-]*)  ", text.partition("from plugins:")[2])
     assert "demo" in strays
     assert not {command.name for command in builtin.xsched_commands()} & set(strays)
 

@@ -52,7 +52,7 @@ def test_a_name_stays_text(server, spawn, cli, tmp_path):
     shown = r'\x1b]0;x\x07\x9b2J[red]"} 1\n\\u202e.py'
     scheduled = script(spawn, tmp_path / name, XSCHED, "run", "--")
     unscheduled = script(spawn, tmp_path / name)
-    assert cli("list", "--all").out.count(shown) == 2
+    assert cli("list", "--all").out.count(shown) == 3  # one of them names its job too
     assert samples(cli, scheduled)["xsched_queue_level"].labels["program"] == shown
     assert samples(cli, unscheduled)["xsched_unscheduled_info"].labels["program"] == shown
     with Terminal(XSCHED, "top", columns=200) as terminal:
@@ -83,7 +83,7 @@ def test_memory_is_shown_with_its_cap_and_counted_once(server, spawn, cli, tmp_p
     idle = script(spawn, tmp_path / "idle.py", *prefix, text=no_queue)
     wait_until(lambda: not server.queues(idle.pid))
     for view in cli("list", "--all").out, cli("top", "--interval", 0.01).out:
-        rows = re.findall(r"(?m)^ *(\S+) +(\d+) .* 3MiB/1GiB ", view)
+        rows = re.findall(r"(?m)^ *(\S+) +\w+\.py\S* +(\d+) .* 3MiB/1GiB ", view)
         assert sorted(rows) == [("-", str(idle.pid)), ("1", str(busy.pid)), ("2", str(busy.pid))]
     metrics = cli("metrics", "--all").out
     assert re.findall(r"(?m)^xsched_process_memory_bytes\{.* (\d+)$", metrics) == ["3145728"] * 2

@@ -149,7 +149,8 @@ def test_the_program_s_python_variables_are_its_own(socket_path, tmp_path, varia
     assert result.stderr == ""
     assert own.items() <= variables.items()
     added = {name for name in variables.keys() - own.keys() if name.startswith("XSCHED_")}
-    assert added == {"XSCHED_PYTHON", "XSCHED_SIM_TOOLS", "XSCHED_VULKAN_LAYER", "XSCHED_WATCHER"}
+    ours = "JOB", "PYTHON", "SIM_TOOLS", "VULKAN_LAYER", "WATCHER"
+    assert added == {f"XSCHED_{name}" for name in ours}
 
 
 def test_a_program_runs_even_if_python_does_not(tmp_path):

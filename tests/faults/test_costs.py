@@ -106,7 +106,7 @@ def test_a_queue_that_ends_before_its_slot_comes_is_counted(server, program):
     assert sum(queue["commands_completed"] for queue in server.request("names")["queues"]) == 10
 
 
-def test_each_process_s_slots_have_a_number_of_their_own(server, program):
+def test_each_job_s_slots_have_a_number_of_their_own(server, program):
     for tenant in (program(), program()):
         tenant.ask("create(2) or hint(1, 0)")
     with Wire(server.socket) as wire:

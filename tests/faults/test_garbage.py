@@ -30,8 +30,8 @@ CUT_OFF = [
 ]
 
 
-def test_bad_messages_cost_only_their_sender(server, start, platform):
-    tenant = start(platform)
+def test_bad_messages_cost_only_their_sender(server, start, any_platform):
+    tenant = start(any_platform)
     tenant.tell("busy")
     for message in CUT_OFF:
         with Wire(server.socket) as wire, contextlib.suppress(ConnectionError):
@@ -42,17 +42,21 @@ def test_bad_messages_cost_only_their_sender(server, start, platform):
         half_sent.socket.sendall(b'{"op": "sta')
         deaf.socket.sendall(b'{"op": "list"}\n' * 5000)  # and reads no answer
         tenant.rest()
-        server.queue_of(start(platform))
+        server.queue_of(start(any_platform))
         half_sent.socket.sendall(b'tus"}\n')
         assert half_sent.answer()["policy"] == "default"
 
 
 OPS = [name.removeprefix("_do_") for name in dir(Requests) if name.startswith("_do_")]
-WORDS = st.sampled_from(["LCL", "GLB", "HHPF", "SPUP", "LAX", "MLFQ", "5ms", "1e999", "\ud800", ""])
+WORDS = st.sampled_from(
+    ["LCL", "GLB", "HHPF", "SPUP", "LAX", "MLFQ", "5ms", "1e999", "\ud800", "", "2.a,memory=1/2.b"]
+)
 NUMBERS = st.integers(-2, 6) | st.integers() | st.sampled_from([2**64, -256, 100, 5000])
 ATOMS = NUMBERS | WORDS | st.none() | st.booleans() | st.floats() | st.text(max_size=5)
 ANYTHING = ATOMS | st.lists(ATOMS, max_size=2) | st.dictionaries(WORDS, ATOMS, max_size=2)
-NAMES = st.sampled_from([*VARIABLES.values(), "XSCHED_POLICY", "XSCHED_SCHEDULER"])
+NAMES = st.sampled_from(
+    [*VARIABLES.values(), "XSCHED_POLICY", "XSCHED_SCHEDULER", "XSCHED_JOB", "XSCHED_CLASS"]
+)
 PLAUSIBLE = st.fixed_dictionaries(
     {
         "op": st.sampled_from([*OPS, "add", "add", "hello", "hint"]),
@@ -63,10 +67,14 @@ PLAUSIBLE = st.fixed_dictionaries(
         **dict.fromkeys(["platform", "device", "name", "scheduler", "policy"], WORDS),
         **dict.fromkeys(["max_level", "level", "pid"], NUMBERS),
     },
-    optional={"queue": NUMBERS},
+    optional={"queue": NUMBERS, "job": NUMBERS},
 )
 FIELDS = st.sampled_from(["op", "environment", "hints", "device", "name", "pid", "queue", "level"])
 REQUESTS = st.builds(dict.__or__, PLAUSIBLE, st.dictionaries(FIELDS, ANYTHING, max_size=1))
+
+
+class NoHost:
+    adopt_policy = admit_containers = stop = staticmethod(lambda *_: [])
 
 
 class AtOnce:
@@ -82,8 +90,8 @@ class AtOnce:
 @given(st.lists(st.tuples(st.integers(0, 1), REQUESTS | ANYTHING), min_size=8, max_size=20))
 def test_any_request_gets_an_answer_and_leaves_nothing_behind(conversation):
     scheduler = Scheduler(PriorityThenShares)
-    requests = Requests(scheduler, Rulebook(), Ledger(None), AtOnce(), lambda *_: [], lambda: None)
-    senders = [Process(pid=2, uid=0), Process(pid=3, uid=1, is_operator=False, max_priority=0)]
+    requests = Requests(scheduler, Rulebook(), Ledger(None), AtOnce(), NoHost())
+    senders = [Process(pid=2, uid=0), Process(pid=3, uid=1, is_operator=False, is_unbounded=False)]
     try:
         for who, request in conversation:
             json.dumps(requests.answer(senders[who], request))
@@ -143,9 +151,9 @@ def is_json(line):
 
 
 @pytest.mark.parametrize("policy", ["default", "SPUP"])
-def test_honest_clients_finish_on_a_scribbled_table(server, start, platform, policy):
+def test_honest_clients_finish_on_a_scribbled_table(server, start, any_platform, policy):
     server.request("policy", name=policy)
-    tenants = [start(platform, "--utilization", 60), start(platform)]
+    tenants = [start(any_platform, "--utilization", 60), start(any_platform)]
     for tenant in tenants:
         tenant.tell("busy")
     chance = random.Random(policy)
@@ -163,7 +171,7 @@ def test_honest_clients_finish_on_a_scribbled_table(server, start, platform, pol
 
     # And scheduling comes back.
     server.request("policy", name="HPF")
-    urgent = hog(server, start(platform, "--priority", 255))
+    urgent = hog(server, start(any_platform, "--priority", 255))
     tenants[0].tell("busy")
     server.queue_of(tenants[0], state="waiting", priority=0, utilization=60)
     urgent.kill()

@@ -26,21 +26,21 @@ def held_in_every_way(server, start, platform):
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "stopped"])
-def test_every_hold_lapses_without_the_server(server, start, platform, fault):
-    held = held_in_every_way(server, start, platform)
+def test_every_hold_lapses_without_the_server(server, start, any_platform, fault):
+    held = held_in_every_way(server, start, any_platform)
     server.process.send_signal(fault)
     for tenant in held:
         tenant.expect()
 
 
-def test_timed_ranks_lapse_and_newcomers_run_while_the_server_is_stopped(server, start, platform):
+def test_timed_ranks_lapse_and_newcomers_run_while_it_is_stopped(server, start, any_platform):
     server.request("policy", name="SPUP")
-    capped = start(platform, "--utilization", 5)
+    capped = start(any_platform, "--utilization", 5)
     capped.tell("busy")
     server.queue_of(capped, state="waiting")
     server.process.send_signal(signal.SIGSTOP)
     capped.rest()
-    newcomer = start(platform, "--priority", 1).do("churn")
+    newcomer = start(any_platform, "--priority", 1).do("churn")
     assert newcomer.errors.count("the server does not answer") == 1
     server.process.send_signal(signal.SIGCONT)
     server.queue_of(newcomer, priority=1)
@@ -77,8 +77,8 @@ def test_a_suspension_returns_when_a_stopped_server_does(server, start, by):
     tenant.expect()
 
 
-def test_programs_join_the_next_server_with_their_hints(server, start, platform):
-    victim, urgent = start(platform, "--utilization", 40), start(platform)
+def test_programs_join_the_next_server_with_their_hints(server, start, any_platform):
+    victim, urgent = start(any_platform, "--utilization", 40), start(any_platform)
     server.request("hint", pid=urgent.pid, hints={"priority": 7, "deadline_us": 900})
     hog(server, urgent)
     hold(server, victim)
@@ -100,7 +100,7 @@ def test_a_client_of_another_version_is_refused_in_words(server):
 
 
 @pytest.mark.parametrize("answer", [{"error": "the server is of another version"}, {"new": 1}])
-def test_a_server_of_another_version_is_named(socket_path, start, platform, answer):
+def test_a_server_of_another_version_is_named(socket_path, start, any_platform, answer):
     def serve():
         while True:
             try:
@@ -115,17 +115,17 @@ def test_a_server_of_another_version_is_named(socket_path, start, platform, answ
         thread = threading.Thread(target=serve)
         thread.start()
         try:
-            tenant = start(platform).do("churn")
+            errors = start(any_platform).do("churn").errors
         finally:
             listener.shutdown(socket.SHUT_RDWR)
             thread.join()
-    assert "running unscheduled" in tenant.errors
-    assert "another version" in tenant.errors
-    assert tenant.errors.count("\n") == 1
+    assert "running unscheduled" in errors
+    assert "another version" in errors
+    assert errors.count("\n") == 1
 
 
-def test_queues_past_the_limit_run_unscheduled_with_a_warning(server, start, platform):
-    tenant = start(platform)
+def test_queues_past_the_limit_run_unscheduled_with_a_warning(server, start, any_platform):
+    tenant = start(any_platform)
     with Wire(server.socket) as wire:
         wire.hello()
         assert lib.XS_MAX_QUEUES >= 4096
@@ -135,7 +135,7 @@ def test_queues_past_the_limit_run_unscheduled_with_a_warning(server, start, pla
         assert tenant.errors.count("limit of 4096 queues") == 1
         assert len(server.queues(tenant.pid)) == 1
     wait_until(lambda: len(server.queues()) == 1)
-    server.queue_of(start(platform))
+    server.queue_of(start(any_platform))
 
 
 @pytest.mark.parametrize(

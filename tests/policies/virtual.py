@@ -20,6 +20,7 @@ class Client:
     pid: int | None = None
     cpu_priority: int = 0
     focused: bool = False
+    jobs: tuple = ()
 
     served_us: float = 0
     busy_us: int = 0
@@ -55,6 +56,7 @@ class Device:
                 c.waited_us,
                 c.cpu_priority,
                 c.focused,
+                c.jobs,
             )
             for number, c in self.clients.items()
         ]

@@ -1,15 +1,13 @@
 """What `xsched.ray` does with no cluster."""
 
 import json
-import re
 import venv
 
 import pytest
 
-from tests.support import ROOT, run
+from tests.support import run
 from xsched import Hints, XschedError
 from xsched._queues.hints import hints_from
-from xsched._server.rulebook import Rulebook
 
 pytest.importorskip("ray")
 from xsched.ray import options, queues, steer
@@ -61,12 +59,3 @@ def test_a_worker_keeps_its_own_python_and_starts_even_without_xsched(is_named, 
 def test_a_mistake_is_refused_in_the_driver(call, cause):
     with pytest.raises(XschedError, match=cause):
         call()
-
-
-def test_the_slurm_example_s_priorities_are_under_the_unit_s_ceiling():
-    unit = (ROOT / "packaging" / "xsched.service").read_text()
-    steps = re.findall(r"\$ srun .*", (ROOT / "docs" / "cluster.md").read_text())
-    priorities = {int(re.search(r"--priority (\S+)|$", step)[1] or 0) for step in steps}
-    assert len(priorities) > 1
-    assert "--max-priority" not in unit
-    assert max(priorities) <= Rulebook().settings["max_priority"]

@@ -25,9 +25,9 @@ memory = "2GiB"
 """
 
 
-def this_process(name):
+def this_process():
     uid = os.geteuid()
-    return Program(os.getpid(), uid, processes.user_name(uid), name, processes.group_name)
+    return Program(os.getpid(), uid, processes.user_name(uid), processes.group_name)
 
 
 def load(tmp_path, content):
@@ -49,12 +49,13 @@ def load(tmp_path, content):
     ],
 )
 def test_a_file_means_the_same_however_it_was_typed(tmp_path, text):
-    settings, (rule,) = load(tmp_path, text)
+    settings, (rule,), _ = load(tmp_path, text)
     assert settings == {"policy": "PUP"}
     assert rule._asdict() == {
         "place": "config.toml:4",
         "matches": {"command": ["train*.py"]},
         "gives": {"priority": -5, "lax_priority": 2, "timeslice_us": 40_000, "memory": 2 << 30},
+        "per": "job",
     }
 
 
@@ -85,6 +86,12 @@ def test_a_file_means_the_same_however_it_was_typed(tmp_path, text):
         (SAMPLE + "[[rule]]\nuser = 'a'", 10, "gives nothing"),
         (SAMPLE + "[[rule]]\n# priority = 1\npriority = 'high'", 12, "not 'high'"),
         (SAMPLE + "max_priority = 256", 10, "from -255 to 255"),
+        (SAMPLE + "per = 'user'", 6, "priority is for one job"),
+        (SAMPLE + "per = 'day'", 10, 'give "job" or "user"'),
+        (SAMPLE + "max_utilization = 101", 10, "from 0 to 100"),
+        (SAMPLE + "[class.a]\n[class.'b c']", 11, "name a class"),
+        (SAMPLE + "[class.a]\n[class.b]\nuser = 'me'", 12, "belongs under a [[rule]]"),
+        (SAMPLE + "[class]\npriority = 1", 10, "[class.NAME]"),
         (SAMPLE + "user = [", 10, "not valid TOML"),
         (SAMPLE + "user = " + "[" * 5000, 10, "nested too deeply"),
         (SAMPLE + "[[rule]]\npriority = 1\n" * MAX_RULES, 8 + 2 * MAX_RULES, "5000 rules at most"),
@@ -168,15 +175,17 @@ def test_neither_a_huge_file_nor_a_pipe_holds_the_reader_up(tmp_path):
 )
 def test_a_rule_fits_when_all_its_matchers_do(tmp_path, matchers, fits):
     (rule,) = load(tmp_path, f"version = 1\n[[rule]]\npriority = 1\n{matchers}").rules
-    program = this_process("train.py")
+    program = this_process()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(processes, "cgroups", lambda _: {"/batch.slice/job-7.scope"})
-        assert RuleSet([rule]).grant(program).settings == ({"priority": 1} if fits else {})
+        assert RuleSet([rule]).grant(program, ["train.py"]).settings == (
+            {"priority": 1} if fits else {}
+        )
 
 
 def test_each_setting_comes_from_the_first_rule_that_has_it(tmp_path):
     more = "[[rule]]\npriority = 1\n[[rule]]\npriority = 2\nmax_priority = 3"
-    got = RuleSet(load(tmp_path, SAMPLE + more).rules).grant(this_process("train.py"))
+    got = RuleSet(load(tmp_path, SAMPLE + more).rules).grant(this_process(), ["train.py"])
     assert (got.settings["priority"], got.settings["max_priority"]) == (-5, 3)
     assert got.places == ("config.toml:4", "config.toml:12")
 

@@ -19,7 +19,7 @@ from xsched._server import history
 from xsched._server.history import DAY_S, Reading, Stopwatches, Tenant
 
 NOW_S = 1_800_000_123
-TENANT = Tenant("member", "train.py", "gpu")
+TENANT = Tenant("member", "train.py", "gpu", "job.sh")
 
 
 @pytest.fixture
@@ -39,6 +39,13 @@ def busy(time_s, busy_us, tenant=TENANT):
     return Reading(int(time_s), tenant, Stopwatches(f"{time_s} {tenant}", busy_us, 0, busy_us))
 
 
+def record(path, readings, prunes=False):
+    """Each in a round of its own, for which the device has had all the time that it claims."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(history, "_bill", lambda *arguments: arguments[-1])
+        history.record(path, [[each] for each in readings], prunes)
+
+
 def total_us(path, start_s=0):
     return sum(row.busy_us for row in history.summarize(path, start_s, ["user"]))
 
@@ -51,7 +58,7 @@ def query(path, statement):
 def test_any_start_gets_exactly_what_came_after_it(path):
     chance = random.Random(1)
     spent = {NOW_S - int(10 ** chance.uniform(0, 7.9)): chance.randrange(10**6) for _ in range(900)}
-    history.record(path, [busy(*each) for each in sorted(spent.items())], prunes=True)
+    record(path, [busy(*each) for each in sorted(spent.items())], prunes=True)
     for ago_s, step_s in {
         60: 10,
         3600: 10,
@@ -66,41 +73,59 @@ def test_any_start_gets_exactly_what_came_after_it(path):
 
 def test_the_file_is_bounded_and_a_wrong_clock_erases_nothing(path):
     days = history.STEPS_KEPT[DAY_S] + 50
-    readings = [busy(NOW_S + day * DAY_S, 1, Tenant("member", str(day), "")) for day in range(days)]
-    history.record(path, readings, prunes=True)
+    readings = [
+        busy(NOW_S + day * DAY_S, 1, Tenant("member", str(day), "", "")) for day in range(days)
+    ]
+    record(path, readings, prunes=True)
     kept = dict(query(path, "SELECT step_s, count(*) FROM sums GROUP BY 1"))
     assert kept == {step: min(count + 1, days) for step, count in history.STEPS_KEPT.items()}
     assert query(path, "SELECT count(*) FROM tenants") == [(kept[DAY_S],)]
-    history.record(path, [busy(NOW_S * 9, 1)], prunes=True)
+    record(path, [busy(NOW_S * 9, 1)], prunes=True)
     assert total_us(path) == kept[DAY_S]
 
 
 def test_a_flood_of_names_keeps_its_users_total(path):
     names = [
-        Tenant("member", f"test-{number}", f"d{number // 1200 * number}") for number in range(2000)
+        Tenant("member", f"test-{number}", f"d{number // 1200 * number}", "job")
+        for number in range(2000)
     ]
-    history.record(path, [busy(NOW_S, 1, tenant) for tenant in names])
+    record(path, [busy(NOW_S, 1, tenant) for tenant in names])
     rows = history.summarize(path, 0, Tenant._fields)
     assert len(rows) <= history.MAX_TENANTS_A_DAY * 1.1 + 2
-    assert (rows[0].names, total_us(path)) == (("member", "(others)", "(others)"), 2000)
+    assert (rows[0].names, total_us(path)) == (("member", *["(others)"] * 3), 2000)
 
 
 def test_a_scribbled_stopwatch_gains_no_more_than_the_time_that_passed(path):
     watches = [(500, 1000), (2**55, 2000), (0, 3000), (2500, 4000)]
     readings = [Reading(NOW_S, TENANT, Stopwatches("key", us, 0, age)) for us, age in watches]
-    history.record(path, readings[:2])
+    record(path, readings[:2])
     assert total_us(path) == 1500
-    history.record(path, readings[2:])
+    record(path, readings[2:])
     assert total_us(path) == 2500
+
+
+def test_time_is_divided_only_where_the_clock_has_no_room_for_it(path):
+    def claim(name, at_s, age_s, busy_s, device="gpu"):
+        watches = Stopwatches(name, busy_s * 10**6, 0, age_s * 10**6)
+        return Reading(NOW_S + at_s, Tenant("member", name, device, name), watches)
+
+    def billed_s():
+        return {row.names[0]: row.busy_us / 1e6 for row in history.summarize(path, 0, ["job"])}
+
+    history.record(path, [[claim("a", 4, 4, 4), claim("b", 4, 4, 1), claim("c", 4, 4, 4, "other")]])
+    assert billed_s() == {"a": 3.2, "b": 0.8, "c": 4}
+    history.record(path, [[claim("a", 8, 8, 5), claim("b", 8, 8, 3)]])
+    assert billed_s() == {"a": 4.2, "b": 2.8, "c": 4}
+    # They outlived a server, and come to the next one by one.
+    history.record(path, [[claim("a", 18, 18, 11)], [claim("b", 18, 18, 13)]])
+    assert billed_s() == {"a": 10.2, "b": 6.8, "c": 4}
 
 
 def test_usage_is_grouped_and_its_names_stay_text(path, usage, cli):
     hostile = TENANT._replace(command='=cmd|"x",;=1\x1b[31m\n')
     now_s = time.time()
     peaks = [Reading(int(now_s), TENANT, None, size << 20) for size in (3, 2)]
-    history.record(
-        path, [busy(now_s - 7200, 5), busy(now_s, 20), busy(now_s, 300, hostile), *peaks]
-    )
+    record(path, [busy(now_s - 7200, 5), busy(now_s, 20), busy(now_s, 300, hostile), *peaks])
     assert usage("--by", "user", "--since", "1h") == [
         {"user": "member", "busy_us": 320, "waited_us": 0, "peak_memory_bytes": 3 << 20}
     ]

@@ -79,7 +79,9 @@ def test_the_keepers_day(machine, server, start, spawn, configure, cli):
 
     # The favoured user's work goes first, by a rule, until the keeper steps in.
     urgent = hog(server, start("opencl", wrapped=False, prefix=login, **as_user(FAVOURED)))
-    assert re.search(rf"{urgent.pid} +{FAVOURED} +opencl-tenant +1 +priority 3", cli("rules").out)
+    assert re.search(
+        rf"{urgent.pid} +\S+ +{FAVOURED} +opencl-tenant +1 +priority 3", cli("rules").out
+    )
     hold(server, batch)
     cli("suspend", "--user", FAVOURED)
     batch.expect()

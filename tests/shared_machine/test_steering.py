@@ -29,6 +29,8 @@ def test_programs_are_named_by_pids_name_and_user(server, start, cli):
     assert "no program of 54399 has a queue" in cli("resume", "--user", 54399, status=1).err
     cli("level", "--pid", first.pid, 1)
     server.queue_of(first, level=1)
+    cli("resume", "--pid", first.pid)
+    server.queue_of(first.do("batch"), level=1)
 
 
 def test_a_hint_is_taken_back_to_the_flag_and_then_the_rule(server, start, configure, cli):
@@ -83,7 +85,7 @@ def test_steering_a_program_that_opted_out_says_that_it_is_not_reached(server, s
         ("suspend --pid 999999999", 1, "there is no process 999999999"),
         ("level --pid 4321", 2, "give a level"),
         ("hint --pid 1 --reset colour", 2, "colour"),
-        ("hint --queue 1 --memory 1G", 1, "for a whole process"),
+        ("hint --queue 1 --memory 1G", 1, "for a whole job"),
         ("env --memory lots", 2, "is not a size"),
         ("env --memory 2", 2, "give 2 a unit"),
         ("hint --user no-such-user -p 1", 1, "there is no user"),

@@ -29,7 +29,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { PLAN_LIFE_S = 86400, PATIENCE_MS = 250 };
+enum { PLAN_LIFE_S = 86400, PATIENCE_MS = 250, LONGEST_OUTER_JOBS = 320 };
 
 static char python[PATH_MAX], plan_path[PATH_MAX + 32];
 static Step steps[16384], *steps_end;
@@ -72,7 +72,8 @@ static void name_plan(char **words, int count) {
     for (int at = 1; at < count && words[at]; at++) hash = mix(hash, words[at]);
     for (char **variable = environ; *variable; variable++)
         if (starts(*variable, "XSCHED_") || starts(*variable, "PYTHON"))
-            if (!starts(*variable, XS_WATCHER_VARIABLE)) hash = mix(hash, *variable);
+            if (!starts(*variable, XS_WATCHER_VARIABLE) && !starts(*variable, "XSCHED_JOB="))
+                hash = mix(hash, *variable);
     char cache[PATH_MAX];
     if (xs_cache_folder(cache) == 0)
         snprintf(plan_path, sizeof plan_path, "%s/plans/%016jx", cache, (uintmax_t)hash);
@@ -168,6 +169,18 @@ static bool make_plan(char **argv, int program, bool hide) {
     return read_plan(output);
 }
 
+/* As with_new_job does in xsched/_queues/job.py. */
+static void start_job(const char *variable, const char *values) {
+    const char *outer = getenv(variable) ?: "";
+    struct timespec now;
+    char *words;
+    clock_gettime(CLOCK_REALTIME, &now);
+    if (strlen(outer) <= LONGEST_OUTER_JOBS &&
+        asprintf(&words, "%s%s%d.%jx%s", outer, *outer ? "/" : "", getpid(),
+                 (uintmax_t)now.tv_sec * 1000000000 + now.tv_nsec, values) > 0)
+        setenv(variable, words, true);
+}
+
 int main(int argc, char **argv) {
     ssize_t length = readlink("/proc/self/exe", python, sizeof python - sizeof "-python");
     strcpy(python + (length > 0 ? length : 0), "-python");
@@ -186,6 +199,7 @@ int main(int argc, char **argv) {
     }
     for (Step *step = steps; step < steps_end; step++) {
         if (is(step->kind, "exit")) return atoi(step->value);
+        if (is(step->kind, "job")) start_job(step->name, step->value);
         if (is(step->kind, "unset")) unsetenv(step->name);
         if (is(step->kind, "set") || (is(step->kind, "answered") && !server_is_slow))
             setenv(step->name, step->value, true);

@@ -24,6 +24,7 @@ _GROUPS = {
     "everyday": ["run", "top", "list"],
     "steer running programs": ["hint", "suspend", "resume", "level", "policy"],
     "keep a shared machine": ["enable", "disable", "rules", "usage", "server", "env"],
+    "serve containers and clusters": ["cdi", "device-plugin", "slurm-prolog"],
     "measure": ["metrics", "trace", "roofline"],
     "set up": ["doctor", "platforms", "completion", "help"],
     "develop": ["config", "autogen"],

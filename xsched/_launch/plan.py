@@ -7,6 +7,7 @@ A plan is a list of steps, each of three strings that end in NUL: a kind, a name
     server            its socket, and a request on which it must have no remark
     set, unset        a variable of the program's
     answered          a variable to set if the server did answer
+    job               the variable that gains a word for this job, and the end of that word
     watch             start a watcher, with its FIFO in this folder
     clue              a glob for a library, and the watcher's line if the job has loaded that
     bypass            the same, unless the job has also loaded a shim

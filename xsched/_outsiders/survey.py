@@ -22,6 +22,7 @@ _UNKNOWN: _Record = {
     "scheduled": False,
     **dict.fromkeys(["id", "level", "priority", "ranked_by", "commands_completed"]),
     **dict.fromkeys(["busy_us", "busy_percent", "memory_bytes", "memory_cap_bytes"]),
+    **dict.fromkeys(["job", "job_id", "job_memory_bytes"]),
 }
 
 

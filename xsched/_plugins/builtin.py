@@ -21,6 +21,9 @@ _COMMANDS = {
     "metrics": "print counters in Prometheus's text format",
     "roofline": "tell whether work is bound by compute, by memory or by the host link",
     "env": "print the variables that schedule a program without `xsched run`",
+    "cdi": "let containers ask for a class with one --device flag",
+    "device-plugin": "let a Kubernetes node's pods ask for a class or a share",
+    "slurm-prolog": "print what Slurm's task prolog needs to schedule a job",
     "doctor": "check the installation, and say how to mend it",
     "platforms": "show which accelerator APIs can be scheduled here",
     "server": "run, query or stop the server",
@@ -40,4 +43,7 @@ def xsched_policies() -> Iterable[type[Policy]]:
 
 @hookimpl
 def xsched_commands() -> Iterable[Command]:
-    return [Command(name, text, f"xsched._cli.commands.{name}") for name, text in _COMMANDS.items()]
+    return [
+        Command(name, text, f"xsched._cli.commands.{name.replace('-', '_')}")
+        for name, text in _COMMANDS.items()
+    ]

@@ -9,6 +9,15 @@ from typing import ClassVar, NamedTuple
 from xsched._queues.hints import Hints
 
 
+class JobView(NamedTuple):
+    """What a policy knows of a job."""
+
+    id: int
+    utilization: int | None = None
+    """Its share of what the job around it gets, or of the device."""
+    max_utilization: int | None = None
+
+
 class QueueView(NamedTuple):
     """What a policy knows of one queue."""
 
@@ -26,6 +35,8 @@ class QueueView(NamedTuple):
     """Its process's: minus the nice value, 20 plus a real-time priority, or -20 for SCHED_IDLE."""
     focused: bool = False
     """Its process owns the active window."""
+    jobs: tuple[JobView, ...] = ()
+    """Those that its process is in, the outermost first."""
 
     @property
     def priority(self) -> int:

@@ -30,9 +30,10 @@ class Accounts:
 
     def publish(self, process: Process) -> None:
         """Says whose each of its accounts is, so that the rest of its job can count them."""
+        jobs = [job.id for job in process.standing.jobs]
         for account in process.accounts.values():
             account.place.id = account.id
-            account.place.jobs = [process.job_number] + [0] * (lib.XS_MAX_NESTING - 1)
+            account.place.jobs = jobs + [0] * (lib.XS_MAX_NESTING - len(jobs))
         self._table.accounts_used = self._places.end
 
     def close_all(self, process: Process) -> None:

@@ -7,7 +7,7 @@ import os
 import re
 import reprlib
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,22 +22,25 @@ from xsched._queues.hints import HINTS, parse_flag
 from xsched._server.rules import MATCHERS, Rule
 
 VERSION = 1
-MAX_FILE_BYTES, MAX_RULES = 1 << 20, 5000
+MAX_FILE_BYTES, MAX_RULES, MAX_CLASSES = 1 << 20, 5000, 64
 # Reading takes time by these, so they keep a file of any shape to a fraction of a second.
 MAX_PATTERNS, MAX_MARKS = 50_000, 200_000
 _MARKS = "=,.[{"
 _MAX_WORD_LENGTH = 256
+# What both the Container Device Interface and Kubernetes take for a name.
+_CLASS_NAME = re.compile(r"[a-z0-9]([a-z0-9_-]{0,38}[a-z0-9])?")
 _LONGEST_WAIT_S = 1e6  # epoll counts milliseconds in 31 bits
 # A table's header or a key, at the start of a line. No part gives back what it has matched.
 _START = re.compile(
-    r"""(?m)^[ \t]*+(?:\[\[?+[ \t]*+["']?+(?P<header>[^\]"'.\s]++)"""
+    r"""(?m)^[ \t]*+(?:\[\[?+[ \t]*+["']?+(?P<header>[^\]"'.\s]++)(?P<part>[^\]\n]*+)"""
     r"""|["']?+(?P<key>[^\s"'=.#]++)[^=#\n]*+=)"""
 )
 
 
 class Config(NamedTuple):
-    settings: Mapping[str, Any]
-    rules: list[Rule]
+    settings: Mapping[str, Any] = {}
+    rules: Sequence[Rule] = ()
+    classes: Mapping[str, Mapping[str, int]] = {}
 
 
 def read_config(path: Path) -> str:
@@ -95,6 +98,16 @@ def _ceiling(value: object) -> int:
     return int(word)
 
 
+def _size(value: object) -> int:
+    return parse_cap(_word(value))
+
+
+def _per(value: object) -> str:
+    if (word := _word(value).lower()) not in ("job", "user"):
+        raise XschedError(f'give "job" or "user", not {word}')
+    return word
+
+
 def _switch(value: object) -> bool:
     if not isinstance(value, bool):
         raise XschedError("give true or false, without quotes")
@@ -117,21 +130,31 @@ def _canonical(key: str) -> str:
 
 
 _Readers = Mapping[str, Callable[[object], Any]]
+_CEILINGS: _Readers = {
+    "max_priority": _ceiling,
+    "max_utilization": partial(_hint, "utilization"),
+    "max_memory": _size,
+}
 _SETTINGS: _Readers = {
     "policy": lambda value: registry.choose("policy", _word(value), registry.policies()).name,
-    "max_priority": _ceiling,
+    **_CEILINGS,
     "history": _switch,
     "group": _word,
     "idle_exit": lambda value: min(parse_span_s(_word(value)), _LONGEST_WAIT_S),
 }
 _HINT_OF_KEY = {_canonical(hint.flag.removeprefix("--")): name for name, hint in HINTS.items()}
+_CLASS_KEYS: _Readers = {
+    **{key: partial(_hint, name) for key, name in _HINT_OF_KEY.items()},
+    "memory": _size,
+}
 _RULE_KEYS: _Readers = {
     **dict.fromkeys(MATCHERS, _patterns),
     "command": _commands,
-    **{key: partial(_hint, name) for key, name in _HINT_OF_KEY.items()},
-    "memory": lambda value: parse_cap(_word(value)),
-    "max_priority": _ceiling,
+    "per": _per,
+    **_CLASS_KEYS,
+    **_CEILINGS,
 }
+_PER_USER = ("utilization", "memory", "max_utilization", "max_memory")
 
 
 class _Place(NamedTuple):
@@ -149,6 +172,7 @@ class _Parser:
         self._text, self._path = text, path
         self._top = place = _Place(1, {})
         self._rules: list[_Place] = []
+        self._classes: dict[str, _Place] = {}
         if sum(map(text.count, _MARKS)) > MAX_MARKS:
             cause = f"a file may have {MAX_MARKS} of the marks {' '.join(_MARKS)} at most"
             raise _MistakeError(1, cause)
@@ -160,15 +184,18 @@ class _Parser:
                 self._top.keys.setdefault(header, number)
                 place = _Place(number, {})
                 self._rules += [place] if _canonical(header) == "rule" else []
+                self._classes[found["part"].strip(" \t.\"'")] = place
             else:
                 place.keys.setdefault(found["key"], number)
 
     def parse(self) -> Config:
         table = self._load()
         self._check_version(table)
-        settings = _read(table, {"version": _word, **_SETTINGS, "rule": _tables}, self._top)
+        readers = {"version": _word, **_SETTINGS, "rule": _tables, "class": _named_tables}
+        settings = _read(table, readers, self._top)
         del settings["version"]
-        return Config(settings, list(self._make_rules(settings.pop("rule", []))))
+        rules = list(self._make_rules(settings.pop("rule", [])))
+        return Config(settings, rules, dict(self._make_classes(settings.pop("class", {}))))
 
     def _load(self) -> dict[str, Any]:
         try:
@@ -205,15 +232,40 @@ class _Parser:
             matches = {key: values.pop(key) for key in MATCHERS if key in values}
             if (patterns := patterns + sum(map(len, matches.values()))) > MAX_PATTERNS:
                 raise _MistakeError(place.line, f"there may be {MAX_PATTERNS} patterns at most")
+            per = values.pop("per", "job")
             if not values:
                 raise _MistakeError(place.line, "this rule gives nothing: add `priority`, say")
-            gives = {_HINT_OF_KEY.get(key, key): value for key, value in values.items()}
-            yield Rule(f"{self._path}:{place.line}", matches, gives)
+            if per == "user" and (odd := [key for key in values if key not in _PER_USER]):
+                cause = f"{odd[0]} is for one job: per user, give {', '.join(_PER_USER)}"
+                raise _MistakeError(place.of(odd[0]), cause)
+            yield Rule(f"{self._path}:{place.line}", matches, _by_hint(values), per)
+
+    def _make_classes(
+        self, tables: Mapping[str, dict[str, object]]
+    ) -> Iterator[tuple[str, dict[str, int]]]:
+        for written, table in tables.items():
+            place = self._classes.get(written) or _Place(self._top.of("class"), {})
+            if not _CLASS_NAME.fullmatch(name := written.lower()) or name == "share":
+                cause = "name a class with up to 40 letters, digits, - and _, and not `share`"
+                raise _MistakeError(place.line, cause)
+            yield name, _by_hint(_read(table, _CLASS_KEYS, place))
+
+
+def _by_hint(values: Mapping[str, int]) -> dict[str, int]:
+    return {_HINT_OF_KEY.get(key, key): value for key, value in values.items()}
 
 
 def _tables(value: object) -> list[dict[str, object]]:
     if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
         raise XschedError("start each rule with [[rule]], in two pairs of brackets")
+    return value
+
+
+def _named_tables(value: object) -> dict[str, dict[str, object]]:
+    if not isinstance(value, dict) or not all(isinstance(item, dict) for item in value.values()):
+        raise XschedError("start each class with [class.NAME]")
+    if len(value) > MAX_CLASSES:
+        raise XschedError(f"there may be {MAX_CLASSES} at most")
     return value
 
 

@@ -7,13 +7,13 @@ import json
 import logging
 import os
 import socket
-import struct
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from xsched._base.terminal import printable
 from xsched._server import linux
+from xsched._server.callers import identify_caller
 from xsched._server.lookups import NotYetError
 from xsched._server.loop import EventLoop
 from xsched._server.messages import encode_for_command, encode_for_shim
@@ -39,15 +39,15 @@ class _Connection:
 
 
 class Connections:
-    def __init__(self, loop: EventLoop, requests: Requests) -> None:
-        self._loop, self._requests = loop, requests
+    def __init__(self, loop: EventLoop, requests: Requests, is_shared: bool) -> None:
+        self._loop, self._requests, self._is_shared = loop, requests, is_shared
         self._table = requests.scheduler.table
         self._by_process: dict[Process, _Connection] = {}
 
     def __len__(self) -> int:
         return len(self._by_process)
 
-    def accept(self, listening: socket.socket) -> None:
+    def accept(self, listening: socket.socket, is_guest: bool = False) -> None:
         try:
             client, _ = listening.accept()
         except OSError as error:
@@ -55,14 +55,12 @@ class Connections:
             time.sleep(0.05)  # out of descriptors, most likely: do not spin
             return
         client.setblocking(False)
-        credentials = client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-        pid, uid, _ = struct.unpack("iII", credentials)
-        process = Process(pid, uid, is_operator=uid in (0, os.geteuid()))
+        process = identify_caller(client, is_guest, self._is_shared)
         connection = self._by_process[process] = _Connection(client, process)
         self._watch(connection, "reading")
         # A child that it forked could keep the socket open after its death.
         with contextlib.suppress(OSError):
-            connection.pidfd = linux.open_process(pid)
+            connection.pidfd = linux.open_process(process.pid)
             self._loop.watch(connection.pidfd, lambda: self.drop(process))
 
     def drop(self, process: Process) -> None:

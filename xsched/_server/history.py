@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import math
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -27,8 +28,8 @@ _MAX_QUEUES = 65536
 _PATIENCE_S = 10
 _TABLES = f"""
     CREATE TABLE IF NOT EXISTS tenants (
-        id INTEGER PRIMARY KEY, user TEXT, command TEXT, device TEXT, last_day INTEGER,
-        UNIQUE (user, command, device));
+        id INTEGER PRIMARY KEY, user TEXT, command TEXT, device TEXT, job TEXT, last_day INTEGER,
+        UNIQUE (user, command, device, job));
     CREATE INDEX IF NOT EXISTS tenants_by_day ON tenants (last_day);
     CREATE TABLE IF NOT EXISTS sums (
         step_s INTEGER, start_s INTEGER, tenant INTEGER,
@@ -37,6 +38,8 @@ _TABLES = f"""
     CREATE TABLE IF NOT EXISTS queues (
         key TEXT PRIMARY KEY, busy_us INTEGER, waited_us INTEGER, age_us INTEGER, seen_s INTEGER
         ) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS devices (
+        key TEXT PRIMARY KEY, billed_until_us INTEGER) WITHOUT ROWID;
     PRAGMA user_version = {VERSION};
 """
 _FROM_VERSION_1 = f"""
@@ -44,8 +47,8 @@ _FROM_VERSION_1 = f"""
     ALTER TABLE sums RENAME TO old_sums;
     DROP INDEX tenants_by_day;
     {_TABLES}
-    INSERT INTO tenants (user, command, device, last_day)
-        SELECT user, without_arguments(command), device, max(last_day)
+    INSERT INTO tenants (user, command, device, job, last_day)
+        SELECT user, without_arguments(command), device, without_arguments(command), max(last_day)
         FROM old_tenants GROUP BY 1, 2, 3;
     CREATE TEMP TABLE heirs (old INTEGER PRIMARY KEY, new INTEGER);
     INSERT INTO heirs SELECT old.id, new.id FROM old_tenants old JOIN tenants new
@@ -69,6 +72,8 @@ class Tenant(NamedTuple):
     user: str
     command: str
     device: str
+    job: str
+    """The name of the outermost job."""
 
 
 class Stopwatches(NamedTuple):
@@ -81,10 +86,12 @@ class Stopwatches(NamedTuple):
     stopped_busy_us: int = 0
     stopped_waited_us: int = 0
     """What ran on each since the last reading, while the queue's process was stopped."""
+    unchanged_at_us: int = 0
+    """The queue's age when they were last seen as they were, if this server has seen them."""
 
 
 class Reading(NamedTuple):
-    time_s: int
+    time_s: float
     tenant: Tenant
     stopwatches: Stopwatches | None = None
     peak_memory_bytes: int = 0
@@ -125,20 +132,31 @@ def check(path: Path) -> None:
             raise sqlite3.DatabaseError(verdict.rpartition("\n")[2])
 
 
-def record(path: Path, readings: Iterable[Reading], prunes: bool = False) -> None:
-    """Adds all of them or none, to a file that exists and may be empty."""
+class _Spent(NamedTuple):
+    busy_us: int = 0
+    waited_us: int = 0
+    within_us: int = 0
+    """They fell in so long a time before the reading."""
+
+
+def record(path: Path, rounds: Iterable[Sequence[Reading]], prunes: bool = False) -> None:
+    """Adds all of them or none, to a file that exists and may be empty.
+
+    A round has a reading of each queue that has worked since the round before.
+    """
     with _opened(path) as (database, version):
         if version == 0:
             database.executescript(f"BEGIN IMMEDIATE; {_TABLES} COMMIT")
         elif version == 1:
             _upgrade(database)
         database.execute("BEGIN IMMEDIATE")
-        for time_s, tenant, stopwatches, peak in readings:
-            spent = _spent(database, stopwatches, time_s) if stopwatches else (0, 0)
-            if any(spent) or peak:
-                number = _number(database, tenant, time_s // DAY_S)
-                rows = [(step, time_s - time_s % step, number, *spent, peak) for step in STEPS_KEPT]
-                database.executemany(_ADD, rows)
+        for readings in rounds:
+            for reading, spent in zip(readings, _divide(database, readings), strict=True):
+                time_s, figures = int(reading.time_s), (*spent[:2], reading.peak_memory_bytes)
+                if any(figures):
+                    number = _number(database, reading.tenant, time_s // DAY_S)
+                    rows = [(step, time_s - time_s % step, number, *figures) for step in STEPS_KEPT]
+                    database.executemany(_ADD, rows)
         if prunes:
             _prune(database)
 
@@ -156,7 +174,48 @@ def _upgrade(database: sqlite3.Connection) -> None:
             database.execute(statement)
 
 
-def _spent(database: sqlite3.Connection, now: Stopwatches, time_s: int) -> tuple[int, int]:
+def _divide(database: sqlite3.Connection, readings: Sequence[Reading]) -> list[_Spent]:
+    """Queues count the time that they have work in flight, even while the device serves another.
+
+    Where they claim more than the clock gave their device, each gets its part of that.
+    """
+    spent = [
+        _spent(database, each.stopwatches, int(each.time_s)) if each.stopwatches else _Spent()
+        for each in readings
+    ]
+    places = defaultdict(list)
+    for place, reading in enumerate(readings):
+        if spent[place].busy_us:
+            places[reading.tenant.device].append(place)
+    for device, its in places.items():
+        ends_us = {place: int(readings[place].time_s * 1e6) for place in its}
+        start_us = min(ends_us[place] - spent[place].within_us for place in its)
+        claimed_us = sum(spent[place].busy_us for place in its)
+        billed_us = _bill(database, device, start_us, max(ends_us.values()), claimed_us)
+        for place in its:
+            part_us = spent[place].busy_us * billed_us // claimed_us
+            spent[place] = spent[place]._replace(busy_us=part_us)
+    return spent
+
+
+def _bill(
+    database: sqlite3.Connection, device: str, start_us: int, end_us: int, claimed_us: int
+) -> int:
+    """Returns how much of the claim the time has room for.
+
+    The file knows how much of it is billed already, since programs that outlive a server bring
+    their claims to the same time one by one.
+    """
+    query = "SELECT billed_until_us FROM devices WHERE key = ?"
+    (until_us,) = database.execute(query, [device]).fetchone() or (0,)
+    if until_us <= end_us:  # or else the clock was set back
+        start_us = max(start_us, until_us)
+    billed_us = min(claimed_us, end_us - start_us)
+    database.execute("REPLACE INTO devices VALUES (?, ?)", [device, start_us + billed_us])
+    return billed_us
+
+
+def _spent(database: sqlite3.Connection, now: Stopwatches, time_s: int) -> _Spent:
     """Any client can overwrite a stopwatch, so none may gain more than the time that has passed."""
     query = "SELECT busy_us, waited_us, age_us FROM queues WHERE key = ?"
     busy_us, waited_us, age_us = database.execute(query, [now.key]).fetchone() or (0, 0, 0)
@@ -165,15 +224,17 @@ def _spent(database: sqlite3.Connection, now: Stopwatches, time_s: int) -> tuple
     waited = min(max(now.waited_us - waited_us, 0), passed_us)
     totals = [now.key, busy_us + busy, waited_us + waited, age_us + passed_us, time_s]
     database.execute("REPLACE INTO queues VALUES (?, ?, ?, ?, ?)", totals)
-    return max(busy - now.stopped_busy_us, 0), max(waited - now.stopped_waited_us, 0)
+    within_us = max(now.age_us - max(age_us, now.unchanged_at_us), busy)
+    busy, waited = max(busy - now.stopped_busy_us, 0), max(waited - now.stopped_waited_us, 0)
+    return _Spent(busy, waited, within_us)
 
 
 def _number(database: sqlite3.Connection, tenant: Tenant, day: int) -> int:
-    query = "SELECT id, last_day FROM tenants WHERE user = ? AND command = ? AND device = ?"
+    query = "SELECT id, last_day FROM tenants WHERE (user, command, device, job) = (?, ?, ?, ?)"
     number, last_day = database.execute(query, tenant).fetchone() or (None, -1)
     if number and last_day >= day:
         return int(number)
-    others = tenant._replace(command=OTHERS)
+    others = tenant._replace(command=OTHERS, job=OTHERS)
     if tenant.device != OTHERS:
         query = "SELECT count(*) FROM tenants WHERE last_day = ?"
         (count,) = database.execute(query, [day]).fetchone()
@@ -182,7 +243,7 @@ def _number(database: sqlite3.Connection, tenant: Tenant, day: int) -> int:
             return _number(database, others._replace(device=OTHERS), day)
         if count >= MAX_TENANTS_A_DAY and tenant != others:
             return _number(database, others, day)
-    row = database.execute("REPLACE INTO tenants VALUES (?, ?, ?, ?, ?)", [number, *tenant, day])
+    row = database.execute("REPLACE INTO tenants VALUES (?, ?, ?, ?, ?, ?)", [number, *tenant, day])
     return int(row.lastrowid or 0)
 
 
@@ -195,6 +256,7 @@ def _prune(database: sqlite3.Connection) -> None:
     )
     first_day = f"SELECT min(start_s) / {DAY_S} FROM sums WHERE step_s = {DAY_S}"
     database.execute(f"DELETE FROM tenants WHERE last_day < ({first_day})")
+    database.execute("DELETE FROM devices WHERE key NOT IN (SELECT device FROM tenants)")
     stale = f"SELECT key FROM queues ORDER BY seen_s DESC LIMIT {_MAX_QUEUES}, -1"
     database.execute(f"DELETE FROM queues WHERE key IN ({stale})")
 

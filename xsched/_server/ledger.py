@@ -66,7 +66,10 @@ class Ledger:
         for each in process.queues.values():
             self.read_queue(each, repeats)
         for device, account in process.accounts.items():
-            before, account.recorded_bytes = account.recorded_bytes, account.take_peak()
+            # The job's peak is known only as it is at each reading.
+            own_bytes = account.take_peak()
+            peak_bytes = own_bytes and max(own_bytes, process.jobs[0].held_bytes(device))
+            before, account.recorded_bytes = account.recorded_bytes, peak_bytes
             if account.recorded_bytes and (repeats or account.recorded_bytes != before):
                 self._note(process, device, None, account.recorded_bytes)
 
@@ -77,11 +80,13 @@ class Ledger:
         if (busy_us or waited_us) and (repeats or (busy_us, waited_us) != queue.recorded_us):
             lapsed_ns = max(queue.slot.ready_until_ns, queue.recorded_at_ns)
             stopped_us = max(now_ns - lapsed_ns, 0) // 1000 if queue.is_stopped(now_ns) else 0
-            stopped = (stopped_us * (watch & 1) for watch in watches)
+            stopped = stopped_us * (watches[0] & 1), stopped_us * (watches[1] & 1)
             key, age_us = f"{queue.process.pid} {queue.born_ns}", (now_ns - queue.born_ns) // 1000
-            stopwatches = Stopwatches(key, busy_us, waited_us, age_us, *stopped)
+            looked_at_us = max(queue.looked_at_ns - queue.born_ns, 0) // 1000
+            stopwatches = Stopwatches(key, busy_us, waited_us, age_us, *stopped, looked_at_us)
             self._note(queue.process, queue.device, stopwatches)
             queue.recorded_us, queue.recorded_at_ns = (busy_us, waited_us), now_ns
+        queue.looked_at_ns = now_ns
 
     def describe(self) -> dict[str, object]:
         return {
@@ -102,8 +107,10 @@ class Ledger:
         self, process: Process, device: str, watches: Stopwatches | None, peak: int = 0
     ) -> None:
         if self.is_on and self._path:
-            tenant = Tenant(*map(_storable, (process.user, process.name, device)))
-            self._readings.append(Reading(int(time.time()), tenant, watches, peak))
+            tenant = Tenant(
+                *map(_storable, (process.user, process.name, device, process.jobs[0].title))
+            )
+            self._readings.append(Reading(time.time(), tenant, watches, peak))
 
     def _hand_over(self) -> None:
         if not self._writer:
@@ -117,10 +124,12 @@ class Ledger:
         self._readings = []
 
     def _write(self, path: Path) -> None:
-        unwritten: list[Reading] = []
+        unwritten: list[list[Reading]] = []
         pruned_at = -math.inf
         while (batch := self._batches.get()) is not None:
-            unwritten = [*unwritten, *batch][-_MOST_UNWRITTEN:]
+            unwritten.append(batch)
+            while sum(map(len, unwritten)) > _MOST_UNWRITTEN:
+                del unwritten[: len(unwritten) // 2 + 1]
             try:
                 self._make_file(path)
                 prunes = time.monotonic() - pruned_at > _PRUNE_EVERY_S

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, Self
 
 from xsched._base.errors import XschedError
-from xsched._base.paths import open_own, try_lock
+from xsched._base.paths import make_state_folder, open_own, try_lock
 from xsched._server.client import check_length, is_listening
 
 
@@ -23,7 +23,7 @@ class Listener:
 
     def __init__(self, path: Path, group_id: int | None = None) -> None:
         self.path = path
-        self._group_id = group_id
+        self.group_id = group_id
         self._claimed = contextlib.ExitStack()
         self._is_abandoned = False
         self.claim()
@@ -71,9 +71,9 @@ class Listener:
             self.path.unlink(missing_ok=True)
 
     def _open_to_group(self, path: Path, mode: int) -> None:
-        if self._group_id is not None:
+        if self.group_id is not None:
             try:
-                os.chown(path, -1, self._group_id)
+                os.chown(path, -1, self.group_id)
             except PermissionError:
                 cause = "the server's user must be root, or a member of the group"
                 raise XschedError(cause) from None
@@ -88,3 +88,20 @@ def _lock(lock: IO[str], path: Path) -> None:
             return
         time.sleep(0.02)
     raise AlreadyRunningError(f"a server is already running at {path}: see `xsched server --stop`")
+
+
+class GuestListener(Listener):
+    """The containers' socket. A container's user may be anybody, so it is open to all.
+
+    Containers get its folder mounted. On the host, the folder around that one keeps others out.
+    """
+
+    def claim(self) -> None:
+        door = self.path.parent
+        make_state_folder(door.parent.parent)
+        door.parent.mkdir(mode=0o700, exist_ok=True)
+        self._open_to_group(door.parent, 0o750)
+        door.mkdir(exist_ok=True)
+        door.chmod(0o755)
+        super().claim()
+        self.path.chmod(0o666)

@@ -61,7 +61,10 @@ class Check(Request):
 
 class Targeted(Request, kw_only=True):
     queue: int | None = None
+    job: int | None = None
     pid: int | None = None
+    only: bool = False
+    """The process alone, and not its job."""
 
 
 class Hint(Targeted, kw_only=True):
@@ -102,7 +105,10 @@ _WITH_FIELDS = (*_FROM_SHIMS, Check, Hint, History, Suspend, Level, Focus, Polic
 KINDS: dict[str, type[Request]] = {
     **{kind.__name__.lower(): kind for kind in _WITH_FIELDS},
     "hint_all": HintAll,
-    **dict.fromkeys(["refresh", "list", "names", "rules", "table", "status", "stop"], Request),
+    **dict.fromkeys(
+        ["admit_containers", "refresh", "list", "names", "rules", "table", "status", "stop"],
+        Request,
+    ),
 }
 
 

@@ -6,12 +6,14 @@ import contextlib
 import grp
 import os
 import pwd
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from xsched._server.names import name_of
 
 _MAX_COMMAND_BYTES = 256
+_WORKER_WORDS = ("from multiprocessing.", "joblib.externals.loky.", "loky.backend.")
 _REAL_TIME_BASE, _IDLE_PRIORITY = 20, -20
 
 
@@ -22,9 +24,9 @@ class Identity(NamedTuple):
     started: int
 
 
-def _read(pid: int, name: str, limit: int = 4096) -> bytes:
+def _read(pid: int, part: str, limit: int = 4096) -> bytes:
     try:
-        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+        with open(f"/proc/{pid}/{part}", "rb") as file:
             return file.read(limit)
     except OSError:
         return b""
@@ -37,8 +39,8 @@ def _status_field(pid: int, number: int) -> int:
 
 
 def command_line(pid: int) -> str:
-    words = _read(pid, "cmdline", _MAX_COMMAND_BYTES)
-    return words.replace(b"\0", b" ").strip().decode(errors="replace") or "?"
+    line = _read(pid, "cmdline", _MAX_COMMAND_BYTES)
+    return line.replace(b"\0", b" ").strip().decode(errors="replace") or "?"
 
 
 def _kernel_names(pid: int) -> set[str]:
@@ -49,13 +51,36 @@ def _kernel_names(pid: int) -> set[str]:
     return names
 
 
+def words(pid: int) -> list[str]:
+    return _read(pid, "cmdline", 1 << 16).decode(errors="replace").rstrip("\0").split("\0")
+
+
+def name(pid: int, its_words: Sequence[str]) -> str:
+    return name_of(its_words, _kernel_names(pid))
+
+
+def is_worker(its_words: Sequence[str]) -> bool:
+    """Whether Python's multiprocessing or joblib started it, to work for its parent."""
+    return any(word.startswith(_WORKER_WORDS) for word in its_words[1:8])
+
+
 def program_name(pid: int) -> str:
-    """A worker of Python's multiprocessing goes by the name of the program that it works for."""
+    """A worker goes by the name of the program that it works for."""
     for each in lineage(pid):
-        words = _read(each, "cmdline", 1 << 16).decode(errors="replace").split("\0")
-        if not any(word.startswith("from multiprocessing.") for word in words):
-            return name_of(words, _kernel_names(each))
+        if not is_worker(its_words := words(each)):
+            return name(each, its_words)
     return "?"
+
+
+def credentials(pid: int) -> tuple[int | None, tuple[int, ...]]:
+    """Its user, and its pid in our namespace and in each one inside that."""
+    status = _read(pid, "status", 1 << 20)
+    uid, pids = re.search(rb"\nUid:\s+(\d+)", status), re.search(rb"\nNSpid:(.*)", status)
+    return int(uid[1]) if uid else None, tuple(map(int, pids[1].split())) if pids else (pid,)
+
+
+def mounts(pid: int) -> str:
+    return _read(pid, "mountinfo", 1 << 20).decode(errors="replace")
 
 
 def user_name(uid: int) -> str:
@@ -96,10 +121,14 @@ def owner(pid: int) -> int | None:
 
 
 def is_under_xsched(pid: int) -> bool | None:
-    """Whether it started with the variables of `xsched run`. None if we may not look."""
+    """Whether it started with the variables of `xsched run` or `enable`.
+
+    None if we may not look, or if it has written its title over them.
+    """
     variables = _read(pid, "environ", 1 << 20)
-    is_hidden = not variables and not os.access(f"/proc/{pid}/environ", os.R_OK)
-    return None if is_hidden else b"\0XSCHED_PYTHON=" in b"\0" + variables
+    if b"=" not in variables and (variables or not os.access(f"/proc/{pid}/environ", os.R_OK)):
+        return None
+    return b"\0XSCHED_PYTHON=" in b"\0" + variables
 
 
 def why_no_queue(pid: int) -> str:

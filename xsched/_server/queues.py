@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,7 +11,12 @@ from xsched._base.errors import XschedError
 from xsched._base.native import ffi, lib
 from xsched._base.sizes import MAX_BYTES
 from xsched._plugins.policy import Policy, QueueView
-from xsched._queues.hints import HINTS, NEVER_PRIORITY, Hints, only_hints
+from xsched._queues.hints import HINTS, NEVER_PRIORITY, Hints
+from xsched._server.jobs.ancestry import Ancestor
+from xsched._server.jobs.origins import Origin
+from xsched._server.jobs.registry import Job, describe_jobs
+from xsched._server.jobs.standing import Standing
+from xsched._server.processes import Identity
 from xsched._server.rules import Grant
 from xsched._server.table import is_ready, stopwatch_us
 
@@ -51,28 +56,43 @@ class Account:
 
 @dataclass(eq=False)
 class Process:
+    """The other end of one connection. Until it has said hello, only the first group is known."""
+
     pid: int
     uid: int
     is_operator: bool = True
+    is_unbounded: bool = True
+    """The server's usual ceilings do not apply to it."""
+    is_guest: bool = False
+    """It came by the containers' socket."""
+    confinement: str | None = None
+    """The pod or container outside which it may steer nothing."""
+
     session: int = 0
     """The same for each connection that one copy of our library in it makes to one server."""
     chose_socket: bool = True
-    job_number: int = 0
-    max_priority: int = 255
+    started: int = 0
+    command: str = ""
+    name: str = ""
+    user: str = ""
+    ancestors: Sequence[Ancestor] = ()
+    origins: Sequence[Origin] = ()
+    jobs: Sequence[Job] = ()
+    """One for each origin, the outermost first."""
+    users_job: Job | None = None
+    """All of its user's jobs, where a rule counts them together."""
+
+    grants: Sequence[Grant] = ()
+    flags: dict[str, int] = field(default_factory=dict)
+    """The hints and the cap on memory that it started with."""
+    steered: dict[str, int] = field(default_factory=dict)
+    """Those that it was given later."""
+    standing: Standing = field(default_factory=Standing)
     suspension: Suspension = Suspension.NONE
     """Of the queues that it has yet to make."""
     terms: Terms = field(default_factory=Terms)
     """As it was last told them."""
-    started: int = 0
-    """As in its Identity."""
-    command: str = ""
-    name: str = ""
-    user: str = ""
-    grant: Grant = field(default_factory=Grant)
-    flags: dict[str, int] = field(default_factory=dict)
-    """The hints and the cap on memory that it started with. They beat its rules."""
-    steered: dict[str, int] = field(default_factory=dict)
-    """Those that it was given later, which beat both."""
+
     queues: dict[int, Queue] = field(default_factory=dict)
     accounts: dict[str, Account] = field(default_factory=dict)
     """By device."""
@@ -85,40 +105,50 @@ class Process:
     """Warnings that a program which hints in a loop should not get again."""
 
     @property
-    def hints(self) -> dict[str, int]:
-        """For all of its queues, present and future, less those of its rules."""
-        return only_hints(self.flags | self.steered)
+    def identity(self) -> Identity:
+        return Identity(self.pid, self.started)
 
-    @property
-    def memory_cap(self) -> int | None:
-        return {**self.grant.settings, **self.flags, **self.steered}.get("memory") or None
+    def may_steer(self, other: Process) -> bool:
+        is_alongside = self.confinement in (None, other.confinement)
+        return self.is_operator or (self.uid == other.uid and is_alongside)
 
     def work_out_terms(self) -> Terms:
-        caps = ((self.job_number, self.memory_cap),) if self.memory_cap else ()
-        priority = {**self.grant.settings, **self.hints}.get("priority")
-        return Terms(caps, bool(self.suspension) or priority == NEVER_PRIORITY)
+        standing = self.standing
+        priority = min(
+            {**standing.defaults, **standing.given}.get("priority", 0), standing.max_priority
+        )
+        return Terms(standing.caps, bool(self.suspension) or priority == NEVER_PRIORITY)
 
     def identify(self) -> dict[str, object]:
-        fields = ("pid", "started", "uid", "user", "name", "command")
+        fields = ("pid", "started", "uid", "user", "name", "command", "confinement")
         return {name: getattr(self, name) for name in fields}
 
-    def as_seen(self, rows: Iterable[Mapping[str, object]]) -> list[Mapping[str, object]]:
-        """Takes the arguments out of other users' rows. We may see more of /proc than it does."""
-        return [
-            row if self.is_operator or row["uid"] == self.uid else {**row, "command": row["name"]}
-            for row in rows
-        ]
-
     def describe_memory(self, device: str) -> dict[str, object]:
-        account = self.accounts.get(device)
-        return {"memory_bytes": account and account.held_bytes, "memory_cap_bytes": self.memory_cap}
+        """Its own, and that of the job whose cap is the lowest, or else of its innermost."""
+        account, job, cap = self.accounts.get(device), self.jobs[-1], None
+        if self.standing.caps:
+            number, cap = min(self.standing.caps, key=lambda each: each[1])
+            job = next(
+                each for each in (self.users_job, *self.jobs) if each and each.number == number
+            )
+        own_bytes = account and account.held_bytes
+        job_bytes = job.held_bytes(device) or own_bytes
+        return {"memory_bytes": own_bytes, "job_memory_bytes": job_bytes, "memory_cap_bytes": cap}
+
+    @property
+    def rule_places(self) -> list[str]:
+        return list(dict.fromkeys(place for grant in self.grants for place in grant.places))
 
     def describe_grant(self) -> dict[str, object]:
-        return self.identify() | {
-            "rules": self.grant.places,
-            "gets": self.grant.settings,
+        return {
+            **self.identify(),
+            **describe_jobs(self.jobs),
+            "rules": self.rule_places,
+            "gets": {
+                name: value for grant in self.grants for name, value in grant.settings.items()
+            },
             "overrides": self.flags | self.steered,
-            "max_priority": self.max_priority,
+            "max_priority": self.standing.max_priority,
         }
 
     def require_operator(self, action: str) -> None:
@@ -147,19 +177,25 @@ class Queue:
     recorded_us: tuple[int, int] = (0, 0)
     """Its busy and waiting time, when the history last took them."""
     recorded_at_ns: int = 0
+    looked_at_ns: int = 0
+    """When the history last took them, or found them unchanged."""
     _seen_busy_us: int = 0
     _charged_us: int = 0
     _was_stopped: bool = False
 
     def merge_hints(self) -> None:
-        given = self.process.hints | self.own_hints
+        standing = self.process.standing
+        given = {**standing.given, **self.own_hints}
         # The next server takes what is in the slot for the queue's own, so no rule's hint is.
         for name, hint in HINTS.items():
             lib.xs_table_write_hint(self.slot, hint.number, given.get(name, lib.XS_NO_HINT))
-        hints = Hints(**only_hints(self.process.grant.settings) | given)
+        hints = Hints(**{**standing.defaults, **given})
         if self.thread_priority is not None and hints.priority != NEVER_PRIORITY:
             hints = hints._replace(priority=self.thread_priority)
-        limit = self.process.max_priority
+        most = standing.jobs[-1].max_utilization if standing.jobs else None
+        if most is not None and hints.utilization is not None:
+            hints = hints._replace(utilization=min(hints.utilization, most))
+        limit = standing.max_priority
         self.hints = hints if limit == 255 else _capped(hints, limit)
 
     def take_thread_priority(self) -> bool:
@@ -188,6 +224,7 @@ class Queue:
             stopwatch_us(report.waited, now_ns),
             process.cpu_priority,
             process.focused,
+            process.standing.jobs,
         )
 
     def _charge(self, now_ns: int) -> int:
@@ -229,13 +266,15 @@ class Queue:
         report = self.slot.report
         return {
             **self.identify(),
+            **describe_jobs(self.process.jobs),
             "scheduled": True,
-            "max_priority": self.process.max_priority,
-            "rules": self.process.grant.places,
+            "max_priority": self.process.standing.max_priority,
+            "rules": self.process.rule_places,
             **self.process.describe_memory(self.device),
             "focused": self.process.focused,
             "scheduler": "LCL" if self.process.local_policy else "GLB",
-            "level": report.level,
+            # An idle queue has no thread, and takes an order only with its next command.
+            "level": min(self.slot.wanted_level, self.max_level) or report.level,
             "max_level": self.max_level,
             **self.hints._asdict(),
             "priority": self.hints.priority or 0,

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Protocol
 
 from xsched._base.errors import UnknownNameError, XschedError
 from xsched._base.native import lib
@@ -17,12 +18,14 @@ from xsched._server.lookups import Lookups
 from xsched._server.members import Members
 from xsched._server.messages import Reply, Request
 from xsched._server.queues import Process
-from xsched._server.reasons import ranked_by
+from xsched._server.reports import Reports
 from xsched._server.rulebook import Rulebook
 from xsched._server.scheduler import Scheduler
 from xsched._server.steering import Steering, Targets
 from xsched._server.upkeep import Upkeep
 from xsched.policies.default import PriorityThenShares as DefaultPolicy
+
+_FOR_MEMBERS = ("scope", "add", "account", "remove", "refresh", "hint_all")
 
 
 def _with_warnings(reply: Reply, warnings: list[str]) -> Reply:
@@ -33,28 +36,40 @@ def _choose_policy(name: str) -> type[Policy]:
     return registry.choose("policy", name[:64], registry.policies())
 
 
-class Requests:
-    """`policy_chosen` is told of a new policy, and whether a file chose it. It returns warnings."""
+class Host(Protocol):
+    """What requests need of the server around them."""
 
+    def adopt_policy(self, policy: type[Policy], is_from_file: bool) -> list[str]:
+        """Is told of a new policy, and returns warnings."""
+
+    def admit_containers(self) -> Path:
+        """Opens the containers' socket, and returns its path."""
+
+    def stop(self) -> None: ...
+
+
+class Requests:
     def __init__(
         self,
         scheduler: Scheduler,
         rulebook: Rulebook,
         ledger: Ledger,
         lookups: Lookups,
-        policy_chosen: Callable[[type[Policy], bool], list[str]],
-        stop: Callable[[], None],
+        host: Host,
     ) -> None:
         self.scheduler, self._rulebook, self._ledger = scheduler, rulebook, ledger
-        self._policy_chosen, self._stop = policy_chosen, stop
+        self._host = host
         self.members = Members(scheduler, rulebook, ledger, lookups)
         self._steering = Steering(scheduler, self.members)
+        self._reports = Reports(scheduler, self.members, rulebook)
         parts = (self.members, rulebook, ledger, lookups)
-        self.upkeep = Upkeep(scheduler, *parts, lambda new: policy_chosen(new, True))
+        self.upkeep = Upkeep(scheduler, *parts, lambda new: host.adopt_policy(new, True))
 
     def answer(self, sender: Process, message: object) -> Reply:
         try:
             op, request = messages.parse(message)
+            if op in _FOR_MEMBERS and sender not in self.members:
+                raise XschedError("say hello first")
             reply: Reply = getattr(self, f"_do_{op}")(sender, request)
         except XschedError as error:
             self.scheduler.counts["requests_refused"] += 1
@@ -69,13 +84,10 @@ class Requests:
         if sender in self.members:
             raise XschedError("this connection has said hello already")
         self.upkeep.follow_edits()
-        self.members.identify(sender)
         chosen_socket = request.environment.get("XSCHED_SOCKET")
         sender.session, sender.chose_socket = request.session, bool(chosen_socket)
         sender.flags, warnings = hints_from(request.environment)
-        sender.steered = self._steering.orders.hints(sender)
-        sender.suspension = self._steering.orders.suspension(sender)
-        self.members.add(sender)
+        self.members.add(sender, request.environment)
         scope = request if request.scheduler else _scope_from(request.environment, warnings)
         try:
             self._do_scope(sender, scope)
@@ -83,11 +95,12 @@ class Requests:
             warnings.append(f"using the policy {DefaultPolicy.name}, since {error}")
             self.scheduler.set_local_policy(sender, DefaultPolicy)
         self.scheduler.table.count_fallbacks(lib.XS_FALLBACK_BAD_SETTING, len(warnings))
-        is_checked = "XSCHED_HINTS_CHECKED" in request.environment
-        if not is_checked:
-            warnings += remarks.on_policy(sender.flags, self.scheduler.policy_of(sender))
-        if not is_checked or self._rulebook.ceiling_goes_by_name:
-            warnings += remarks.on_ceiling(sender.flags, sender)
+        said = remarks.on_ceiling(sender.flags, sender)
+        said += remarks.on_class(sender, self._rulebook.classes)
+        if "XSCHED_HINTS_CHECKED" not in request.environment:
+            said += remarks.on_policy(sender.flags, self.scheduler.policy_of(sender))
+        warnings += [remark for remark in said if remark not in sender.jobs[-1].told]
+        sender.jobs[-1].told.update(said)
         if sender.is_operator:  # who has probably just made the edit
             warnings, self.upkeep.untold_errors = warnings + self.upkeep.untold_errors, []
         return _with_warnings({"table": True}, warnings)
@@ -100,7 +113,7 @@ class Requests:
         return {}
 
     def _do_add(self, sender: Process, request: messages.Add) -> Reply:
-        orders = self._steering.orders
+        orders = self.members.orders
         queue = self.scheduler.add(sender, request, orders.suspension(sender, request.born_ns))
         queue.slot.wanted_level = orders.level(sender, request.born_ns)
         return {"id": queue.id, "slot": queue.index}
@@ -136,11 +149,12 @@ class Requests:
         changes = {name: None for name in (*HINTS, "memory") if name in request.reset} | hints
         if request.memory is not None:
             if request.queue is not None:
-                raise XschedError("a cap on memory is for a whole process: name it with --pid")
+                raise XschedError("a cap on memory is for a whole job: name it with --pid or --job")
             changes["memory"] = request.memory
         targets = self._steering.targets(sender, request)
         self._steering.hint(sender, targets, changes)
-        return self._remark_on(hints, sender, targets)
+        given = {name: value for name, value in changes.items() if value is not None}
+        return self._remark_on(given, sender, targets)
 
     def _remark_on(self, hints: Mapping[str, int], sender: Process, targets: Targets) -> Reply:
         said: set[str] = set()
@@ -155,15 +169,11 @@ class Requests:
     def _do_check(self, sender: Process, request: messages.Check) -> Reply:
         """What a program with these variables would be told about its hints."""
         self.upkeep.follow_edits()
-        self.members.identify(sender)
         self.scheduler.table.count_fallbacks(lib.XS_FALLBACK_NO_SHIM, request.missing_shims)
         with contextlib.suppress(XschedError):
             self._do_scope(sender, _scope_from(request.environment, []))
         hints = hints_from(request.environment)[0]
-        warnings = remarks.on_policy(hints, self.scheduler.policy_of(sender))
-        if not self._rulebook.ceiling_goes_by_name:  # the sender has yet to become the program
-            warnings += remarks.on_ceiling(hints, sender)
-        return _with_warnings({}, warnings)
+        return _with_warnings({}, remarks.on_policy(hints, self.scheduler.policy_of(sender)))
 
     def _do_suspend(self, sender: Process, request: messages.Suspend) -> Reply:
         self._steering.suspend(sender, self._steering.targets(sender, request), request.suspended)
@@ -192,37 +202,23 @@ class Requests:
         given = {
             name: 0
             for queue in self.scheduler.queues.values()
-            for name, value in (queue.process.hints | queue.own_hints).items()
+            for name, value in {**queue.process.standing.given, **queue.own_hints}.items()
             if not queue.process.local_policy and (name, value) != ("priority", NEVER_PRIORITY)
         }
-        warnings = [*self._policy_chosen(policy, False), *remarks.on_policy(given, policy)]
+        warnings = [*self._host.adopt_policy(policy, False), *remarks.on_policy(given, policy)]
         return _with_warnings({}, warnings)
 
-    def _do_list(self, sender: Process, request: Request) -> Reply:
-        now_ns, scheduler = lib.xs_now_ns(), self.scheduler
-        queues = []
-        for queue in scheduler.queues.values():
-            policy = scheduler.policy_of(queue.process)
-            ranking = {"policy": policy.name, "ranked_by": ranked_by(queue, policy)}
-            queues.append(queue.describe(now_ns) | ranking)
-        memory = [
-            process.identify()
-            | {"platform": account.platform, "device": device}
-            | process.describe_memory(device)
-            for process in self._by_pid()
-            for device, account in process.accounts.items()
-        ]
-        rows = {"queues": sender.as_seen(queues), "memory": sender.as_seen(memory)}
-        return rows | {"now_us": now_ns // 1000}
+    def _do_admit_containers(self, sender: Process, request: Request) -> Reply:
+        if sender.confinement:
+            raise XschedError("ask from outside the container")
+        return {"socket": str(self._host.admit_containers())}
 
-    def _by_pid(self) -> list[Process]:
-        return sorted(self.members, key=lambda process: process.pid)
+    def _do_list(self, sender: Process, request: Request) -> Reply:
+        return self._reports.listing(sender)
 
     def _do_rules(self, sender: Process, request: Request) -> Reply:
         self.upkeep.follow_edits()
-        programs = sender.as_seen(process.describe_grant() for process in self._by_pid())
-        policy = self.scheduler.policy.name
-        return self._rulebook.describe() | {"policy": policy, "programs": programs}
+        return self._reports.rules(sender)
 
     def _do_history(self, sender: Process, request: messages.History) -> Reply:
         """With `write`, all use until now is in the file once `finished` reaches `handed_over`."""
@@ -232,29 +228,18 @@ class Requests:
         return self._ledger.describe()
 
     def _do_names(self, sender: Process, request: Request) -> Reply:
-        present = (queue.identify() for queue in self.scheduler.queues.values())
-        return {"queues": sender.as_seen([*self.scheduler.departed, *present])}
+        return self._reports.names(sender)
 
     def _do_table(self, sender: Process, request: Request) -> Reply:
         return {"table": True}
 
     def _do_status(self, sender: Process, request: Request) -> Reply:
         self.upkeep.follow_edits()
-        scheduler = self.scheduler
-        return {
-            "pid": os.getpid(),
-            "protocol": lib.XS_PROTOCOL,
-            "policy": scheduler.policy.name,
-            "failure": scheduler.failure,
-            "config_errors": self._rulebook.errors,
-            "queues": len(scheduler.queues),
-            "counts": scheduler.counts,
-            "fallbacks": scheduler.table.fallbacks(),
-        }
+        return self._reports.status()
 
     def _do_stop(self, sender: Process, request: Request) -> Reply:
         sender.require_operator("stop it")
-        self._stop()
+        self._host.stop()
         return {}
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +14,16 @@ import safer
 from xsched._base.errors import XschedError
 from xsched._base.paths import make_state_folder
 from xsched._server.config import Config, parse_config, read_config
-from xsched._server.queues import Process
-from xsched._server.rules import Program, RuleSet
+from xsched._server.rules import Grant, Program, RuleSet
 
 _DEFAULTS = {"max_priority": 0, "history": True}
+_CLASSES: Mapping[str, Mapping[str, int]] = {"default": {}, "batch": {"priority": -1}}
 
 
 class _File:
     def __init__(self, path: Path, must_exist: bool, state: Path | None) -> None:
         self.path, self._must_exist = path, must_exist
-        self.config = Config({}, [])
+        self.config = Config()
         self.error: str | None = None
         self._stamp: tuple[int, ...] | None = None
         name = hashlib.sha256(bytes(path)).hexdigest()[:16]
@@ -42,7 +42,7 @@ class _File:
         try:
             is_wanted = (stamp or self._must_exist) and self.path != Path(os.devnull)
             text = read_config(self.path) if is_wanted else ""
-            self.config = parse_config(text, self.path) if is_wanted else Config({}, [])
+            self.config = parse_config(text, self.path) if is_wanted else Config()
             self.error = None
         except XschedError as error:
             self.error = str(error)
@@ -82,7 +82,7 @@ class Rulebook:
         self._flags = flags or {}
         self.settings: dict[str, Any] = {**_DEFAULTS, **self._flags}
         self._rules = RuleSet()
-        self.ceiling_goes_by_name = False
+        self.classes = dict(_CLASSES)
         self.refresh()
 
     @property
@@ -98,20 +98,19 @@ class Rulebook:
             self.settings.update(settings)
         rules = [rule for file in self._files for rule in file.config.rules]
         self._rules = RuleSet(rules)
-        self.ceiling_goes_by_name = any(
-            "command" in rule.matches and "max_priority" in rule.gives for rule in rules
-        )
+        self.classes = dict(_CLASSES)
+        for file in reversed(self._files):
+            self.classes |= file.config.classes
         return True
 
-    def apply(self, process: Process, program: Program) -> None:
-        process.grant = self._rules.grant(program)
-        usual = 255 if process.is_operator else self.settings["max_priority"]
-        process.max_priority = process.grant.settings.get("max_priority", usual)
+    def grant(self, program: Program, names: Collection[str], is_users: bool = False) -> Grant:
+        return self._rules.grant(program, names, is_users)
 
     def describe(self) -> dict[str, Any]:
         return {
             "files": [str(file.path) for file in self._files],
             "errors": self.errors,
             "settings": self.settings,
+            "classes": self.classes,
             "rules": [rule._asdict() for rule in self._rules.rules],
         }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -16,13 +16,10 @@ _WILDCARDS = re.compile(r"(?s)\[.*\]|[*?]")
 
 
 class Program:
-    """For each matcher, the words that the program answers to. They are looked up when needed."""
+    """For each matcher but `command`, the words that a process answers to, read when needed."""
 
-    def __init__(
-        self, pid: int, uid: int, user: str, name: str, group_name: Callable[[int], str]
-    ) -> None:
+    def __init__(self, pid: int, uid: int, user: str, group_name: Callable[[int], str]) -> None:
         self._pid, self._group_name = pid, group_name
-        self.command = {name}
         self.user = {str(uid), user}
 
     @cached_property
@@ -42,13 +39,20 @@ class Rule(NamedTuple):
     place: str
     matches: dict[str, list[str]]
     gives: dict[str, int]
-    """Hints under their names, `memory` and `max_priority`."""
+    """Hints under their names, `memory`, and the ceilings."""
+    per: str = "job"
+    """With "user", what it gives is for all of one user's jobs that fit, together."""
 
 
 class Grant(NamedTuple):
     settings: Mapping[str, int] = {}
-    places: tuple[str, ...] = ()
-    """Of the rules that gave them."""
+    sources: Mapping[str, str] = {}
+    """The place of the rule that gave each setting."""
+    is_users: bool = False
+
+    @property
+    def places(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.sources.values()))
 
 
 class _Matcher:
@@ -69,9 +73,11 @@ class _Matcher:
             if len(parts := _WILDCARDS.split(pattern)) > 1
         ]
 
-    def passed_by(self, program: Program) -> set[int]:
+    def passed_by(self, program: Program, names: Collection[str]) -> set[int]:
         """The numbers of the rules."""
-        words = getattr(program, self._key) if self._by_pattern else ()
+        if not self._by_pattern:
+            return self._unasked
+        words = names if self._key == "command" else getattr(program, self._key)
         text = " ".join(words)
         likely = [glob for part, glob in self._globs if part in text]
         fitting = [glob for glob in likely if any(fnmatchcase(word, glob) for word in words)]
@@ -82,14 +88,20 @@ class RuleSet:
     def __init__(self, rules: Iterable[Rule] = ()) -> None:
         self.rules = list(rules)
         self._matchers = [_Matcher(key, self.rules) for key in MATCHERS]
+        self._per_user = {number for number, rule in enumerate(self.rules) if rule.per == "user"}
+        self._per_job = set(range(len(self.rules))) - self._per_user
 
-    def grant(self, program: Program) -> Grant:
-        """Each setting comes from the first rule that matches and has it."""
+    def grant(self, program: Program, names: Collection[str], is_users: bool = False) -> Grant:
+        """Each setting comes from the first rule that fits and has it.
+
+        `names` are those of the process and of its ancestors in the job.
+        """
         settings: dict[str, int] = {}
-        places = []
-        fitting = set.intersection(*(matcher.passed_by(program) for matcher in self._matchers))
+        sources = {}
+        fitting = self._per_user if is_users else self._per_job
+        for matcher in self._matchers:
+            fitting = fitting and fitting & matcher.passed_by(program, names)
         for rule in map(self.rules.__getitem__, sorted(fitting)):
-            if not rule.gives.keys() <= settings.keys():
-                settings = rule.gives | settings
-                places.append(rule.place)
-        return Grant(settings, tuple(places))
+            for name in [name for name in rule.gives if name not in settings]:
+                settings[name], sources[name] = rule.gives[name], rule.place
+        return Grant(settings, sources, is_users)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import time
 from collections import Counter, deque
@@ -54,8 +55,11 @@ class Scheduler:
         self.policy = policy
         self.table = RankTable()
         self.queues: dict[int, Queue] = {}
-        self.departed: deque[dict[str, object]] = deque(maxlen=1024)
-        """Lets a trace name the queues that came and went between two of its looks."""
+        self.departed: deque[str] = deque(maxlen=1024)
+        """Lets a trace name the queues that came and went between two of its looks.
+
+        They are JSON, which takes a third of the room.
+        """
         self.counts: Counter[str] = Counter()
         self.failure: str | None = None
         """Why the policy is not the one that was chosen."""
@@ -96,7 +100,7 @@ class Scheduler:
         now_ns, vacated = lib.xs_now_ns(), set()
         for queue in list(queues):
             del self.queues[queue.id], queue.process.queues[queue.id]
-            self.departed.append(queue.identify())
+            self.departed.append(json.dumps(queue.identify()))
             self._decide_soon(domain := self._leave(queue))
             if is_ready(queue.slot, now_ns) or queue.slot.waits_for:  # and so holds others back
                 vacated.add(domain)
@@ -272,6 +276,6 @@ class Scheduler:
         elif queue.id in decision.wake_on_ready and not never:
             flags |= lib.XS_RING_WHEN_READY
             domain.awaited.append(queue)
-        slot.id, slot.job = queue.id, queue.process.job_number
+        slot.id, slot.job = queue.id, queue.process.jobs[-1].number
         slot.domain, slot.width = domain.number, decision.width
         slot.rank, slot.expires_ns, slot.flags = rank, 0 if never else expires_ns, flags

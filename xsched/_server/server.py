@@ -7,7 +7,11 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import os
+from functools import partial
+from pathlib import Path
 
+from xsched._base.errors import XschedError
 from xsched._base.native import lib
 from xsched._base.paths import SHARED_SOCKET
 from xsched._plugins.policy import Policy
@@ -18,7 +22,7 @@ from xsched._server.connections import Connections
 from xsched._server.doorkeeper import Doorkeeper
 from xsched._server.focus import FocusFollower
 from xsched._server.ledger import Ledger
-from xsched._server.listener import Listener
+from xsched._server.listener import GuestListener, Listener
 from xsched._server.lookups import Lookups
 from xsched._server.loop import EventLoop
 from xsched._server.requests import Requests
@@ -38,6 +42,7 @@ class Server:
         choice: PolicyChoice | None = None,
         rulebook: Rulebook | None = None,
         ledger: Ledger | None = None,
+        state: Path | None = None,
     ) -> None:
         self._listener, self._choice, self._idle_exit_s = listener, choice, idle_exit_s
         self._ledger = ledger or Ledger(None)
@@ -45,11 +50,14 @@ class Server:
         self._scheduler = Scheduler(policy)
         lookups = Lookups(loop)
         self._requests = Requests(
-            self._scheduler, rulebook or Rulebook(), self._ledger, lookups, self._adopt, self.stop
+            self._scheduler, rulebook or Rulebook(), self._ledger, lookups, self
         )
         self._members = members = self._requests.members
-        self._connections = Connections(loop, self._requests)
+        self._connections = Connections(loop, self._requests, listener.group_id is not None)
         self._follower = FocusFollower(lambda pid: loop.call_soon(lambda: members.focus(pid)))
+        self._guests_socket = state and state / "containers" / "door" / "socket"
+        self._has_guests = False
+        self._cleanup = contextlib.ExitStack()
         self._is_over_for_good = False
         self._idle_since_ns: int | None = None
         self._had_shared_server = False
@@ -76,7 +84,7 @@ class Server:
         self._ledger.open()
         for warning in self._follow_focus(self._scheduler.policy):
             _log.warning("%s", warning)
-        with contextlib.ExitStack() as stack:
+        with self._cleanup as stack:
             for close in (self._scheduler.close, self._loop.close, self._ledger.close):
                 stack.callback(close)
             stack.callback(self._connections.drop_all)
@@ -88,15 +96,40 @@ class Server:
             stack.callback(door.close)
             table = self._scheduler.table.shared
             stack.enter_context(relay_bell(table, self._loop, self._scheduler.answer_bell))
+            self._readmit_containers()
             self._loop.run()
             if self._choice and (self._is_over_for_good or self._scheduler.failure):
                 self._choice.forget()
 
+    def admit_containers(self) -> Path:
+        """Opens the containers' socket. Its folder lasts, and so later servers do the same."""
+        if not self._guests_socket:
+            raise XschedError("a program's private scheduler admits no containers")
+        if not self._has_guests:
+            try:
+                listener = GuestListener(self._guests_socket, self._listener.group_id)
+            except OSError as error:
+                raise XschedError(f"cannot make the containers' socket: {error}") from None
+            self._cleanup.enter_context(listener)
+            accept = partial(self._connections.accept, is_guest=True)
+            door = Doorkeeper(listener, self._loop, accept, lambda: True, lambda: None)
+            self._cleanup.callback(door.close)
+            self._has_guests = True
+        return self._guests_socket
+
+    def _readmit_containers(self) -> None:
+        try:
+            if self._guests_socket and os.path.isdir(self._guests_socket.parent):
+                self.admit_containers()
+        except XschedError as error:
+            _log.warning("admitting no containers: %s", error)
+
     def _is_needed(self) -> bool:
-        return not self._idle_exit_s or bool(self._connections)
+        """A container cannot start a server, so one that admits them stays."""
+        return not self._idle_exit_s or self._has_guests or bool(self._connections)
 
     def _leave_if_idle(self) -> int | None:
-        if not self._idle_exit_s or self._connections:
+        if not self._idle_exit_s or self._is_needed():
             self._idle_since_ns = None
             return None
         self._idle_since_ns = self._idle_since_ns or lib.xs_now_ns()
@@ -131,7 +164,7 @@ class Server:
             return [f"{why}, so name the active window's owner with `xsched hint --focus`"]
         return []
 
-    def _adopt(self, policy: type[Policy], is_from_file: bool) -> list[str]:
+    def adopt_policy(self, policy: type[Policy], is_from_file: bool) -> list[str]:
         warnings = self._follow_focus(policy)
         _log.info("the policy is now %s", policy.name)
         try:

@@ -46,6 +46,7 @@ class Upkeep:
         if self._due_ns <= lib.xs_now_ns():
             self.follow_edits()
             self._ledger.read_if_due(self._members)
+            self._members.jobs.forget_ended()
             for chore in self.chores:
                 chore()
             self._due_ns = lib.xs_now_ns() + _EVERY_NS

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 from xsched import Decision, Policy, QueueView
+from xsched.policies._claims import Claims, divide, job_claims, one_claim
 from xsched.policies._usage import Meter, Usage
 
 ROUND_US = 20_000  # in which each tenant has a turn, unless a timeslice hint says otherwise
@@ -19,7 +20,7 @@ class Tenant:
     """The queues that have one share between them."""
 
     queues: list[QueueView] = field(default_factory=list)
-    utilization: int | None = None
+    claims: Claims = ()
     ready: bool = False
     used_us: float = 0
     """Since the last decision."""
@@ -37,7 +38,7 @@ class Tenant:
 
 
 class SharePolicy(Policy):
-    """Subclasses say what a tenant is, and may add tiers or weights of their own."""
+    """Subclasses say who claims a share, and may add tiers or weights of their own."""
 
     hints = frozenset({"utilization", "timeslice_us"})
     switch_us = 800
@@ -48,8 +49,13 @@ class SharePolicy(Policy):
         self.tenants: dict[tuple[int, Hashable], Tenant] = {}
         self.elapsed_us = 0
 
-    def tenant_of(self, queue: QueueView) -> Hashable:
+    def claimant_of(self, queue: QueueView) -> Hashable:
+        """The queues of one claimant ask for the largest of their utilizations."""
         return queue.pid
+
+    def claims_of(self, claimant: Hashable, queue: QueueView, asked: int | None) -> Claims:
+        """Claimants whose claims have the same keys are one tenant."""
+        return one_claim(claimant, queue, asked)
 
     def tier_of(self, queue: QueueView) -> int:
         """Only tenants of one tier share. A lower tier goes first."""
@@ -59,10 +65,7 @@ class SharePolicy(Policy):
         return len(tenants) > 1
 
     def weigh(self, tenants: Sequence[Tenant]) -> list[float]:
-        """Tenants with no hint split what the others leave of 100, and never starve."""
-        asked = [tenant.utilization for tenant in tenants if tenant.active]
-        remainder = max(100 - sum(filter(None, asked)), 1) / max(asked.count(None), 1)
-        return [remainder if t.utilization is None else t.utilization for t in tenants]
+        return divide([(tenant.claims, tenant.active) for tenant in tenants])
 
     def decide(self, queues: Sequence[QueueView], now_us: int) -> Decision:
         self._group(queues)
@@ -99,31 +102,38 @@ class SharePolicy(Policy):
         return Decision(ranks, wake_at_us, awaited, steady=steady)
 
     def _group(self, queues: Sequence[QueueView]) -> None:
-        known, self.tenants = self.tenants, {}
+        claimants = defaultdict(list)
         for queue in queues:
-            key = self.tier_of(queue), self.tenant_of(queue)
+            claimants[self.tier_of(queue), self.claimant_of(queue)].append(queue)
+        known, self.tenants = self.tenants, {}
+        for (tier, claimant), its in claimants.items():
+            hinted = [each.hints.utilization for each in its if each.hints.utilization is not None]
+            claims = self.claims_of(claimant, its[0], max(hinted, default=None))
+            key = tier, tuple(claim.key for claim in claims)
             if not (tenant := self.tenants.get(key)):
                 tenant = self.tenants[key] = known.get(key) or Tenant()
-                tenant.queues, tenant.utilization, tenant.ready = [], None, False
-            tenant.queues.append(queue)
-            tenant.ready |= queue.ready
-            if queue.hints.utilization is not None:
-                tenant.utilization = max(queue.hints.utilization, tenant.utilization or 0)
+                tenant.queues, tenant.claims, tenant.ready = [], claims, False
+            tenant.queues += its
+            tenant.ready |= any(each.ready for each in its)
 
     def _charge(self, usage: Usage) -> None:
         elapsed_us = self.elapsed_us = usage.elapsed_us
+        spans_us: dict[tuple[Tenant, int], int] = defaultdict(int)
         for tenant in self.tenants.values():
-            busy_us = waited_us = 0
+            waited_us = 0
             for queue in tenant.queues:
-                busy_us += usage.busy_us[queue.id]
+                spans_us[tenant, queue.pid] += usage.busy_us[queue.id]
                 waited_us += usage.waited_us[queue.id]
+            busy_us = sum(usage.busy_us[queue.id] for queue in tenant.queues)
             tenant.used_us = min(busy_us, elapsed_us)
             if elapsed_us:
                 tenant.hungry = busy_us + waited_us > 0.9 * elapsed_us
         users = [tenant for tenant in self.tenants.values() if tenant.used_us]
         overlap_us = sum(tenant.used_us for tenant in users) - elapsed_us
         if overlap_us > 0:
-            _refund_overlap(users, overlap_us, self.switch_us)
+            spans = [(key[0], min(us, elapsed_us)) for key, us in spans_us.items() if us]
+            _divide_overlap(spans, elapsed_us)
+            _share_switch(users, min(overlap_us, self.switch_us))
 
     def _settle(self, tenants: Sequence[Tenant], round_us: int) -> list[Tenant]:
         """Brings the debts up to date, and returns the tenants in the order of their claims."""
@@ -147,23 +157,46 @@ class SharePolicy(Policy):
         return sharers + scavengers
 
 
+class JobSharePolicy(SharePolicy):
+    """Shares go to jobs, and within a job to the jobs inside it."""
+
+    def claimant_of(self, queue: QueueView) -> Hashable:
+        return queue.pid, queue.jobs  # a pid may be unknown, or have two connections
+
+    def claims_of(self, claimant: Hashable, queue: QueueView, asked: int | None) -> Claims:
+        return job_claims(queue, asked)
+
+
 def round_of(tenants: Sequence[Tenant], usual_us: int = ROUND_US) -> int:
     asked = (queue.hints.timeslice_us for tenant in tenants for queue in tenant.queues)
     return min(filter(None, asked), default=usual_us)
 
 
-def _refund_overlap(users: Sequence[Tenant], overlap_us: float, switch_us: int) -> None:
-    """Time in which several had work in flight is charged only once.
+def _divide_overlap(spans: Sequence[tuple[Tenant, int]], elapsed_us: int) -> None:
+    """Charges only once the time in which several processes had work in flight.
 
-    A switch is a common cost, borne by share: in equal parts, it would weigh most on the smallest
-    tenant. What a long kernel overlaps beyond that is borne equally.
+    A device serves those alike, so a job with more of them had more of it. We know for how long
+    each had work, and not when. So we lay them all over one another, and pull them apart again as
+    far as the time allows.
     """
+    spans = sorted(spans, key=lambda span: span[1])
+    total_us = sum(span_us for _, span_us in spans)
+    overlaid = (total_us - elapsed_us) / (total_us - spans[-1][1])
+    for tenant, _ in spans:
+        tenant.used_us = 0
+    served_us, shorter_us = 0.0, 0
+    for place, (tenant, span_us) in enumerate(spans):
+        served_us += (span_us - shorter_us) / (len(spans) - place)
+        shorter_us = span_us
+        tenant.used_us += overlaid * served_us + (1 - overlaid) * span_us
+
+
+def _share_switch(users: Sequence[Tenant], common_us: float) -> None:
+    """Has a switch borne by share: in equal parts, it would weigh most on the smallest tenant."""
     count, shares = len(users), sum(tenant.share for tenant in users)
-    common_us = min(overlap_us, switch_us)
     for tenant in users:
-        refund_us = common_us * (1 - tenant.share / shares) / (count - 1)
-        refund_us += (overlap_us - common_us) / count
-        tenant.used_us -= min(refund_us, tenant.used_us)
+        relief_us = common_us * ((1 - tenant.share / shares) / (count - 1) - 1 / count)
+        tenant.used_us -= min(relief_us, tenant.used_us)
 
 
 def _lead_us(tenant: Tenant) -> float:

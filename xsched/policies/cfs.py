@@ -10,7 +10,7 @@ class CompletelyFair(SharePolicy):
     name = "CFS"
     hints = frozenset({"priority", "timeslice_us"})
 
-    def tenant_of(self, queue: QueueView) -> Hashable:
+    def claimant_of(self, queue: QueueView) -> Hashable:
         return queue.id
 
     def weigh(self, tenants: Sequence[Tenant]) -> list[float]:

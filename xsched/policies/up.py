@@ -9,5 +9,5 @@ class QueueUtilization(SharePolicy):
 
     name = "UP"
 
-    def tenant_of(self, queue: QueueView) -> Hashable:
+    def claimant_of(self, queue: QueueView) -> Hashable:
         return queue.id

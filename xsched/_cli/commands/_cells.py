@@ -14,9 +14,13 @@ def command(row: Mapping[str, Any]) -> str:
     return found[1] if found else name
 
 
+def job(row: Mapping[str, Any]) -> str:
+    return "-" if row["job"] is None else f"{row['job']}#{row['job_id']}"
+
+
 def memory(row: Mapping[str, Any]) -> str:
-    """With its cap, if it has one."""
-    used, cap = row["memory_bytes"], row["memory_cap_bytes"]
+    """Its job's, with the cap if it has one."""
+    used, cap = row["job_memory_bytes"] or row["memory_bytes"], row["memory_cap_bytes"]
     return ("-" if used is None else format_size(used)) + (f"/{format_size(cap)}" if cap else "")
 
 

@@ -3,6 +3,7 @@
 import argparse
 import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeVar
 
 from xsched._base.errors import XschedError
@@ -54,7 +55,7 @@ def add_hint_options(parser: argparse.ArgumentParser) -> None:
         flags = ["-p", hint.flag] if name == "priority" else [hint.flag]
         add = (rare if text.startswith(("for KEDF", "for LAX")) else parser).add_argument
         add(*flags, dest=name, type=hint_type(name), metavar=metavar, help=text)
-    cap = "the most that it may allocate on each device, such as 2GiB; 0 for no cap"
+    cap = "the most that the job may allocate on each device, such as 2GiB; 0 for no cap"
     parser.add_argument("--memory", type=option_type(parse_cap), metavar="SIZE", help=cap)
 
 
@@ -62,11 +63,22 @@ def hints_of(options: argparse.Namespace) -> dict[str, int]:
     return {name: value for name in HINTS if (value := getattr(options, name)) is not None}
 
 
+def _add_platform_option(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--platform", action="append", default=[], metavar="NAME", help="only this API; repeatable")
+
+
+def add_container_options(parser: argparse.ArgumentParser) -> None:
+    _add_platform_option(parser)
+    where = "where the shims are copied to, and mounted; for root, /var/lib/xsched-shims"
+    parser.add_argument("--shims", type=Path, metavar="DIR", help=where)
+
+
 def add_program_options(parser: argparse.ArgumentParser) -> None:
     add_hint_options(parser)
     add = parser.add_argument
     add("--level", type=int, choices=(1, 2, 3), help="how deeply the program may be preempted")
-    add("--platform", action="append", default=[], metavar="NAME", help="only this API; repeatable")
+    _add_platform_option(parser)
     add("--verbose", action="store_true", help="say on stderr which queues are taken over")
     add("--trace-calls", action="store_true", help="print each driver call's name on stderr")
 

@@ -27,32 +27,36 @@ class _Numbers(argparse.Action):
 
 def add_target_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("which programs").add_argument
-    whose = "these processes' queues, or if one has none its descendants'"
+    by_job = "a job's number, as after the # in `xsched list`, or its name; repeatable"
+    add("--job", action="append", metavar="JOB", help=by_job)
+    whose = "these processes' jobs; for a script within a job, its descendants"
     add("--pid", action=_Numbers, nargs="+", help=whose)
     add("--queue", action=_Numbers, nargs="+", metavar="ID", help="as `xsched list` numbers them")
     add("--user", action="append", help="the programs that this user is running; repeatable")
     named = "the running programs of this name, such as train.py or 'train*'; repeatable"
     add("--name", action="append", help=named)
+    add("--only", action="store_true", help="only the processes named, and not their whole jobs")
     parser.set_defaults(usage_error=parser.error)
 
 
 def check_targets(options: argparse.Namespace) -> None:
-    if sum(map(bool, (options.pid, options.queue, options.user or options.name))) != 1:
-        options.usage_error("give one of --pid --queue --user --name, or --user with --name")
+    if sum(map(bool, (options.job, options.pid, options.queue, options.user or options.name))) != 1:
+        options.usage_error("give one of --job --pid --queue --user --name, or --user with --name")
 
 
 def steer_targets(options: argparse.Namespace, op: str, **fields: object) -> None:
     """A target that is refused does not keep the request from the others."""
     check_targets(options)
-    kind = "queue" if options.queue else "pid"
+    kind = "queue" if options.queue else "job" if options.job else "pid"
+    targets = _find_jobs(options.job) if options.job else getattr(options, kind)
     refusals = []
-    for target in dict.fromkeys(getattr(options, kind) or _find_pids(options)):
+    for target in dict.fromkeys(targets or _find_pids(options)):
         try:
-            steer(op, **fields, **{kind: target})
+            steer(op, **fields, **{kind: target}, only=options.only)
             if options.pid and uses_a_device(target) and not _has_queue(target):
                 warn(_why_missed(target))
         except NoServerError:
-            if kind == "queue" or processes.is_under_xsched(target) is not False:
+            if kind != "pid" or processes.is_under_xsched(target) is not False:
                 raise
             refusals.append(processes.why_no_queue(target))
         except XschedError as error:
@@ -74,6 +78,21 @@ def _rows() -> list[dict[str, Any]]:
     return [*listing["queues"], *listing["memory"]]
 
 
+def _find_jobs(words: list[str]) -> list[int]:
+    jobs = {job["id"]: job for row in _rows() for job in row["jobs"]}
+    numbers = []
+    for word in words:
+        named = [
+            n for n, job in jobs.items() if word == job["name"] or fnmatchcase(job["name"], word)
+        ]
+        if (number := word.rpartition("#")[2]).isdecimal() and len(number) < 11:
+            named = [int(number)]
+        if not named:
+            raise XschedError(f"there is no job called {word}: see `xsched list`")
+        numbers += named
+    return numbers
+
+
 def _has_queue(pid: int) -> bool:
     return any(row["pid"] == pid and "id" in row for row in _rows())
 
@@ -85,7 +104,13 @@ def _why_missed(pid: int) -> str:
 
 
 def _find_pids(options: argparse.Namespace) -> list[int]:
-    pids = [row["pid"] for row in _rows() if _is_meant(options, row["uid"], row["name"])]
+    def names(row: dict[str, Any]) -> list[str]:
+        return [row["name"]] if options.only else [row["name"], row["jobs"][-1]["name"]]
+
+    rows = _rows()
+    pids = [
+        row["pid"] for row in rows if any(_is_meant(options, row["uid"], n) for n in names(row))
+    ]
     others = [
         pid
         for pid in map(int, filter(str.isdecimal, os.listdir("/proc")))

@@ -11,17 +11,12 @@ example:
 import argparse
 import os
 import shlex
-import shutil
 from pathlib import Path
 
-from xsched._base.errors import XschedError
-from xsched._base.paths import data_home, private_folder, socket_path
-from xsched._base.terminal import encode_stdout, warn
+from xsched._base.paths import socket_path
+from xsched._base.terminal import encode_stdout
 from xsched._cli.commands._options import add_program_options, program_variables
-from xsched._launch import store
-from xsched._launch.environment import choose_platforms, find_shims, shim_variables
-from xsched._plugins.platform import Shim
-from xsched.build import cached
+from xsched._launch.lasting import build_shims, bundle_variables, lasting_variables
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,39 +27,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    built = find_shims(choose_platforms(options.platform), bool(options.platform))
-    shims = [shim for some in built.values() for shim in some]
-    if options.bundle:
-        if not shims:
-            raise XschedError("there is no shim to bundle: see `xsched platforms`")
-        options.bundle.mkdir(parents=True, exist_ok=True)
-        shims = store.publish([_stored(shim) for shim in shims], options.bundle.absolute())
-    else:
-        try:
-            shims = store.copy(shims, private_folder(data_home() / "xsched"))
-        except (OSError, XschedError) as error:
-            warn(f"these lines last only as long as the cache: {error}: set XDG_DATA_HOME")
+    shims = build_shims(options.platform)
     # A shell evaluates the lines here and now, so what it has in those variables must stay.
-    variables = shim_variables(shims, os.environ if options.export else {})
+    present = os.environ if options.export else {}
     if options.bundle:
-        del variables["XSCHED_PYTHON"]
+        variables = bundle_variables(shims, options.bundle, present)
+    else:
+        variables = lasting_variables(shims, present)
     variables |= {"XSCHED_SOCKET": str(socket_path()), **program_variables(options)}
     encode_stdout("surrogateescape")  # paths go out as they came
     for name, value in variables.items():
         print(f"{'export ' if options.export else ''}{name}={shlex.quote(value)}")
     return 0
-
-
-def _stored(shim: Shim) -> Shim:
-    """Brings into the store a shim that a plugin keeps elsewhere, since a bundle needs them all."""
-    variable, path = shim
-    if not path.is_absolute() or store.entry_of(path):
-        return shim
-    files = sorted(path.glob("*.so*")) if path.is_dir() else [path]
-
-    def make(folder: Path) -> None:
-        for file in files:
-            shutil.copy(file, folder)
-
-    entry = cached(path.name, files, make)
-    return Shim(variable, entry if path.is_dir() else entry / path.name)

@@ -1,4 +1,4 @@
-"""Change the hints of a running program, or its cap on memory, or take a change back.
+"""Change the hints of a running job, or its cap on memory, or take a change back.
 
 They hold for its future queues too, and for a script's later steps, unless --queue names it.
 

@@ -1,4 +1,4 @@
-"""Show the queues being scheduled, one to a row.
+"""Show the queues being scheduled, one to a row, each with its job.
 
 With --all, also the processes that use a device unscheduled.
 
@@ -18,7 +18,7 @@ from xsched._server.client import NoServerError
 from xsched._server.listing import NO_LISTING, listing
 
 _Record = dict[str, Any]
-_HEADINGS = ["ID", "PID", "PLATFORM", "DEVICE", "LEVEL", "PRIORITY", "STATE", "DONE", "BUSY"]
+_HEADINGS = ["ID", "JOB", "PID", "PLATFORM", "DEVICE", "LEVEL", "PRIORITY", "STATE", "DONE", "BUSY"]
 _HEADINGS += ["SLICED/WHOLE", "MEMORY", "RANKED BY", "USER", "COMMAND"]
 _SAMPLE_S = 0.25
 
@@ -48,11 +48,13 @@ def _everyone() -> list[_Record]:
 
 
 def _row(row: _Record) -> list[object]:
-    fields = ("id", "pid", "platform", "device", "level", "priority", "state", "commands_completed")
+    fields = ("pid", "platform", "device", "level", "priority", "state", "commands_completed")
     sliced, whole = row.get("launches_sliced"), row.get("launches_whole")
     busy = [] if row["busy_us"] is None else [f"{row['busy_us'] / 1e6:.2f}s"]
     busy += [] if row.get("busy_percent") is None else [f"({row['busy_percent']:.0f}%)"]
     return [
+        _cells.or_dash(row["id"]),
+        _cells.job(row),
         *(_cells.or_dash(row[field]) for field in fields),
         " ".join(busy) or "-",
         f"{sliced}/{whole}" if sliced or whole else "-",

@@ -2,8 +2,11 @@
 
 With no server, it prints `xsched_up 0`, and nothing of queues.
 
-example:
+With --listen it serves the same at /metrics, read-only, until it is ended.
+
+examples:
   xsched metrics > xsched.prom
+  xsched metrics --listen 9464
 """
 
 import argparse
@@ -11,8 +14,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from xsched._base.terminal import encode_stdout, printable, warn
+from xsched._cli.commands import _endpoint
 from xsched._outsiders import Survey
 from xsched._server.client import NoServerError, request
+from xsched._server.listing import NO_LISTING
 
 _Record = dict[str, Any]
 _Sample = tuple[Mapping[str, object], object]
@@ -36,8 +41,13 @@ _QUEUE_METRICS = [
 ]
 _PROCESS_METRICS = [
     ("memory_bytes", "memory_bytes", "What the process has allocated on the device."),
-    ("memory_cap_bytes", "memory_cap_bytes", "The most that it may allocate there."),
+    ("memory_cap_bytes", "memory_cap_bytes", "The lowest of its jobs' caps there."),
 ]
+_JOB_METRICS = [
+    ("memory_bytes", "memory_bytes", "What the job's processes have allocated on the device."),
+    ("memory_cap_bytes", "memory_cap_bytes", "The lowest cap on it, or on a job around it."),
+]
+_ENCLOSURES = ("container", "pod", "namespace", "slurm_job", "unit", "class")
 _UNSCHEDULED_METRICS = [
     ("busy_seconds_total", "busy_us", "An unscheduled process's time on the device."),
     ("busy_percent", "busy_percent", "Its recent share, where the driver keeps no total."),
@@ -47,21 +57,32 @@ _UNSCHEDULED_METRICS = [
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-a", "--all", action="store_true", help="unscheduled processes too")
+    where = "serve them over HTTP, to this machine alone unless a HOST is given"
+    parser.add_argument("--listen", type=_endpoint.address, metavar="[HOST:]PORT", help=where)
 
 
 def run(options: argparse.Namespace) -> int:
+    survey = Survey() if options.all else None
+    if options.listen:
+        _endpoint.serve(options.listen, lambda: _page(survey))
+        return 0
+    encode_stdout("strict", "utf-8")  # the format's own, whatever the locale
+    print(_page(survey), end="")
+    for refusal in survey.refusals if survey else ():
+        warn(refusal)
+    return 0
+
+
+def _page(survey: Survey | None) -> str:
     try:
         status, listing = request("status"), request("list")
     except NoServerError:
-        status, listing = {}, {"queues": [], "memory": []}
-    encode_stdout("strict", "utf-8")  # the format's own, whatever the locale
-    print(*_lines(status, listing), sep="\n")
-    if options.all:
-        survey = Survey()
-        print(*_unscheduled_lines(survey.look(listing)), sep="\n")
-        for refusal in survey.refusals:
-            warn(refusal)
-    return 0
+        status, listing = {}, NO_LISTING
+    lines = [
+        *_lines(status, listing),
+        *(_unscheduled_lines(survey.look(listing)) if survey else ()),
+    ]
+    return "\n".join(lines) + "\n"
 
 
 def _lines(status: _Record, listing: _Record) -> Iterator[str]:
@@ -83,6 +104,12 @@ def _lines(status: _Record, listing: _Record) -> Iterator[str]:
     yield from _family("queue_rank_info", "What decides its rank.", ranks)
     accounts = [(_labels(account), account) for account in listing["memory"]]
     yield from _families("process", _PROCESS_METRICS, accounts)
+    held: dict[tuple[int, str], _Record] = {}
+    for account in listing["memory"]:
+        job = held.setdefault((account["job_id"], account["device"]), account | {"memory_bytes": 0})
+        job["memory_bytes"] += account["memory_bytes"]
+    jobs = [({"device": row["device"]} | _job_labels(row), row) for row in held.values()]
+    yield from _families("job", _JOB_METRICS, jobs)
 
 
 def _unscheduled_lines(processes: list[_Record]) -> Iterator[str]:
@@ -95,7 +122,15 @@ def _unscheduled_lines(processes: list[_Record]) -> Iterator[str]:
 def _labels(row: _Record) -> _Record:
     # The program alone: arguments may hold secrets, and metrics travel.
     labels = {name: row[name] for name in ("pid", "platform", "device")}
-    return labels | {"program": row["name"], "user": row["user"]}
+    return labels | {"program": row["name"], "user": row["user"]} | _job_labels(row)
+
+
+def _job_labels(row: _Record) -> _Record:
+    """Prometheus keeps the label `job` for itself."""
+    if row["job"] is None:
+        return {}
+    enclosures = {name: row[name] for name in _ENCLOSURES if row[name] is not None}
+    return {"job_id": row["job_id"], "job_name": row["job"], **enclosures}
 
 
 def _families(

@@ -7,7 +7,7 @@ and follows edits. The status is 1 if a file is bad; its last good version then 
 
   [[rule]]
   command = "train*.py"    # or user, group, cgroup
-  priority = -5            # or any other hint, memory, max_priority
+  priority = -5            # or any other hint, memory, or a ceiling such as max_memory
 
 examples:
   xsched rules
@@ -26,6 +26,7 @@ from typing import Any
 from xsched._base.paths import config_paths
 from xsched._base.sizes import format_size
 from xsched._base.terminal import print_table, printable, warn
+from xsched._cli.commands import _cells
 from xsched._plugins import registry
 from xsched._queues.hints import HINTS, format_hint
 from xsched._server import remarks
@@ -73,8 +74,8 @@ def _settings(settings: Mapping[str, Any]) -> str:
     def one(name: str, value: Any) -> str:
         if name in HINTS:
             return format_hint(name, value)
-        if name == "memory":
-            return f"memory {format_size(value) if value else 'uncapped'}"
+        if name in ("memory", "max_memory"):
+            return f"{name} {format_size(value) if value else 'uncapped'}"
         if name == "idle_exit":
             return f"{name} {value:g}s"
         return f"{name} {json.dumps(value) if isinstance(value, bool) else value}"
@@ -86,19 +87,22 @@ def _show(book: _Record) -> None:
     if not book["rules"]:
         print(printable(f"There is no rule in {' or '.join(book['files'])}."))
     print(printable(f"Settings: {_settings(book['settings'])}"))
+    for name, values in book["classes"].items():
+        print(printable(f"Class {name}: {_settings(values) or 'nothing'}"))
     if not book["rules"]:
         return
     numbers = {rule["place"]: number for number, rule in enumerate(book["rules"], 1)}
     rows = []
     for number, rule in enumerate(book["rules"], 1):
         matches = ", ".join(f"{key} {' or '.join(words)}" for key, words in rule["matches"].items())
-        rows.append([number, matches or "everything", _settings(rule["gives"]), rule["place"]])
+        gives = _settings(rule["gives"]) + (", per user" if rule["per"] == "user" else "")
+        rows.append([number, matches or "everything", gives, rule["place"]])
     print()
     print_table(["RULE", "MATCHES", "GIVES", "FROM"], rows)
     if book["programs"]:
         print()
         rows = [_program_row(program, numbers) for program in book["programs"]]
-        print_table(["PID", "USER", "NAME", "RULE", "GETS", "BUT"], rows)
+        print_table(["PID", "JOB", "USER", "NAME", "RULE", "GETS", "BUT"], rows)
 
 
 def _program_row(program: _Record, numbers: Mapping[str, int]) -> list[object]:
@@ -108,7 +112,7 @@ def _program_row(program: _Record, numbers: Mapping[str, int]) -> list[object]:
     if (gets | program["overrides"]).get("priority", ceiling) > ceiling:
         buts.append(f"is held to priority {ceiling}")
     rules = ", ".join(str(numbers[place]) for place in program["rules"])
-    who = (program[field] for field in ("pid", "user", "name"))
+    who = program["pid"], _cells.job(program), program["user"], program["name"]
     return [*who, rules or "-", _settings(gets), "; ".join(buts)]
 
 

@@ -1,4 +1,4 @@
-"""Run a program, and the programs that it starts, under the scheduler.
+"""Run a program, and the programs that it starts, under the scheduler as one job.
 
 The program replaces this process, so its pid, signals, streams and exit status are its own. If it
 cannot be scheduled, a line on stderr says why and it runs anyway.
@@ -34,9 +34,11 @@ from xsched._launch.plan import Planner, Step
 from xsched._launch.program import has_own_sanitizer_options, why_out_of_reach
 from xsched._plugins.platform import Platform, Shim
 from xsched._queues.hints import VARIABLES
+from xsched._queues.job import JOB_VARIABLE, job_values, with_new_job
 from xsched._server.client import encode_request, ensure_server, request
 
 _CHECKED = "XSCHED_HINTS_CHECKED"
+_OF_ONE_START = (_CHECKED, JOB_VARIABLE)
 _REQUESTS = (*VARIABLES.values(), MEMORY_VARIABLE, "XSCHED_VERBOSE")
 
 
@@ -100,6 +102,7 @@ def _plan(options: argparse.Namespace, name: str, inherited: Mapping[str, str]) 
     except (XschedError, OSError) as error:
         warn(f"running unscheduled: {error}")
     steps += [Step("set", *change) for change in changes.items()]
+    steps.append(Step("job", JOB_VARIABLE, job_values(environment)))
     for _, path in shims:
         depend_on(*(path.glob("*.so*") if path.is_dir() else [path]))
     return _Plan(steps, server, is_repeatable)
@@ -122,7 +125,9 @@ def _declare_inputs(program: str, platforms: Sequence[Platform]) -> bool:
 
 def _check_hints(environment: Mapping[str, str], missing_shims: int) -> tuple[Step, list[Step]]:
     """Points out once what each of the program's processes would otherwise be told."""
-    names = [name for name in environment if name.startswith("XSCHED_") and name != _CHECKED]
+    names = [
+        name for name in environment if name.startswith("XSCHED_") and name not in _OF_ONE_START
+    ]
     if not missing_shims and not set(names) & set(VARIABLES.values()):
         return Step("server", str(socket_path())), []
     ours = {name: environment[name][:200] for name in names}
@@ -145,6 +150,8 @@ def _start_without_launcher(options: argparse.Namespace, command: list[str]) -> 
             environment.pop(name, None)
         elif kind in ("set", "answered"):
             environment[name] = value
+        elif kind == "job":
+            environment[name] = with_new_job(environment.get(name, ""), value)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     try:

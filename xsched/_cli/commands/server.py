@@ -142,6 +142,7 @@ def _serve(options: argparse.Namespace) -> None:
             choice=choice,
             rulebook=rulebook,
             ledger=ledger,
+            state=state_folder(path),
         )
         # One that a program started is ended with that program's service or session.
         end = server.die if is_on_demand else server.stop

@@ -1,4 +1,4 @@
-"""Hold a running program's queues until `xsched resume`, or until the server ends.
+"""Hold a running job's queues until `xsched resume`, or until the server ends.
 
 Work already on the device stops as soon as the queue's level allows. Nothing is lost.
 

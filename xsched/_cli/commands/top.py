@@ -4,8 +4,9 @@ On a terminal it runs until you press q. Into a pipe or a file it prints one vie
 
 keys:
   up, down, k, j  choose a program
-  +, -            raise or lower its priority
+  +, -            raise or lower its job's priority
   s, r            suspend or resume it
+  g               show a row for each job, or for each queue
   q               quit
 
 example:
@@ -33,12 +34,13 @@ _PIPE_WIDTH = 160
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--interval", type=seconds, default=1, metavar="SECONDS", help="between views; default 1")
+    add("--jobs", action="store_true", help="a row for each job, and not for each queue")
     add("--once", action="store_true", help="print one view, of one interval, and exit")
 
 
 def run(options: argparse.Namespace) -> int:
     console = Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH)
-    watch = Watch()
+    watch = Watch(options.jobs)
     if options.once or not sys.stdout.isatty() or console.is_dumb_terminal:
         time.sleep(options.interval)
         watch.advance()

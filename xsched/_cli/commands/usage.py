@@ -1,7 +1,7 @@
 """Show who has used the devices, with programs that have ended and earlier servers' too.
 
-BUSY is time with work on a device, and WAITED is time ready with nothing on it. PEAK MEMORY is the
-most that any one program held on one device.
+BUSY is time with work on a device, divided where it overlapped, and WAITED is time ready with
+nothing on it. PEAK MEMORY is the most that any one job held on one device.
 
 examples:
   xsched usage --since 1h
@@ -50,7 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     when = "so long ago, such as 30min, 1h or 7d, or a date; default: all that is kept"
     add("--since", type=option_type(_moment_s), default=0, metavar="WHEN", help=when)
-    rows = "a row for each user, command or device; several with commas; default: all three"
+    rows = "a row for each user, command, device or job; several with commas; default: all four"
     add("--by", type=option_type(_columns), action="extend", metavar="WHAT", help=rows)
     add = parser.add_mutually_exclusive_group().add_argument
     add("--json", action="store_true", help="print an array of objects")

@@ -8,7 +8,7 @@ from xsched._cli.top.watch import Row, Watch
 from xsched._queues.hints import HINTS, NEVER_PRIORITY
 from xsched._server.client import request
 
-_LEGEND = "up/down choose   +/- priority   s suspend   r resume   q quit"
+_LEGEND = "up/down choose   +/- priority   s suspend   r resume   g jobs   q quit"
 _MOVES = {"up": -1, "k": -1, "down": 1, "j": 1}
 _STEPS = {"+": 1, "=": 1, "-": -1}
 _SUSPENSIONS = {"s": True, "r": False}
@@ -49,6 +49,8 @@ class Screen:
         if key in _MOVES and rows:
             place = 0 if place is None else min(max(place + _MOVES[key], 0), len(rows) - 1)
             self._chosen, self._news = _identity(rows[place]), Text()
+        elif key == "g":
+            self._watch.by_job = not self._watch.by_job
         elif key in _STEPS or key in _SUSPENSIONS:
             try:
                 self._news = view.plain(_steer(None if place is None else rows[place], key))
@@ -58,7 +60,7 @@ class Screen:
 
 
 def _steer(row: Row | None, key: str) -> str:
-    """Does as `xsched hint`, `suspend` or `resume` with --pid, and says what came of it."""
+    """Does as `xsched hint`, `suspend` or `resume` for its job, and says what came of it."""
     if row is None:
         raise XschedError("choose a program first, with up or down")
     who = f"{row['name']} (pid {row['pid']})"

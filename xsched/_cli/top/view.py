@@ -13,6 +13,7 @@ from xsched._cli.top.watch import Device, Row, Watch
 
 _COLUMNS: dict[str, Callable[[Row], str]] = {
     "ID": lambda row: or_dash(row["id"]),
+    "JOB": lambda row: _shortened(_cells.job(row)),
     "PID": lambda row: str(row["pid"]),
     "USER": lambda row: str(row["user"])[:12],
     "LV": lambda row: or_dash(row["level"]),
@@ -26,10 +27,22 @@ _COLUMNS: dict[str, Callable[[Row], str]] = {
     "STATE": lambda row: str(row["state"]),
     "RANKED BY": lambda row: or_dash(row["ranked_by"]),
 }
-_WORDS = {"USER", "STATE", "RANKED BY"}
+_WORDS = {"JOB", "USER", "STATE", "RANKED BY"}
 # A narrow terminal loses them in this order.
-_SPARE = ["PREEMPT", "CMD/S", "LV", "RANKED BY", "ID", "ASKS", "USER", "MEMORY", "WAIT", "PRIO"]
-_LEAST_FOR_COMMAND = 16
+_SPARE = [
+    "PREEMPT",
+    "CMD/S",
+    "LV",
+    "RANKED BY",
+    "ID",
+    "ASKS",
+    "USER",
+    "MEMORY",
+    "JOB",
+    "WAIT",
+    "PRIO",
+]
+_LEAST_FOR_COMMAND, _MOST_FOR_JOB = 16, 24
 _STYLES = {
     "running": "green",
     "waiting": "yellow",
@@ -86,6 +99,11 @@ def _title(device: Device) -> str:
     elif None in shares:
         busy = f"at least {busy}"
     return f"{device.key} ({platforms}): {busy}"
+
+
+def _shortened(job: str) -> str:
+    """Keeps its number, at the end."""
+    return job if len(job) <= _MOST_FOR_JOB else f"{job[: _MOST_FOR_JOB - 8]}..{job[-6:]}"
 
 
 def _cell(heading: str, row: Row) -> str:

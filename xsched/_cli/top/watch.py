@@ -10,6 +10,8 @@ from xsched._server.listing import NO_LISTING, listing
 
 Row = dict[str, Any]
 """As in `xsched list --all --json`, with `share`. A queue has `waiting` and `commands_per_s`."""
+_SUMMED = ("share", "commands_per_s", "preemptions")
+_STATES = ["running", "waiting", "suspended", "idle"]
 
 
 class Device(NamedTuple):
@@ -26,7 +28,10 @@ def _ask_server() -> dict[str, Any]:
 
 
 class Watch:
-    def __init__(self) -> None:
+    """With `by_job`, the queues that a job has on one device make one row."""
+
+    def __init__(self, by_job: bool = False) -> None:
+        self.by_job = by_job
         self.survey = Survey()
         self._before = self.server = _ask_server()
         self._outsiders = self.survey.look(self.server)
@@ -47,7 +52,8 @@ class Watch:
         for process in self._outsiders:
             percent = process["busy_percent"]
             rows[process["device"]].append(process | {"share": percent and percent / 100})
-        return [Device(key, _shared_out(rows[key])) for key in sorted(rows)]
+        devices = [Device(key, _shared_out(rows[key])) for key in sorted(rows)]
+        return [Device(key, _folded(its)) for key, its in devices] if self.by_job else devices
 
     def _queues(self) -> list[Row]:
         before, now = self._before, self.server
@@ -81,4 +87,25 @@ def _shared_out(rows: list[Row]) -> list[Row]:
         for row in group:
             row["share"] *= min(left / total, 1)
         left = max(left - total, 0)
+    return _busiest_first(rows)
+
+
+def _busiest_first(rows: list[Row]) -> list[Row]:
     return sorted(rows, key=lambda row: (-round(row["share"] or 0, 2), row["id"] or 0, row["pid"]))
+
+
+def _folded(rows: list[Row]) -> list[Row]:
+    """A job's row is that of its oldest queue, with the figures of them all."""
+    jobs = defaultdict(list)
+    for row in rows:
+        if row["scheduled"]:
+            jobs[row["job_id"]].append(row)
+    folded = [row for row in rows if not row["scheduled"]]
+    for queues in jobs.values():
+        sums = {key: sum(queue[key] for queue in queues) for key in _SUMMED}
+        # A job waits only while none of its queues runs.
+        waiting = min(max(queue["waiting"] for queue in queues), max(1 - sums["share"], 0))
+        state = min((queue["state"] for queue in queues), key=_STATES.index)
+        oldest = min(queues, key=lambda queue: queue["id"])
+        folded.append(oldest | sums | {"waiting": waiting, "state": state})
+    return _busiest_first(folded)

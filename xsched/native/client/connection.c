@@ -113,7 +113,7 @@ static XsReceipt await_welcome(XsConnection *connection, const bool *is_awaited,
 XsQuoted xs_quote(const char *text, size_t length) {
     XsQuoted quoted = {"\""};
     char *end = quoted.text + 1;
-    for (size_t at = 0; at < XS_MIN(length, 200) && text[at]; at++)
+    for (size_t at = 0; at < XS_MIN(length, 400) && text[at]; at++)
         end += sprintf(end, "\\u%04x", (unsigned char)text[at]);
     *end = '"';
     return quoted;

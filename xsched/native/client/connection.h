@@ -38,8 +38,8 @@ XsPatience xs_patience(void);
 /* Call it several times a second. */
 bool xs_is_overdue(XsConnection *connection, XsPatience *patience);
 
-/* The first 200 bytes of a text, as a JSON string. */
+/* The first 400 bytes of a text, as a JSON string. */
 typedef struct {
-    char text[6 * 200 + 3];
+    char text[6 * 400 + 3];
 } XsQuoted;
 XsQuoted xs_quote(const char *text, size_t length);

@@ -3,6 +3,7 @@
  * The signal is the one with which glibc has its threads change their user id. glibc lets no
  * program block it, wait for it or change its action, so ours can never reach the program, and the
  * program can never disarm ours. glibc's own come from tgkill, and are passed on to its handler. */
+#include "host/old_glibc.h"
 #include "preempt.h"
 
 #include <dlfcn.h>
@@ -111,6 +112,7 @@ static bool claim_signal(void) {
 static void find_libc_handler(void) {
 #ifdef INTERRUPTED_AT
     Action action;
+    if (!xs_glibc_finds_objects()) return;
     if (syscall(SYS_rt_sigaction, SIGNAL, NULL, &action, sizeof action.mask) == 0 &&
         belongs_to_libc(action.handler))
         libc_handler = action.handler;
