@@ -32,6 +32,12 @@ test-clients: .venv/installed-dev native
 	$(PIP) 'numba-cuda[cu13]'
 	$(BIN)/pytest -m clients
 
+.PHONY: test-engines
+test-engines: .venv/installed-dev native
+	tools/fetch_engines.sh
+	$(PIP) --editable '.[kubernetes]'
+	$(BIN)/pytest -m engines tests/engines
+
 test-gpu:
 	@PYTHON=$(PYTHON) tools/test_gpu.sh $(API)
 
