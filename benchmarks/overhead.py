@@ -26,6 +26,16 @@ def slowdowns():
             yield verdict(figure, limit, found <= limit, abs(control - 1) <= limit - 1)
 
 
+def launching_ahead():
+    control = yardstick("overhead", "ahead", count=1)["slowdown"]
+    print(f"control for `ahead`, with no scheduler: {control:.3f}", flush=True)
+    for hold in ("gate", "block"):
+        wrap = shlex.join(["env", f"XSCHED_OPENCL_HOLD={hold}", *WRAPPER])
+        found = yardstick("overhead", "ahead", "--wrap", wrap)["slowdown"]
+        figure = f"slowdown of `ahead`, with XSCHED_OPENCL_HOLD={hold}: {found:.3f}"
+        yield verdict(figure, 1.02, found <= 1.02, abs(control - 1) <= 0.02)
+
+
 def seconds_for(*command, **options):
     began = time.perf_counter()
     run(*command, **options)
@@ -92,7 +102,7 @@ def backlog(cltask):
         return max(many - few, 0)
 
     bare, ours = added_mb(), added_mb("env", "XSCHED_OPENCL_SLICE=always", *WRAPPER)
-    figure = f"memory for 2,000 launches in passes, enqueued ahead: {ours:.1f} MB, bare {bare:.1f}"
+    figure = f"memory for 2,000 launches in slices, enqueued ahead: {ours:.1f} MB, bare {bare:.1f}"
     yield verdict(figure, "twice bare, plus 20 MB", ours <= 2 * bare + 20)
 
 
@@ -108,6 +118,6 @@ if __name__ == "__main__":
     with own_server() as server, tempfile.TemporaryDirectory() as folder:
         cltask = f"{folder}/cltask"
         run("cc", "-O2", "-o", cltask, CLTASK, "-lOpenCL")
-        met = [*slowdowns(), *start_up(cltask), *memory(cltask, server)]
+        met = [*slowdowns(), *launching_ahead(), *start_up(cltask), *memory(cltask, server)]
         met += [*backlog(cltask), *idle(server)]
     sys.exit(not all(met))

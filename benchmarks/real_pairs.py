@@ -12,13 +12,14 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 from collections import defaultdict
 from pathlib import Path
 from statistics import mean, median, quantiles
 
 from benchmarks.support import describe, own_server, verdict
 from benchmarks.vulkan_programs import llama_command
-from tests.support import XSCHED
+from tests.support import XSCHED, run
 
 PAIRS = [("tinygrad", "CLBlast"), ("OpenCV", "OpenMM-batch"), ("OpenMM", "tinygrad-batch")]
 PERIOD_S, TURN_S = 0.02, 0.6
@@ -41,40 +42,80 @@ def spread_lavapipe(pid):
             os.sched_setaffinity(thread, {next(cores)})
 
 
+def vkcube_command(stack, period_s):
+    library = Path(stack.enter_context(tempfile.TemporaryDirectory()), "paced_frames.so")
+    source = Path(__file__).with_name("paced_frames.c")
+    run("cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library, source)
+    display = stack.enter_context(
+        subprocess.Popen(["Xvfb", "-displayfd", "1", "-nolisten", "tcp"], stdout=subprocess.PIPE)
+    )
+    stack.callback(display.terminate)
+    variables = [f"DISPLAY=:{int(display.stdout.readline())}", f"PERIOD_S={period_s}"]
+    return ["env", *variables, f"LD_PRELOAD={library}", "vkcube"]
+
+
+def command_for(stack, task, period_s):
+    if task == "vkcube":
+        return vkcube_command(stack, period_s)
+    own = [sys.executable, "-m", "benchmarks.real_programs", task, str(period_s)]
+    return llama_command() if task == "llama.cpp" else own
+
+
 def start(stack, task, period_s, *prefix):
-    command = [sys.executable, "-m", "benchmarks.real_programs", task, str(period_s)]
-    command = [*prefix, *(llama_command() if task == "llama.cpp" else command)]
+    command = [*prefix, *command_for(stack, task, period_s)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     process = stack.enter_context(subprocess.Popen(command, **pipes))
     work(process)  # which compiles
-    if task in ("ncnn", "llama.cpp"):  # lavapipe has no POCL_AFFINITY
+    if task in ("ncnn", "llama.cpp", "vkcube"):  # lavapipe has no POCL_AFFINITY
         spread_lavapipe(process.pid)
     return process
 
 
-def take_turns(urgent_task, batch_task, requests):
-    """Each contender's latencies, and its batch program's speed in each round over that alone."""
+def take_turns(pairs, batch, requests):
+    """The figures of each pair but the one called "alone", and the times of the two tasks alone."""
     latencies, speeds = defaultdict(list), defaultdict(list)
+    while min(map(len, latencies.values()), default=0) < requests:
+        step_s = mean(work(batch)[0])
+        for name, pair in pairs.items():
+            durations, *steps = work(*pair)
+            latencies[name] += durations
+            speeds[name] += [step_s / mean(each) for each in steps]
+    alone, found = latencies.pop("alone"), {}
+    left, tails = 1 - mean(alone) / PERIOD_S, quantiles(alone, n=100)
+    for name, durations in latencies.items():
+        own = quantiles(durations, n=100)
+        found[name] = {f"p{p}": own[p - 1] / tails[p - 1] for p in (50, 95, 99)}
+        if speeds[name]:
+            found[name]["leftover_used"] = median(speeds[name]) / left
+    return found, f"{1e3 * median(alone):.1f} ms and {1e3 * step_s:.0f} ms a task"
+
+
+def compare_prefixes(urgent_task, batch_task, prefixes, requests):
+    """The urgent program is bare, and the batch program has each prefix in turn."""
     with contextlib.ExitStack() as stack:
         urgent, batch = start(stack, urgent_task, PERIOD_S), start(stack, batch_task, 0)
-        ours = start(stack, urgent_task, PERIOD_S, XSCHED, "run", "--priority=1", "--")
-        pairs = {
-            "alone": [urgent],
-            "control": [start(stack, urgent_task, PERIOD_S)],
-            "no scheduler": [urgent, batch],
-            "chrt -i 0": [urgent, start(stack, batch_task, 0, "chrt", "-i", "0")],
-            "**xsched**": [ours, start(stack, batch_task, 0, XSCHED, "run", "--")],
-        }
-        if batch_task in ("CLBlast", "llama.cpp"):
-            guarded = start(stack, batch_task, 0, XSCHED, "run", "--level=2", "--")
-            pairs["xsched --level 2"] = [ours, guarded]
-        while min(map(len, latencies.values()), default=0) < requests:
-            step_s = mean(work(batch)[0])
-            for name, pair in pairs.items():
-                durations, *steps = work(*pair)
-                latencies[name] += durations
-                speeds[name] += [step_s / mean(each) for each in steps]
-    return latencies, speeds, step_s
+        pairs = {"alone": [urgent]}
+        for name, prefix in prefixes.items():
+            pairs[name] = [urgent, start(stack, batch_task, 0, *prefix) if prefix else batch]
+        found, times = take_turns(pairs, batch, requests)
+    print(f"{urgent_task} beside {batch_task}, each alone: {times}")
+    return found
+
+
+def contenders(stack, urgent_task, batch_task, batch):
+    urgent = start(stack, urgent_task, PERIOD_S)
+    ours = start(stack, urgent_task, PERIOD_S, XSCHED, "run", "--priority=1", "--")
+    pairs = {
+        "alone": [urgent],
+        "control": [start(stack, urgent_task, PERIOD_S)],
+        "no scheduler": [urgent, batch],
+        "chrt -i 0": [urgent, start(stack, batch_task, 0, "chrt", "-i", "0")],
+        "**xsched**": [ours, start(stack, batch_task, 0, XSCHED, "run", "--")],
+    }
+    if batch_task in ("CLBlast", "llama.cpp"):
+        guarded = start(stack, batch_task, 0, XSCHED, "run", "--level=2", "--")
+        pairs["xsched --level 2"] = [ours, guarded]
+    return pairs
 
 
 def beats_chrt(ours, chrt):
@@ -84,17 +125,15 @@ def beats_chrt(ours, chrt):
 
 
 def compare(urgent_task, batch_task, requests, judge=beats_chrt):
-    latencies, speeds, step_s = take_turns(urgent_task, batch_task, requests)
-    pair, alone = f"{urgent_task} beside {batch_task}", latencies.pop("alone")
-    left, tails = 1 - mean(alone) / PERIOD_S, quantiles(alone, n=100)
-    print(f"{pair}, each alone: {1e3 * median(alone):.1f} ms and {1e3 * step_s:.0f} ms a task")
-    found, is_met = {}, False
-    for name, durations in latencies.items():
-        own = quantiles(durations, n=100)
-        found[name] = {f"p{p}": own[p - 1] / tails[p - 1] for p in (50, 95, 99)}
-        if speeds[name]:
-            found[name]["leftover_used"] = median(speeds[name]) / left
-        figure = f"{pair}, {name}: {describe(found[name])}"
+    with contextlib.ExitStack() as stack:
+        batch = start(stack, batch_task, 0)
+        found, times = take_turns(
+            contenders(stack, urgent_task, batch_task, batch), batch, requests
+        )
+    pair, is_met = f"{urgent_task} beside {batch_task}", False
+    print(f"{pair}, each alone: {times}")
+    for name, figures in found.items():
+        figure = f"{pair}, {name}: {describe(figures)}"
         if name != "**xsched**":
             print(figure, flush=True)
             continue

@@ -10,7 +10,7 @@ from tests.vulkan.support import driver, lavapipe
 
 # Flags, workloads, and the targets for p50 and leftover_used.
 PRIORITIES = [
-    ("", ("short", "long", "solid"), 1.08, 0.90),
+    ("", ("short", "long", "solid"), 1.05, 0.90),
     ("--level 2", ("short", "long"), 1.10, 0.85),
 ]
 SLOWDOWNS = {"tiny": 1.10, "short": 1.03, "long": 1.03}

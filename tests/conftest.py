@@ -66,6 +66,7 @@ def isolation():
                 if others := [item for item in value.split(":") if ENABLED_FOLDER not in item]:
                     patch.setenv(name, ":".join(others))
         patch.setenv("PATH", f"{Path(XSCHED).parent}:{os.environ['PATH']}")
+        patch.setenv("XSCHED_CHECKS", "1")
         patch.setenv("XSCHED_CACHE_DIR", str(ROOT / "build" / "test-cache"))
         patch.setenv("XDG_DATA_HOME", str(ROOT / "build" / "test-data"))
         # Vulkan's own tests choose a driver. The rest would build its layer in each fresh cache.

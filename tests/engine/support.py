@@ -17,7 +17,6 @@ def build_library(folder, name, flags, output_folder):
         "-fPIC",
         "-shared",
         "-pthread",
-        "-DXS_CHECKS",
         f"-Wl,-soname,{name}",
         *flags_of_recipe,
     ]

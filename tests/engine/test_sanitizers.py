@@ -109,8 +109,9 @@ def scenarios_in(source):
     return names
 
 
-def test_what_a_queue_learns_from_measured_times(checked_library, tmp_path):
-    source = HERE / "timing.c"
+@pytest.mark.parametrize("name", ["timing.c", "pacing.c"])
+def test_what_a_queue_makes_of_measured_times(checked_library, tmp_path, name):
+    source = HERE / name
     command = build_program(source, [*ADDRESS, "-D_GNU_SOURCE"], tmp_path, checked_library)
     for scenario in scenarios_in(source):
         run(*command, scenario)

@@ -46,7 +46,8 @@ static XsTable table = {.slots_used = 2, .active = {3}};
 
 /* The verdict on the worse queue, so long from now. */
 static XsVerdict judge(uint64_t length_ns, uint64_t after_ns) {
-    return xs_table_judge(&table, &table.slots[1], &(XsSurvey){0}, now + after_ns, length_ns);
+    return xs_table_judge(&table, &table.slots[1], &(XsSurvey){.follows_habits = true},
+                          now + after_ns, length_ns);
 }
 
 /* Works and pauses so many times, and is then idle. */

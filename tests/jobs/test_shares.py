@@ -79,3 +79,10 @@ def test_a_hard_cap_holds_all_that_is_inside_a_job():
     outer = job(30)
     got = totals("SPUP", [worker(outer, job(90)), worker(outer, job())], seconds=2)
     assert got == near(30, within=2)
+
+
+def test_a_limit_is_for_all_of_a_jobs_workers_and_the_jobs_inside_it():
+    outer, inner = JobView(101, limit=30), JobView(102, limit=10)
+    workers = [Client({"limit": 30}, jobs=(outer,)) for _ in range(3)]
+    got = totals("default", workers, [Client({"limit": 10}, jobs=(outer, inner))], seconds=2)
+    assert sum(got) == pytest.approx(30, abs=2) and 5 < got[1] < 11

@@ -15,8 +15,8 @@ def test_the_demo_shows_latency_and_throughput_side_by_side(socket_path):
     result = xsched("demo", "--seconds", 3, env=os.environ | enabled | {"COLUMNS": "120"})
     assert not socket_path.exists()  # as it would, had a bare program been scheduled
     assert "round 5 of 5" in result.stderr
-    assert len(re.findall(r"\d ms \(\d+\.\d\dx\)", result.stdout)) == 9
-    assert len(re.findall(r"\d/s \(\d+%\)", result.stdout)) == 3
+    assert len(re.findall(r"\d ms \(\d+\.\d\dx\)", result.stdout)) == 12
+    assert len(re.findall(r"\d/s \(\d+%\)", result.stdout)) == 4
 
 
 @pytest.mark.parametrize(

@@ -50,9 +50,10 @@ def test_share_policies_divide_a_device_and_can_be_changed_at_any_time(server, s
     eventually(lambda: split(server, major, minor)[0][1], 68, 80)
 
 
-def test_a_cap_holds_on_an_idle_device(server, start, platform):
-    server.request("policy", name="SPUP")
-    tenant = start(platform, "--utilization", 30)
+@pytest.mark.parametrize(("policy", "flag"), [("SPUP", "--utilization"), ("default", "--limit")])
+def test_a_cap_holds_on_an_idle_device(server, start, platform, policy, flag):
+    server.request("policy", name=policy)
+    tenant = start(platform, flag, 30)
     eventually(lambda: split(server, tenant)[1], 26, 34)
 
 

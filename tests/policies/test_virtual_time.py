@@ -142,6 +142,29 @@ def test_a_cap_holds_on_an_idle_device(cap, kernel_us):
     assert Device("SPUP", share(cap, kernel_us=kernel_us)).run(4) == near(cap)
 
 
+@pytest.mark.parametrize(
+    ("limited", "others", "parts"),
+    [
+        ({"limit": 30}, [], [30]),
+        ({"limit": 30}, [{}], [30, 70]),
+        ({"limit": 90}, [{}], [50, 50]),
+        ({"limit": 30, "priority": 1}, [{}], [30, 70]),
+        ({"limit": 30}, [{"priority": 1}], [0, 100]),
+        ({"limit": 30}, [{"limit": 20}], [30, 20]),
+        ({"limit": 30, "utilization": 10}, [{}], [10, 90]),
+    ],
+)
+def test_a_limit_works_with_priority_and_shares(limited, others, parts):
+    device = Device("default", *map(Client, [limited, *others]))
+    assert device.run(2) == near(*parts, within=2)
+
+
+def test_a_lone_limit_needs_no_timer():
+    device = Device("default", Client({"limit": 30}))
+    device.run(1)
+    assert device.decisions == 1
+
+
 def test_a_cap_is_not_saved_up_and_binds_nobody_else():
     device = Device("SPUP", share(30, starts_us=1_000_000), Client())
     device.run(1)

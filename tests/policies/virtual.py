@@ -1,11 +1,13 @@
 """One device in virtual time, whose clients follow the rank table's rule."""
 
 from dataclasses import dataclass, field
+from statistics import fmean
 
 from xsched import Hints, QueueView
 from xsched._plugins import registry
 
 STEP_US = 100
+LIMIT_PERIOD_US, MOST_SAVED_US = 12_000, 40_000
 
 
 @dataclass(eq=False)
@@ -42,6 +44,7 @@ class Device:
         self.policy = registry.policies()[policy]()
         self.clients = dict(enumerate(clients, 1))
         self.now_us = self.decisions = 0
+        self.earned_at_us, self.resting = {}, set()
         self.decide()
 
     def decide(self):
@@ -75,6 +78,20 @@ class Device:
         counted = number in self.decision.from_ready
         return self.decision.ranks[number] + counted * self.clients[number].ready_since_us
 
+    def _is_resting(self, number):
+        return any(key in self.resting for key, _ in self.decision.limits.get(number, ()))
+
+    def _keep_limits(self, running):
+        """As the queues do, with the clocks of native/ranks/limits.c."""
+        limits = self.decision.limits
+        for key, percent in {each for number in running for each in limits.get(number, ())}:
+            earned_at_us = max(self.earned_at_us.get(key, 0), self.now_us - MOST_SAVED_US)
+            part = fmean((key, percent) in limits.get(number, ()) for number in running)
+            self.earned_at_us[key] = earned_at_us + STEP_US * part * 100 / percent
+            if self.earned_at_us[key] - self.now_us >= LIMIT_PERIOD_US * (1 - percent / 100):
+                self.resting.add(key)
+        self.resting = {key for key in self.resting if self.earned_at_us[key] > self.now_us}
+
     def _step(self):
         due = self.decision.wake_at_us is not None and self.decision.wake_at_us <= self.now_us
         for number, client in self.clients.items():
@@ -86,6 +103,7 @@ class Device:
 
         ready = {number: client for number, client in self.clients.items() if client.ready}
         ranks = {n: self._rank(n) for n in ready if self.decision.ranks[n] is not None}
+        ranks = {number: rank for number, rank in ranks.items() if not self._is_resting(number)}
         for number, rank in ranks.items():
             client = ready[number]
             better = sum(other < rank for other in ranks.values())
@@ -95,6 +113,7 @@ class Device:
 
         self.now_us += STEP_US
         running = [client for client in ready.values() if client.in_flight_us > 0]
+        self._keep_limits([number for number in ready if ready[number] in running])
         for client in ready.values():
             if client not in running:
                 client.waited_us += STEP_US

@@ -1,8 +1,10 @@
 /* A driver that is lavapipe in the guise of a GPU: discrete, with a UUID, a second queue, and a
  * command that no header has. Its two queues are really one. Submits fail once GPULIKE_FAILS is
- * set. */
+ * set. With GPULIKE_LOWEST it has global priorities from that one up, and prints each request. */
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <vulkan/vk_icd.h>
@@ -40,7 +42,7 @@ static void GetPhysicalDeviceProperties(VkPhysicalDevice physical,
 
 static void GetPhysicalDeviceProperties2(VkPhysicalDevice physical,
                                          VkPhysicalDeviceProperties2 *out) {
-    REAL(GetPhysicalDeviceProperties2)(physical, out);
+    (REAL(GetPhysicalDeviceProperties2) ?: REAL(GetPhysicalDeviceProperties2KHR))(physical, out);
     out->properties.deviceType = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
     for (VkPhysicalDeviceIDProperties *item = out->pNext; item; item = item->pNext)
         if (item->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ID_PROPERTIES)
@@ -53,12 +55,33 @@ static void GetPhysicalDeviceQueueFamilyProperties(VkPhysicalDevice physical, ui
     if (out) out->queueCount = 2;
 }
 
+static VkResult EnumerateDeviceExtensionProperties(VkPhysicalDevice physical, const char *layer,
+                                                   uint32_t *count, VkExtensionProperties *out) {
+    VkResult result = REAL(EnumerateDeviceExtensionProperties)(physical, layer, count, out);
+    if (out && getenv("GPULIKE_LOWEST")) /* in the place of one that nobody here uses */
+        strcpy(out[*count - 1].extensionName, VK_EXT_GLOBAL_PRIORITY_EXTENSION_NAME);
+    return result;
+}
+
+/* Takes the extension out of the request, since lavapipe lacks it. */
+static bool grants_priority(VkDeviceCreateInfo *info, VkDeviceQueueCreateInfo *queues) {
+    const VkDeviceQueueGlobalPriorityCreateInfoEXT *asked = queues->pNext;
+    fprintf(stderr, "global priority %d\n", asked ? asked->globalPriority : 0);
+    if (!asked) return true;
+    queues->pNext = asked->pNext;
+    const char *last = info->ppEnabledExtensionNames[--info->enabledExtensionCount];
+    return strcmp(last, VK_EXT_GLOBAL_PRIORITY_EXTENSION_NAME) == 0 &&
+           (int)asked->globalPriority >= atoi(getenv("GPULIKE_LOWEST"));
+}
+
 static VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *info,
                              const VkAllocationCallbacks *allocator, VkDevice *made) {
     VkDeviceQueueCreateInfo one = *info->pQueueCreateInfos;
     VkDeviceCreateInfo fewer = *info;
     one.queueCount = 1;
     fewer.pQueueCreateInfos = &one;
+    if (getenv("GPULIKE_LOWEST") && !grants_priority(&fewer, &one))
+        return VK_ERROR_INITIALIZATION_FAILED;
     return REAL(CreateDevice)(physical, &fewer, allocator, made);
 }
 
@@ -86,6 +109,8 @@ static void *ours(const char *name) {
     OURS(GetPhysicalDeviceProperties);
     OURS(GetPhysicalDeviceProperties2);
     OURS(GetPhysicalDeviceQueueFamilyProperties);
+    OURS(EnumerateDeviceExtensionProperties);
+    if (strcmp(name, "vkGetPhysicalDeviceProperties2KHR") == 0) return GetPhysicalDeviceProperties2;
     OURS(CreateDevice);
     OURS(GetDeviceQueue);
     OURS(CmdFillTEST);

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
 from xsched._queues.hints import Hints
@@ -16,6 +16,8 @@ class JobView(NamedTuple):
     utilization: int | None = None
     """Its share of what the job around it gets, or of the device."""
     max_utilization: int | None = None
+    limit: int | None = None
+    """The percentage of a device's time that it may use, with the jobs inside it."""
 
 
 class QueueView(NamedTuple):
@@ -43,6 +45,10 @@ class QueueView(NamedTuple):
         return self.hints.priority or 0
 
 
+Limits = tuple[tuple[Hashable, int], ...]
+"""The limits that bind one queue, the outermost first. Each is a key and a percentage."""
+
+
 class Decision(NamedTuple):
     """A queue launches while fewer than `width` ready queues have a lower rank than its own.
 
@@ -61,6 +67,8 @@ class Decision(NamedTuple):
     """The queues whose rank is in microseconds, counted from whenever they become ready."""
     steady: Collection[int] = ()
     """The queues whose place among the others the coming decisions will leave as it is."""
+    limits: Mapping[int, Limits] = {}
+    """By id. The queues that have one key use at most its part of the time between them."""
 
 
 class Policy(ABC):
@@ -75,6 +83,9 @@ class Policy(ABC):
     """The fields of Hints that it heeds, and "focus" if it heeds the active window."""
     spans_devices: ClassVar[bool] = False
     """All devices make one domain, where otherwise each is its own."""
+
+    keeps_frames: ClassVar[bool] = False
+    """A program with a window gets 15 frames a second however it ranks, within a fifth of the time."""
 
     @abstractmethod
     def decide(self, queues: Sequence[QueueView], now_us: int) -> Decision: ...

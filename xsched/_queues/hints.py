@@ -10,6 +10,7 @@ from typing import NamedTuple
 from xsched._base.errors import XschedError
 from xsched._base.sizes import MEMORY_VARIABLE, parse_size
 
+_PERCENTAGES = ("utilization", "limit")
 _UNITS_US = {"us": 1, "µs": 1, "ms": 1000, "s": 1_000_000, "min": 60_000_000}
 
 
@@ -24,6 +25,7 @@ class Hints(NamedTuple):
     lax_priority: int | None = None
     critical_priority: int | None = None
     k: int | None = None
+    limit: int | None = None
 
 
 class Hint(NamedTuple):
@@ -67,9 +69,9 @@ def check_hints(hints: Mapping[str, object]) -> dict[str, int]:
 
 
 def parse_hint(name: str, text: str) -> int:
-    """Durations are microseconds unless they have a unit. A utilization may end in %."""
+    """Durations are microseconds unless they have a unit. A percentage may end in %."""
     try:
-        value = int(text.strip().removesuffix("%") if name == "utilization" else text)
+        value = int(text.strip().removesuffix("%") if name in _PERCENTAGES else text)
     except ValueError:
         return parse_duration(name, text) if name.endswith("_us") else check_hint(name, text)
     return check_hint(name, value)
@@ -83,7 +85,7 @@ def parse_flag(name: str, text: str) -> int:
 
 def format_hint(name: str, value: int) -> str:
     """Its flag's name and its value, as in "deadline 5ms"."""
-    text = f"{value}%" if name == "utilization" else str(value)
+    text = f"{value}%" if name in _PERCENTAGES else str(value)
     if name.endswith("_us"):
         unit = next(unit for unit in ("s", "ms", "us") if value % _UNITS_US[unit] == 0)
         text = f"{value // _UNITS_US[unit]}{unit}"

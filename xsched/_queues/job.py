@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from xsched._queues.hints import hints_from
 
 JOB_VARIABLE, NAME_VARIABLE, CLASS_VARIABLE = "XSCHED_JOB", "XSCHED_JOB_NAME", "XSCHED_CLASS"
-PASSED_ON = ("priority", "utilization", "memory")
+PASSED_ON = ("priority", "utilization", "limit", "memory")
 """What a job's word holds, since the jobs inside it may have no more."""
 _LONGEST_OUTER = 320  # the server gets 400 bytes of a variable, and counts five runs
 

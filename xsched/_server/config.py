@@ -154,7 +154,7 @@ _RULE_KEYS: _Readers = {
     **_CLASS_KEYS,
     **_CEILINGS,
 }
-_PER_USER = ("utilization", "memory", "max_utilization", "max_memory")
+_PER_USER = ("utilization", "limit", "memory", "max_utilization", "max_memory")
 
 
 class _Place(NamedTuple):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xsched._base.native import lib
-from xsched._plugins.policy import Decision, Policy, QueueView
+from xsched._plugins.policy import Decision, Limits, Policy, QueueView
 
 # Shorter than a client's patience. Counted in steps, so that time for which the whole server was
 # stopped is not held against the policy.
@@ -63,7 +63,16 @@ def _checked(decision: object, queues: Sequence[QueueView], now_us: int) -> Deci
         _check_number("wake_at_us", wake_at_us, 0, 2**62)
         wake_at_us = min(max(wake_at_us, now_us), now_us + _HOUR_US)
     awaited, steady = frozenset(decision.wake_on_ready), frozenset(decision.steady)
-    return Decision(ranks, wake_at_us, awaited, decision.width, from_ready, steady)
+    limits = {number: _checked_limits(chain) for number, chain in decision.limits.items()}
+    return Decision(ranks, wake_at_us, awaited, decision.width, from_ready, steady, limits)
+
+
+def _checked_limits(limits: Limits) -> Limits:
+    chain = tuple(dict(limits).items())
+    _check_number("the number of a queue's limits", len(chain), 0, lib.XS_MAX_NESTING + 2)
+    for _, percent in chain:
+        _check_number("a limit", percent, 1, 99)
+    return chain
 
 
 def _check_number(what: str, value: object, lowest: int, highest: int) -> None:

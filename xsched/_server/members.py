@@ -87,9 +87,9 @@ class Members:
                 self.accounts.publish(process)
             if process.terms != terms:
                 to_notify.append(process)
-        self._scheduler.review(changed)
-        if to_notify:
+        if to_notify:  # first, since a program looks at its terms when its rank changes
             self.notify(to_notify)
+        self._scheduler.review(changed)
 
     def follow_cpu_priorities(self, candidates: Iterable[Process]) -> None:
         changed: list[Queue] = []

@@ -43,6 +43,7 @@ class Add(Request):
     max_level: int
     hints: dict[str, Any]
     born_ns: Annotated[int, msgspec.Meta(ge=0, le=2**62)] = 0
+    driver_priority: Annotated[int, msgspec.Meta(ge=0, le=255)] = 0
 
 
 class Account(Request):

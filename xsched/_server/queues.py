@@ -32,6 +32,7 @@ class Terms(NamedTuple):
 
     caps: tuple[tuple[int, int], ...] = ()
     is_barred: bool = False
+    is_background: bool = False
 
 
 @dataclass(eq=False)
@@ -117,7 +118,8 @@ class Process:
         priority = min(
             {**standing.defaults, **standing.given}.get("priority", 0), standing.max_priority
         )
-        return Terms(standing.caps, bool(self.suspension) or priority == NEVER_PRIORITY)
+        is_barred = bool(self.suspension) or priority == NEVER_PRIORITY
+        return Terms(standing.caps, is_barred, NEVER_PRIORITY < priority < 0)
 
     def identify(self) -> dict[str, object]:
         fields = ("pid", "started", "uid", "user", "name", "command", "confinement")
@@ -166,6 +168,8 @@ class Queue:
     index: int
     slot: Any
     own_hints: dict[str, int]
+    driver_priority: int = 0
+    """What its program asked of the driver, which counts where nobody has given it a priority."""
     born_ns: int = 0
     """When its program made it, which a new connection does not change."""
     suspension: Suspension = Suspension.NONE
@@ -190,6 +194,8 @@ class Queue:
         for name, hint in HINTS.items():
             lib.xs_table_write_hint(self.slot, hint.number, given.get(name, lib.XS_NO_HINT))
         hints = Hints(**{**standing.defaults, **given})
+        if self.driver_priority and hints.priority is None:
+            hints = hints._replace(priority=self.driver_priority)
         if self.thread_priority is not None and hints.priority != NEVER_PRIORITY:
             hints = hints._replace(priority=self.thread_priority)
         most = standing.jobs[-1].max_utilization if standing.jobs else None

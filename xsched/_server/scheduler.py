@@ -14,6 +14,7 @@ from xsched._base.terminal import printable
 from xsched._plugins.policy import Decision, Policy, QueueView
 from xsched._queues.hints import NEVER_PRIORITY, check_hints
 from xsched._server.guard import Guard, PolicyError, Worker
+from xsched._server.limits import Clocks
 from xsched._server.messages import MAX_DEVICE_LENGTH, MAX_PLATFORM_LENGTH, Add
 from xsched._server.queues import Process, Queue, Suspension
 from xsched._server.table import RankTable, is_ready, numbers
@@ -33,6 +34,7 @@ _log = logging.getLogger("xsched")
 class Domain:
     number: int
     guard: Guard
+    clocks: Clocks
     queues: dict[int, Queue] = field(default_factory=dict)
     decision: Decision = field(default_factory=lambda: Decision({}))
     wake_at_ns: int | None = None
@@ -75,6 +77,11 @@ class Scheduler:
     def policy_of(self, process: Process) -> type[Policy]:
         return process.local_policy or self.policy
 
+    def is_background(self, process: Process, priority: int) -> bool:
+        """The programs that we don't schedule count as priority 0."""
+        is_heeded = "priority" in self.policy.hints and not process.local_policy
+        return is_heeded and NEVER_PRIORITY < priority < 0
+
     def add(self, process: Process, request: Add, suspension: Suspension) -> Queue:
         hints = check_hints(request.hints)
         index = self.table.allocate()
@@ -88,6 +95,7 @@ class Scheduler:
             index=index,
             slot=slot,
             own_hints=hints,
+            driver_priority=request.driver_priority,
             born_ns=request.born_ns,
             suspension=suspension,
         )
@@ -160,7 +168,8 @@ class Scheduler:
         owner = process if process.local_policy else None
         key = queue.domain_key = owner, None if policy.spans_devices else queue.device
         if key not in self._domains:
-            self._domains[key] = Domain(next(self._domain_numbers), Guard(policy, self._worker))
+            guard, clocks = Guard(policy, self._worker), Clocks(self.table)
+            self._domains[key] = Domain(next(self._domain_numbers), guard, clocks)
         self._domains[key].queues[queue.id] = queue
         return self._domains[key]
 
@@ -169,6 +178,7 @@ class Scheduler:
         del domain.queues[queue.id]
         if not domain.queues:
             del self._domains[queue.domain_key]
+            domain.clocks.update(())
         return domain
 
     def _regroup(self, queues: list[Queue]) -> None:
@@ -183,7 +193,9 @@ class Scheduler:
         Or else a program that makes thousands of queues would take quadratic time.
         """
         process, models = queue.process, domain.models
-        model = models.get((process, queue.hints)) or models.get((None, queue.hints))
+        model = models.get((process, queue.hints))
+        if not model and not domain.decision.limits:  # which another process need not share
+            model = models.get((None, queue.hints))
         if not model and len(process.queues) > _CROWD and domain.rested_at_ns > lib.xs_now_ns():
             model = models.get((process, None))
         if model and len(domain.queues) > _CROWD:
@@ -250,6 +262,7 @@ class Scheduler:
         due_ns = domain.due_ns
         domain.expires_ns = 0 if due_ns is None else due_ns + _GRACE_NS
         domain.awaited, domain.models, domain.published_at_ns = [], {}, lib.xs_now_ns()
+        domain.clocks.update(domain.decision.limits.values())
         for queue in domain.queues.values():
             self._publish_rank(domain, queue, queue.id)
             if len(domain.queues) >= _CROWD and not queue.barred:
@@ -271,11 +284,16 @@ class Scheduler:
             rank, flags = rank * 1000, flags | lib.XS_RANK_FROM_READY
         if queue.has_had_thread_priority:
             flags |= lib.XS_RANK_VARIES
+        if self.is_background(queue.process, queue.hints.priority or 0):
+            flags |= lib.XS_BACKGROUND
+        if domain.guard.policy.keeps_frames:
+            flags |= lib.XS_KEEPS_FRAMES
         if queue.suspension:
             flags |= lib.XS_SUSPENDED
         elif queue.id in decision.wake_on_ready and not never:
             flags |= lib.XS_RING_WHEN_READY
             domain.awaited.append(queue)
         slot.id, slot.job = queue.id, queue.process.jobs[-1].number
+        slot.limit = domain.clocks.innermost(decision.limits.get(model, ()))
         slot.domain, slot.width = domain.number, decision.width
         slot.rank, slot.expires_ns, slot.flags = rank, 0 if never else expires_ns, flags

@@ -67,6 +67,7 @@ class RankTable:
         self._memory = ffi.from_buffer(mmap.mmap(self.fd, size))
         self.shared: Any = ffi.cast("XsTable *", self._memory)
         self._places = Places(lib.XS_MAX_QUEUES)
+        self.limit_places = Places(lib.XS_MAX_LIMITS)
 
     def allocate(self) -> int:
         if self._places.is_full:

@@ -15,17 +15,23 @@ class Claim(NamedTuple):
     key: Hashable
     asked: int | None = None
     ceiling: int | None = None
+    limit: int | None = None
+    """Part of the ceiling, and the part that holds on an idle device too."""
 
     @property
     def bound(self) -> int | None:
-        """The lower of the two, if it has either."""
-        return min((each for each in self[1:] if each is not None), default=None)
+        """The lower of what it asks and its ceiling, if it has either."""
+        return _lowest(self.asked, self.ceiling)
 
 
 Claims = tuple[Claim, ...]
 """A tenant's own comes last, after those of the jobs around it."""
 _Member = tuple[int, Claims, bool]
 """A tenant's place in the answer, what is left of its claims, and whether it is active."""
+
+
+def _lowest(*bounds: int | None) -> int | None:
+    return min((bound for bound in bounds if bound is not None), default=None)
 
 
 def one_claim(key: Hashable, queue: QueueView, asked: int | None) -> Claims:
@@ -39,12 +45,18 @@ def job_claims(queue: QueueView, asked: int | None) -> Claims:
 
     Where the job itself was given a share, they speak for it, so that one may still change it.
     """
+    limit = queue.hints.limit
     if not queue.jobs:
-        return (Claim(queue.pid, asked),)
-    claims = [Claim(*job) for job in queue.jobs]
+        return (Claim(queue.pid, asked, limit, limit),)
+    claims = [
+        Claim(job.id, job.utilization, _lowest(job.max_utilization, job.limit), job.limit)
+        for job in queue.jobs
+    ]
+    if limit == claims[-1].limit:
+        limit = None
     if asked is not None and claims[-1].asked is not None:
         claims[-1] = claims[-1]._replace(asked=asked)
-    return (*claims, Claim(("processes", asked), asked))
+    return (*claims, Claim(("processes", asked, limit), asked, limit, limit))
 
 
 def divide(tenants: Sequence[tuple[Claims, bool]]) -> list[float]:

@@ -33,6 +33,11 @@ class Tenant:
     """Since the last decision. What it used while it had no share to keep to is no debt."""
 
     @property
+    def is_limited(self) -> bool:
+        """Its pauses are then its limit's, and there for others to use."""
+        return any(claim.limit for claim in self.claims)
+
+    @property
     def active(self) -> bool:
         return self.ready or self.used_us > 0
 
@@ -84,14 +89,14 @@ class SharePolicy(Policy):
                     ranks |= {queue.id: first_rank for queue in tenant.queues}
                     steady |= {queue.id for queue in tenant.queues}
                 continue
-            round_us = round_of(tenants)
+            round_us = _round_of(tenants)
             order = self._settle(tenants, round_us)
             # Work once launched can't be taken back, so one that is deep in debt must not slip a
             # long kernel into a moment's pause of those that it owes.
             owed = False
             for rank, tenant in enumerate(order, first_rank):
                 held = owed and tenant.debt_us > max(round_us, ROUND_US)
-                owed |= tenant.hungry and tenant.debt_us < 1
+                owed |= tenant.hungry and tenant.debt_us < 1 and not tenant.is_limited
                 for queue in tenant.queues:
                     ranks[queue.id] = None if held else rank
             if sum(tenant.active for tenant in tenants) > 1:
@@ -161,15 +166,19 @@ class JobSharePolicy(SharePolicy):
     """Shares go to jobs, and within a job to the jobs inside it."""
 
     def claimant_of(self, queue: QueueView) -> Hashable:
-        return queue.pid, queue.jobs  # a pid may be unknown, or have two connections
+        return (
+            queue.pid,
+            queue.jobs,
+            queue.hints.limit,
+        )  # a pid may be unknown, or have two connections
 
     def claims_of(self, claimant: Hashable, queue: QueueView, asked: int | None) -> Claims:
         return job_claims(queue, asked)
 
 
-def round_of(tenants: Sequence[Tenant], usual_us: int = ROUND_US) -> int:
+def _round_of(tenants: Sequence[Tenant]) -> int:
     asked = (queue.hints.timeslice_us for tenant in tenants for queue in tenant.queues)
-    return min(filter(None, asked), default=usual_us)
+    return min(filter(None, asked), default=ROUND_US)
 
 
 def _divide_overlap(spans: Sequence[tuple[Tenant, int]], elapsed_us: int) -> None:

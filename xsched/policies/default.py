@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 
-from xsched import QueueView
+from xsched import Decision, QueueView
+from xsched.policies._limits import with_limits
 from xsched.policies._shares import JobSharePolicy, Tenant
 
 
@@ -8,7 +9,12 @@ class PriorityThenShares(JobSharePolicy):
     """Priority first; among equal priorities, jobs share by utilization."""
 
     name = "default"
-    hints = JobSharePolicy.hints | {"priority"}
+    hints = JobSharePolicy.hints | {"priority", "limit"}
+    keeps_frames = True
+
+    def decide(self, queues: Sequence[QueueView], now_us: int) -> Decision:
+        shared = super().decide(queues, now_us)
+        return with_limits(shared, self.tenants.values(), lambda claim: claim.limit)
 
     def tier_of(self, queue: QueueView) -> int:
         return -queue.priority

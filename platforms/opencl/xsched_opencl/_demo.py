@@ -1,7 +1,9 @@
-"""Run an urgent and a batch OpenCL program alone, together, and together under xsched.
+"""Run an urgent and a batch OpenCL program alone, together, and together with xsched.
 
 The urgent one has a 4 ms task about every 20 ms, and the batch one never rests. They take turns
 many times, since a machine's speed drifts. The demo uses a server of its own.
+
+With xsched, first only the batch program has a prefix, `xsched run -p -1`, and then both have one.
 
 example:
   xsched demo
@@ -27,13 +29,18 @@ from xsched_opencl._tenant import rounds_for_urgent_task
 from xsched_opencl.plugin import OpenCL
 
 _ROUNDS = 5
-_ALONE, _BARE, _SCHEDULED = "Each alone", "Together", "Together, with xsched"
+_CASES = _ALONE, _BARE, _NICE, _SCHEDULED = (
+    "Each alone",
+    "Together",
+    "Batch at -p -1",
+    "Both under xsched",
+)
 _Process = subprocess.Popen[str]
 _Durations = dict[tuple[str, str], list[float]]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--seconds", type=float, default=12, help="time to measure for; default 12")
+    parser.add_argument("--seconds", type=float, default=15, help="time to measure for; default 15")
 
 
 @contextlib.contextmanager
@@ -64,15 +71,20 @@ def _measure(seconds: float, progress: Console) -> _Durations:
         run += ["run", "--platform", "opencl", "--priority"]
         urgent, batch = (stack.enter_context(_tenant(role, rounds)) for role in ("urgent", "batch"))
         favoured = stack.enter_context(_tenant("urgent", rounds, [*run, "1", "--"]))
+        # A CPU is slow to wake, so a task that follows a rest would take longer alone than beside
+        # batch work. Alone, it is therefore timed with no rests.
+        restless = stack.enter_context(_tenant("restless", rounds))
+        nice = stack.enter_context(_tenant("batch", rounds, [*run, "-1", "--"]))
         yielding = stack.enter_context(_tenant("batch", rounds, [*run, "0", "--"]))
         turns = [
-            (_ALONE, {"urgent": urgent}),
+            (_ALONE, {"urgent": restless}),
             (_ALONE, {"batch": batch}),
             (_BARE, {"urgent": urgent, "batch": batch}),
+            (_NICE, {"urgent": urgent, "batch": nice}),
             (_SCHEDULED, {"urgent": favoured, "batch": yielding}),
         ]
         progress.print("Compiling kernels")
-        _work(0.05, urgent, batch, favoured, yielding)
+        _work(0.05, urgent, restless, batch, nice, favoured, yielding)
         _work(0.3, favoured, yielding)
         for number in range(1, _ROUNDS + 1):
             progress.print(f"Measuring, round {number} of {_ROUNDS}")
@@ -84,18 +96,17 @@ def _measure(seconds: float, progress: Console) -> _Durations:
 
 
 def _tabulate(durations: _Durations) -> Table:
-    cases = (_ALONE, _BARE, _SCHEDULED)
-    table = Table("", *cases)
+    table = Table("", *_CASES)
     for percentile in (50, 95, 99):
         latencies = [
             statistics.quantiles(durations[case, "urgent"], n=100, method="inclusive")[
                 percentile - 1
             ]
-            for case in cases
+            for case in _CASES
         ]
         cells = (f"{value * 1000:.1f} ms ({value / latencies[0]:.2f}x)" for value in latencies)
         table.add_row(f"Urgent latency, p{percentile}", *cells)
-    rates = [1 / statistics.mean(durations[case, "batch"]) for case in cases]
+    rates = [1 / statistics.mean(durations[case, "batch"]) for case in _CASES]
     table.add_row("Batch throughput", *(f"{rate:.1f}/s ({rate / rates[0]:.0%})" for rate in rates))
     return table
 
@@ -112,6 +123,7 @@ def run(options: argparse.Namespace) -> int:
     if not 1 <= options.seconds <= 3600:
         raise XschedError("--seconds must be from 1 to 3600")
     _leave_the_scheduler()
+    os.environ["POCL_AFFINITY"] = "1"  # or Linux may leave all of PoCL's threads on one core
     platform = OpenCL()
     if why := platform.why_unavailable():
         raise XschedError(why)

@@ -22,7 +22,7 @@ __kernel void churn(__global uint *x, uint rounds) {
 _LOCAL = 64
 _PERIOD_S = 0.02
 # Kernels in a task, and work-groups in a kernel for each compute unit.
-_SHAPES = {"urgent": (10, 32), "batch": (1, 3200), "probe": (1, 1)}
+_SHAPES = {"urgent": (10, 32), "restless": (10, 32), "batch": (100, 32), "probe": (1, 1)}
 
 
 class _Task:

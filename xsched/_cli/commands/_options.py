@@ -12,8 +12,12 @@ from xsched._queues.hints import HINTS, VARIABLES, parse_flag
 
 _Value = TypeVar("_Value")
 _HELP = {
-    "priority": ("N", "-255 to 255, default 0; larger wins, and -256 never runs"),
+    "priority": (
+        "N",
+        "-255 to 255; larger wins; below 0 it yields to every program; -256 never runs",
+    ),
     "utilization": ("PERCENT", "its share of the device, 0 to 100"),
+    "limit": ("PERCENT", "the most of the device's time that it may use, even when that is idle"),
     "timeslice_us": ("TIME", "the round in which sharers take turns, such as 40ms"),
     "deadline_us": ("TIME", "for KEDF: counted from when a queue becomes ready"),
     "k": ("K", "for KEDF: how many queues run at once, default 1"),

@@ -1,7 +1,7 @@
 """Works out what a process gets, from what each of its jobs was given and what the rules say.
 
 For one job, steering beats a flag, a flag its class, and the class a rule. Then the ceilings apply.
-Memory and shares are counted for each job over all that is inside it. Priority is not counted, so
+Memory, shares and limits are counted for each job over all that is inside it. Priority is not counted, so
 there an outer job's is a ceiling for the inner ones.
 """
 
@@ -14,7 +14,7 @@ from xsched._plugins.policy import JobView
 from xsched._queues.hints import only_hints
 from xsched._server.rules import Grant
 
-COUNTED = ("utilization", "memory")
+COUNTED = ("utilization", "limit", "memory")
 """The settings that belong to one job, and do not pass on to those inside it."""
 
 
@@ -48,7 +48,7 @@ def work_out(
     asked = [_asked(level, levels[place + 1 :]) for place, level in enumerate(levels)]
     shares = _ceilings(levels, "utilization", usual)
     jobs = tuple(
-        JobView(level.number, values.get("utilization"), ceiling)
+        JobView(level.number, values.get("utilization"), ceiling, values.get("limit"))
         for level, values, ceiling in zip(levels, asked, shares, strict=True)
     )
     caps = []

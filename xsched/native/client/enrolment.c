@@ -34,7 +34,9 @@ static XsVerdict expected_verdict(XsSession *session, XsMember *member) {
     XsVerdict verdict = XS_UNSCHEDULED_VERDICT;
     uint64_t now = xs_now_ns();
     XsMember *alike = find_alike(session, member);
-    if (session->is_barred) return (XsVerdict){.company = XS_CONTESTED, .recheck_ns = XS_FOREVER};
+    if (session->is_barred)
+        return (XsVerdict){
+            .company = XS_CONTESTED, .window_ns = XS_SHORT_WINDOW_NS, .recheck_ns = XS_FOREVER};
     if (alike) {
         XS_WITH_LOCK(&alike->lock,
                      verdict = xs_table_judge(session->table, alike->slot, &alike->survey, now, 0));
@@ -48,6 +50,7 @@ static XsVerdict expected_verdict(XsSession *session, XsMember *member) {
         bool is_beside = XS_LOAD(other->report.device_hash) == member->own.report.device_hash;
         if (!is_beside || !XS_LOAD(other->domain)) continue;
         verdict.company = XS_CONTESTED;
+        verdict.window_ns = XS_SHORT_WINDOW_NS;
         if (now < XS_LOAD(other->ready_until_ns) && now < member->born_ns + UNRANKED_WAIT_NS)
             verdict.may_launch = false;
     }
@@ -95,10 +98,11 @@ void xs_enrol(XsSession *session, XsMember *member) {
     pthread_mutex_unlock(&member->lock);
     member->joining =
         xs_tell(session, take_slot, member,
-                "{\"op\":\"add\",\"max_level\":%d,\"born_ns\":%" PRIu64
+                "{\"op\":\"add\",\"max_level\":%d,\"driver_priority\":%d,\"born_ns\":%" PRIu64
                 ",\"platform\":%s,\"device\":%s,\"hints\":{%s}}\n",
-                member->max_level, member->born_ns, xs_quote(member->platform, SIZE_MAX).text,
-                xs_quote(member->device, SIZE_MAX).text, *hints ? hints + 1 : "");
+                member->max_level, member->driver_priority, member->born_ns,
+                xs_quote(member->platform, SIZE_MAX).text, xs_quote(member->device, SIZE_MAX).text,
+                *hints ? hints + 1 : "");
 }
 
 static void give_slot_back(XsSession *session, uint64_t id) {

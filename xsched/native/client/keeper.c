@@ -54,6 +54,7 @@ static void renew(XsMember *member, Findings *findings) {
     XS_LOCKED(&member->lock);
     uint64_t now = xs_now_ns();
     xs_member_renew(member, now);
+    xs_member_charge(member, false, now); /* so that the job's other queues hear of a long kernel */
     findings->is_scribbled |= XS_LOAD(member->slot->id) != member->id;
     findings->is_held |= member->own.awaits == XS_AWAITS_TURN &&
                          XS_LOAD(member->slot->expires_ns) - now >= LAPSES_SOON_NS;

@@ -2,6 +2,7 @@
  *
  *   session.c    the engine's way in: join, leave and hint
  *   caps.c       the allocations' way in
+ *   background.c whether a platform should ask its driver for low priority
  *   scope.c      the program's choice of scheduler
  *   sessions.c   the list of sessions, through a fork and an exit
  *   keeper.c     the thread that renews leases, and finds a server when there is none
@@ -21,13 +22,13 @@ typedef struct XsChannel XsChannel;
 typedef struct XsRequest XsRequest;
 
 struct XsSession {
-    char *socket;       /* NULL for the process's server */
-    XsChannel *channel; /* NULL while there is no server */
-    XsTable *table;     /* the channel's */
-    bool is_barred;     /* see XsTerms */
-    bool is_awaited;    /* some thread waits for the keeper's next try at connecting */
-    XsFallback failure; /* why it has no server, so that each outage counts once */
-    uint32_t progress;  /* a futex that changes with each answer, and each try at connecting */
+    char *socket;                  /* NULL for the process's server */
+    XsChannel *channel;            /* NULL while there is no server */
+    XsTable *table;                /* the channel's */
+    bool is_barred, is_background; /* see XsTerms */
+    bool is_awaited;               /* some thread waits for the keeper's next try at connecting */
+    XsFallback failure;            /* why it has no server, so that each outage counts once */
+    uint32_t progress; /* a futex that changes with each answer, and each try at connecting */
     unsigned waiters;
     TAILQ_HEAD(, XsMember) members; /* those with a slot come first, the newest of them in front */
     XsLeases leases;

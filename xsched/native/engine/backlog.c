@@ -33,6 +33,15 @@ float xs_backlog_expected_ns(XsBacklog *backlog) {
     return ns;
 }
 
+uint64_t xs_backlog_timed_ns(XsBacklog *backlog, uint64_t through) {
+    float ns = 0;
+    for (uint64_t number = backlog->completed + 1; number <= through; number++) {
+        if (!entry_of(backlog, number)->estimate_ns) return 0;
+        ns += entry_of(backlog, number)->estimate_ns;
+    }
+    return XS_MIN(ns, 1e18f);
+}
+
 const char *xs_backlog_oldest_name(XsBacklog *backlog) {
     return entry_of(backlog, backlog->completed + 1)->name;
 }

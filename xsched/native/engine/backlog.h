@@ -28,6 +28,8 @@ typedef struct {
 float xs_backlog_estimate_ns(XsBacklog *backlog, XsCommand command);
 /* The sum of the estimates of what is in flight. */
 float xs_backlog_expected_ns(XsBacklog *backlog);
+/* The sum of the estimates that the commands up to this one had. 0 if any had none. */
+uint64_t xs_backlog_timed_ns(XsBacklog *backlog, uint64_t through);
 /* Of the oldest unfinished command, which must exist. */
 const char *xs_backlog_oldest_name(XsBacklog *backlog);
 /* Of the unfinished command, up to `through`, whose estimate is the longest. */

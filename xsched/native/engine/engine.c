@@ -15,13 +15,15 @@ struct XsEngine {
     XsMember member;
     int level, next_level, default_level, preempts_from;
     bool is_level_chosen; /* by someone, and not by default */
-    bool fixed_level, stops_anywhere, varies_windows;
+    bool fixed_level, stops_anywhere;
     Stop stop;
+    bool is_background; /* atomic: at the last verdict */
     bool blocked, preempted, roused;
     uint64_t recheck_ns, sleeps_until_ns;
     uint64_t timed_to_ns;      /* the busy time already put down to completed commands */
     uint64_t priority_through; /* the last command that carries the published thread priority */
     uint64_t halted_since_ns;  /* 0 while the work in flight may be running */
+    uint64_t frame_through;    /* the last command of a frame that was presented; or XS_ALL */
     uint64_t overdue_since_ns, last_extra;
     XsBacklog backlog;
 };
@@ -47,6 +49,7 @@ static void publish(XsEngine *engine, uint64_t now) {
     engine->timed_to_ns += pause;
     XS_REPORT(member, busy, xs_stopwatch_set(report->busy + 2 * pause, busy, now));
     XS_REPORT(member, waited, xs_stopwatch_set(report->waited, ready && !busy, now));
+    xs_member_charge(member, false, now);
     member->kernel = busy ? xs_backlog_oldest_name(&engine->backlog) : NULL;
     xs_member_trace(member, now);
 }
@@ -89,10 +92,10 @@ static XsVerdict judge(XsEngine *engine, uint64_t now, float length_ns) {
     bool runs_whole = engine->level < engine->preempts_from;
     XsVerdict verdict =
         xs_member_judge(&engine->member, now, runs_whole ? XS_MIN(length_ns, 1e18f) : 0);
+    XS_STORE(engine->is_background, XS_LOAD(engine->member.slot->flags) & XS_BACKGROUND);
     engine->backlog.contested =
         verdict.company == XS_CONTESTED && !(engine->stops_anywhere && engine->level == 3);
-    engine->backlog.short_window_ns =
-        engine->varies_windows && verdict.window_ns ? verdict.window_ns : XS_SHORT_WINDOW_NS;
+    engine->backlog.short_window_ns = XS_MIN(verdict.window_ns, XS_LONG_WINDOW_NS);
     engine->backlog.shallow = engine->backlog.contested && verdict.expects_rival;
     return verdict;
 }
@@ -174,6 +177,18 @@ static uint64_t running_ns(XsEngine *engine, uint64_t now) {
     return xs_stopwatch_ns(engine->member.own.report.busy, now) - engine->timed_to_ns;
 }
 
+static void end_frame_if_drawn(XsEngine *engine, uint64_t now) {
+    if (engine->backlog.completed < engine->frame_through) return;
+    engine->frame_through = XS_ALL;
+    xs_member_end_frame(&engine->member, true, now);
+}
+
+void xs_engine_note_frame(XsEngine *engine) {
+    XS_LOCKED(&engine->member.lock);
+    engine->frame_through = XS_MIN(engine->frame_through, engine->backlog.submitted);
+    end_frame_if_drawn(engine, xs_now_ns());
+}
+
 void xs_engine_completed(XsEngine *engine, uint64_t through, bool was_seen) {
     XS_LOCKED(&engine->member.lock);
     XsMember *member = &engine->member;
@@ -190,7 +205,12 @@ void xs_engine_completed(XsEngine *engine, uint64_t through, bool was_seen) {
     uint64_t elapsed_ns = XS_MAX(since ? now - since : ran_ns, 1);
     if (member->traced.queue)
         xs_member_rename_run(member, xs_backlog_longest_name(&engine->backlog, through));
+    uint64_t expected_ns = was_seen ? xs_backlog_timed_ns(&engine->backlog, through) : 0;
+    elapsed_ns = xs_member_discount_delay(member, elapsed_ns, expected_ns, now);
     xs_backlog_complete(&engine->backlog, through, was_seen ? elapsed_ns : 0);
+    XS_STORE(member->slot->busy_until_ns, now);
+    xs_member_charge(member, true, now);
+    end_frame_if_drawn(engine, now);
     if (!has_in_flight(engine)) engine->halted_since_ns = 0;
     engine->overdue_since_ns = engine->last_extra = 0;
     engine->timed_to_ns += ran_ns;
@@ -315,6 +335,11 @@ void xs_engine_set_halted(XsEngine *engine, bool halted) {
     publish(engine, now);
 }
 
+void xs_engine_note_idle_workers(XsEngine *engine, bool are_idle) {
+    XS_LOCKED(&engine->member.lock);
+    engine->member.has_idle_workers = are_idle;
+}
+
 void xs_engine_rest(XsEngine *engine) {
     XS_LOCKED(&engine->member.lock);
     xs_member_rest(&engine->member);
@@ -380,6 +405,8 @@ void xs_engine_suspend(XsEngine *engine, bool suspended) {
     rouse(engine);
 }
 
+bool xs_engine_is_background(XsEngine *engine) { return XS_LOAD(engine->is_background); }
+
 bool xs_engine_is_suspended(XsEngine *engine) {
     return XS_LOAD(engine->member.own.report.self_suspended);
 }
@@ -439,10 +466,12 @@ XsEngine *xs_engine_create(const XsEngineConfig *config) {
     if (!engine) return NULL;
     XsMember *member = &engine->member;
     xs_member_init(member, config->platform, config->device, config->max_level);
+    member->driver_priority = config->driver_priority;
     member->linger_ns = member->fixed_linger_ns = config->linger_us * XS_US;
     engine->default_level = config->default_level ?: member->max_level;
-    engine->varies_windows = config->varies_windows;
+    member->survey.follows_habits = config->varies_windows;
     engine->stop = RUNNING;
+    engine->frame_through = XS_ALL;
     engine->preempts_from = XS_MAX(config->preempts_from, 2);
     engine->fixed_level = config->fixed_level;
     engine->stops_anywhere = config->stops_anywhere;

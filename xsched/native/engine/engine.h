@@ -17,6 +17,7 @@ typedef struct {
     int default_level;   /* used unless someone asks for another; 0 means max_level */
     int preempts_from;   /* the first level at which work in flight can be stopped; 0 means 2 */
     bool fixed_level;    /* the level cannot change while commands are in flight */
+    int driver_priority; /* see XsQueueSetup */
     int depth;           /* windows in flight at once; 0 means 1 */
     bool whole_windows;  /* launch only when a whole window has room, never to top one up */
     bool varies_windows; /* work is cut just before it runs, so windows can follow a rival's habits
@@ -90,6 +91,7 @@ uint64_t xs_engine_running_ns(XsEngine *engine);
 /* For how long, in all, the queue has been ready and has had nothing running. */
 uint64_t xs_engine_held_ns(XsEngine *engine);
 int xs_engine_level(XsEngine *engine);
+bool xs_engine_is_background(XsEngine *engine);
 bool xs_engine_is_suspended(XsEngine *engine);
 /* The server's id for the queue; 0 while it runs unscheduled. */
 uint64_t xs_engine_id(XsEngine *engine);
@@ -110,6 +112,10 @@ void xs_engine_let_overdue_go(XsEngine *engine, uint64_t patience_ns);
 void xs_engine_waits_for(XsEngine *engine, XsEngine *other);
 /* The program has begun to prepare a command, so the queue lingers. */
 void xs_engine_expect_work(XsEngine *engine);
+/* The program has presented a frame, which the commands so far draw. */
+void xs_engine_note_frame(XsEngine *engine);
+/* The operating system keeps the queue's work out of everybody's way, or no longer does. */
+void xs_engine_note_idle_workers(XsEngine *engine, bool are_idle);
 /* The queue has been idle for a while. */
 void xs_engine_rest(XsEngine *engine);
 /* Changes `preempts_from`, for a queue on which only some commands can be deactivated. */

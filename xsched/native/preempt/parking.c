@@ -30,6 +30,7 @@ struct XsWorkers {
     bool (*is_kernel)(const char *path); /* NULL in a free place */
     unsigned queues[ROLES];
     uint32_t count;
+    bool is_idle;     /* the workers are in the operating system's idle class */
     uint32_t parking; /* a futex, odd while they must stay parked */
 };
 
@@ -152,6 +153,15 @@ XsWorkers *xs_workers_create(bool (*is_kernel)(const char *path)) {
     return NULL;
 }
 
+/* Leaving the idle class takes RLIMIT_NICE or a privilege, as undoing `nice` does, and may fail. */
+static void set_class(Worker *worker) {
+    XS_KEEP_ERRNO;
+    bool is_idle = worker->driver->is_idle;
+    if (sched_getscheduler(worker->thread) == (is_idle ? SCHED_OTHER : SCHED_IDLE))
+        sched_setscheduler(worker->thread, is_idle ? SCHED_IDLE : SCHED_OTHER,
+                           &(struct sched_param){0});
+}
+
 uint32_t xs_workers_add(XsWorkers *driver, int thread) {
     XS_LOCKED(&parking_lock);
     EACH_WORKER(worker, driver) {
@@ -163,6 +173,7 @@ uint32_t xs_workers_add(XsWorkers *driver, int thread) {
     workers_used = XS_MAX(workers_used, place - workers + 1);
     XS_STORE(place->thread, thread);
     XS_STORE(place->driver, driver);
+    if (driver->is_idle) set_class(place);
     return ++driver->count;
 }
 
@@ -189,6 +200,21 @@ void xs_workers_destroy(XsWorkers *driver) {
     XS_LOCKED(&parking_lock);
     EACH_WORKER(worker, driver) forget(worker);
     driver->is_kernel = NULL;
+    driver->is_idle = false;
+}
+
+/* A whole job must be in the background, since the workers serve all of its queues. */
+static void follow_background(XsQueue *queue) {
+    bool is_background = xs_engine_is_background(queue->engine);
+    if (is_background == queue->was_background) return;
+    queue->was_background = is_background;
+    bool is_idle = !queue->setup.socket && xs_is_background();
+    XsWorkers *driver = queue->setup.workers;
+    xs_engine_note_idle_workers(queue->engine, is_idle);
+    XS_LOCKED(&parking_lock);
+    if (driver->is_idle == is_idle) return;
+    driver->is_idle = is_idle;
+    EACH_WORKER(worker, driver) set_class(worker);
 }
 
 /* ---- Parking them ---- */
@@ -232,6 +258,7 @@ static bool change_role(XsQueue *queue, Role role) {
 }
 
 static bool follow(XsQueue *queue) {
+    follow_background(queue);
     Role role = !queue->in_flight.first         ? NOTHING
                 : queue->stop == XS_INTERRUPTED ? TO_PARK
                                                 : TO_RUN;

@@ -1,12 +1,17 @@
-/* What is true of a queue after each run of its loop. Only a build with XS_CHECKS looks, as the
- * tests' does: we never abort someone else's program. */
+/* What is true of a queue after each run of its loop. It is looked at only under XSCHED_CHECKS=1,
+ * which the tests set: we never abort someone else's program. */
 #include "queue.h"
 
-#ifdef XS_CHECKS
 #include <assert.h>
 
 /* Far enough to find a fault, and short enough to keep a deep backlog linear. */
 enum { MOST_CHECKED = 16 };
+
+bool xs_checks_invariants;
+
+__attribute__((constructor)) static void read_setting(void) {
+    xs_checks_invariants = xs_setting("XSCHED_CHECKS", 0, 1, 0);
+}
 
 /* Returns the last number seen. */
 static uint64_t check_list(XsQueue *queue, XsGroupList list, XsGroupState state, uint64_t number) {
@@ -48,4 +53,3 @@ void xs_check(XsQueue *queue) {
     /* 9. Work is taken to stand still only if it was told to. */
     assert(!queue->is_halted || queue->stop != XS_NOT_STOPPED);
 }
-#endif

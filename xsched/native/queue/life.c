@@ -8,6 +8,7 @@ static XsEngine *create_engine(const XsQueueSetup *setup, const XsFinish *finish
         .device = *setup->device.text ? setup->device.text : setup->platform,
         .socket = setup->socket,
         .is_nested = setup->is_nested,
+        .driver_priority = setup->driver_priority,
         .max_level = setup->max_level,
         .default_level = setup->default_level,
         .fixed_level = setup->fixed_level,

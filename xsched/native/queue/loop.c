@@ -136,5 +136,5 @@ void xs_decide(XsQueue *queue) {
         xs_discard(queue);
     }
     queue->is_deciding = false;
-    xs_check(queue);
+    if (xs_checks_invariants) xs_check(queue);
 }

@@ -163,6 +163,7 @@ struct XsQueue {
     uint64_t short_launches; /* yet to be counted, for `xsched list` */
     bool is_in_call;         /* atomic: a call that runs to completion is in the driver */
     int parking_role;
+    bool was_background; /* when the class of its driver's workers was last chosen */
     struct XsEvents *events;
     struct XsMarkers *markers;
 
@@ -257,11 +258,8 @@ void xs_discard(XsQueue *queue);
 
 /* ---- checks.c ---- */
 
-#ifdef XS_CHECKS
+extern bool xs_checks_invariants;
 void xs_check(XsQueue *queue);
-#else
-static inline void xs_check(XsQueue *queue) {}
-#endif
 
 /* ---- registry.c: the queues that shims have taken over. Call these without a queue's lock. ----
  */

@@ -46,6 +46,7 @@ XsOutlook xs_queue_outlook(XsQueue *queue) {
 int xs_queue_level(XsQueue *queue) { return xs_engine_level(queue->engine); }
 uint64_t xs_queue_id(XsQueue *queue) { return xs_engine_id(queue->engine); }
 void *xs_queue_data(XsQueue *queue) { return queue->setup.data; }
+void xs_queue_note_frame(XsQueue *queue) { xs_engine_note_frame(queue->engine); }
 void xs_queue_expect_work(XsQueue *queue) { xs_engine_expect_work(queue->engine); }
 
 uint64_t xs_queue_estimate_ns(XsQueue *queue, XsCommand command) {

@@ -3,9 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-/* A queue that has been held by order may soon be again, as under a policy that caps its time. */
-#define WARY_NS (1000 * XS_MS)
-
 void xs_member_init(XsMember *member, const char *platform, const char *device, int max_level) {
     pthread_mutex_init(&member->lock, NULL);
     member->slot = &member->own;
@@ -18,7 +15,7 @@ void xs_member_init(XsMember *member, const char *platform, const char *device, 
     member->own.report.device_hash = xs_key_text(0, member->device);
 }
 
-static void wake_others(XsMember *member, uint64_t effective_ns) {
+void xs_member_wake_others(XsMember *member, uint64_t effective_ns) {
     if (member->table) xs_table_wake(member->table, XS_LOAD(member->slot->domain), effective_ns);
 }
 
@@ -32,7 +29,7 @@ void xs_member_rest(XsMember *member) {
 }
 
 static void announce_ready(XsMember *member) {
-    wake_others(member, 0);
+    xs_member_wake_others(member, 0);
     if (member->table && XS_LOAD(member->slot->flags) & XS_RING_WHEN_READY &&
         __atomic_fetch_and(&member->slot->flags, ~XS_RING_WHEN_READY, __ATOMIC_RELAXED))
         xs_table_ring(member->table);
@@ -46,6 +43,7 @@ static void move_to(XsMember *member, XsTable *table, XsSlot *slot, uint64_t id)
     member->own.waits_for = 0;
     member->traced.queue = 0;
     member->survey.until_ns = 0;
+    member->frames.overtaken = NULL;
     xs_futex_bump(&old->wake);
 }
 
@@ -99,7 +97,7 @@ uint64_t xs_member_set_ready(XsMember *member, bool ready, uint64_t now) {
         XS_REPORT(member, rest_steps, XS_MIN(steps, UINT16_MAX));
         member->why_held = XS_ABOUT_TO_RUN;
         XS_STORE(slot->ready_until_ns, now + member->linger_ns);
-        wake_others(member, now + member->linger_ns);
+        xs_member_wake_others(member, now + member->linger_ns);
         return 0;
     }
     set_active(member, true);
@@ -151,27 +149,6 @@ void xs_member_set_waits_for(XsMember *member, uint16_t slot_plus_one) {
     set_active(member, true);
     XS_STORE(member->slot->waits_for, slot_plus_one);
     xs_table_wake(member->table, XS_LOAD(member->table->slots[borrower - 1].domain), 0);
-}
-
-XsVerdict xs_member_judge(XsMember *member, uint64_t now, uint64_t length_ns) {
-    bool is_self_suspended = member->own.report.self_suspended;
-    if (!member->table && !is_self_suspended) return member->without_slot;
-    XsVerdict verdict = {.recheck_ns = XS_FOREVER};
-    if (!is_self_suspended)
-        verdict = xs_table_judge(member->table, member->slot, &member->survey, now, length_ns);
-    if (!verdict.may_launch && !verdict.behind) member->barred_ns = now;
-    if (member->barred_ns && now < member->barred_ns + WARY_NS) verdict.company = XS_CONTESTED;
-    member->behind = verdict.behind && !verdict.may_launch ? XS_LOAD(verdict.behind->id) : 0;
-    if (verdict.may_launch)
-        member->why_held = XS_ABOUT_TO_RUN;
-    else if (member->behind)
-        member->why_held = XS_OUTRANKED;
-    else if (XS_LOAD(member->slot->flags) & XS_SUSPENDED)
-        member->why_held = XS_HELD_BY_OPERATOR;
-    else
-        member->why_held = XS_HELD_BY_POLICY;
-    xs_member_trace(member, now);
-    return verdict;
 }
 
 static void set_kernel(XsEvent *event, const char *kernel) {

@@ -46,10 +46,16 @@ uint64_t xs_pauses_keep_ns(XsPauses *pauses, uint64_t pause_ns, uint64_t stretch
 }
 
 uint64_t xs_pauses_rest_ns(const XsPauses *pauses) {
-    uint64_t shortest_ns = XS_FOREVER, alike = 0;
+    uint64_t shortest_ns = XS_FOREVER, longest_ns = 0, alike = 0;
     for (int i = 0; i < XS_PAUSES; i++) shortest_ns = XS_MIN(shortest_ns, pauses->long_ns[i]);
-    for (int i = 0; i < XS_PAUSES; i++) alike += pauses->long_ns[i] / 2 < shortest_ns;
-    return alike >= XS_PAUSES * 3 / 4 && shortest_ns > BRIEF_NS ? shortest_ns : 0;
+    for (int i = 0; i < XS_PAUSES; i++) {
+        if (pauses->long_ns[i] / 2 >= shortest_ns) continue;
+        alike++;
+        longest_ns = XS_MAX(longest_ns, pauses->long_ns[i]);
+    }
+    if (alike < XS_PAUSES * 3 / 4 || shortest_ns <= BRIEF_NS) return 0;
+    /* One pause in nine is shorter than the eight before it, and by more if those differed more. */
+    return shortest_ns - (longest_ns - shortest_ns) / 4;
 }
 
 /* Short windows cost throughput, and help only when the queue comes back. So they are long early

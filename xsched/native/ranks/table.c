@@ -3,7 +3,8 @@
 
 #include <stddef.h>
 
-_Static_assert(offsetof(XsSlot, report) == 64 && sizeof(XsSlot) == 256, "slots fill cache lines");
+_Static_assert(offsetof(XsSlot, report) == 64 && sizeof(XsSlot) % 64 == 0,
+               "slots fill cache lines");
 
 enum { CHECK_BITS = 30 };
 

@@ -13,6 +13,7 @@ enum {
     XS_PROTOCOL = 6, /* changes with this layout, or with the messages of a shim */
     XS_MAX_QUEUES = 4096,
     XS_MAX_ACCOUNTS = 4096,
+    XS_MAX_LIMITS = 8192,
     XS_MAX_NESTING = 8, /* of jobs, one inside another */
     XS_TRACE_EVENTS = 65536,
     XS_LEASE_MS = 200,
@@ -25,10 +26,13 @@ enum {
     XS_RANK_VARIES = 4,     /* it may soon outrank others, even if it does not now */
     XS_SUSPENDED = 8,       /* by an operator */
     XS_RING_WHEN_READY = 16,
-    XS_IN_TURNS = 32 /* it may soon outrank others that have this flag */
+    XS_IN_TURNS = 32,     /* it may soon outrank others that have this flag */
+    XS_BACKGROUND = 64,   /* the programs that nobody schedules outrank it */
+    XS_KEEPS_FRAMES = 128 /* it may go ahead of better queues, to draw a frame: see frames.h */
 };
 
 enum { XS_AWAITS_NOTHING, XS_AWAITS_TURN, XS_AWAITS_RIVAL };
+enum { XS_NO_FRAMES, XS_SHOWS_FRAMES, XS_FRAME_GOES_AHEAD };
 
 /* A stopwatch is one word, so that it can't be read torn. Stopped, it is twice the total. Running,
  * it is odd, and half of it plus the present time is the total. */
@@ -40,8 +44,9 @@ typedef struct {
     uint32_t device_hash;
     int16_t thread_priority; /* the highest that an unfinished command carries */
     uint16_t rest_steps;     /* if its pauses are regular, for how long they last at least */
-    uint8_t level, self_suspended;
-    char why_whole[70];
+    uint8_t level, self_suspended, frames;
+    uint8_t is_resting; /* for its limit, or for an outsider. It holds nobody back meanwhile. */
+    char why_whole[68];
 } XsReport;
 
 typedef struct {
@@ -64,7 +69,18 @@ typedef struct {
 
     XsReport report;
     int64_t hints[XS_HINT_COUNT]; /* the server's, for the client to take to its successor */
+    uint64_t busy_until_ns;       /* when its work last ended */
+    uint32_t limit;               /* the server's: 1 + the place of its innermost limit, or 0 */
+    uint8_t padding[44];          /* so that each slot starts a cache line */
 } XsSlot;
+
+/* The part of a device's time that some queues may have between them: see limits.h. */
+typedef struct {
+    uint32_t percent; /* the server's */
+    uint32_t outer;   /* likewise: 1 + the place of a limit that binds them too, or 0 */
+    uint64_t charged_to_ns;
+    uint64_t earned_at_ns; /* when what they have used will have become that part of the time */
+} XsLimit;
 
 /* What one process has allocated on one device. */
 typedef struct {
@@ -108,6 +124,7 @@ typedef struct {
     /* A bit for each slot whose queue has had work of late. The launch path scans only those. */
     uint64_t active[XS_MAX_QUEUES / 64];
     XsSlot slots[XS_MAX_QUEUES];
+    XsLimit limits[XS_MAX_LIMITS];
     XsAccount accounts[XS_MAX_ACCOUNTS];
     uint64_t fallbacks[XS_MAX_FALLBACKS];
     uint32_t events_written;
@@ -123,6 +140,7 @@ typedef struct {
 typedef struct {
     XsCap caps[XS_MAX_NESTING]; /* those that it has, and then zeros */
     uint8_t is_barred;          /* a new queue of its would launch nothing */
+    uint8_t is_background;
 } XsTerms;
 
 /* What the server sends a shim whose version it knows: an answer to each request, in order, and a

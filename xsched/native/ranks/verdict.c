@@ -1,5 +1,7 @@
 #include "verdict.h"
 
+#include "active.h"
+#include "frames.h"
 #include "pauses.h"
 
 #define YIELD_NS (100 * XS_US)
@@ -8,26 +10,6 @@
 /* Any client can overwrite the count of changes, so a survey is not trusted for long. */
 #define SURVEY_NS (100 * XS_MS)
 enum { MAX_LOAN_CHAIN = 8 };
-#define BARRED (XS_RANK_NEVER | XS_SUSPENDED)
-
-static XsSlot *end_of(XsTable *table) {
-    uint32_t used = XS_LOAD(table->slots_used);
-    return table->slots + XS_MIN(used, XS_MAX_QUEUES);
-}
-
-/* The first active slot from this one on, or NULL. */
-static XsSlot *next_active(XsTable *table, XsSlot *from) {
-    for (size_t at = from - table->slots, end = end_of(table) - table->slots; at < end;) {
-        uint64_t bits = XS_LOAD(table->active[at / 64]) >> at % 64;
-        if (bits) return &table->slots[at + __builtin_ctzll(bits)];
-        at += 64 - at % 64;
-    }
-    return NULL;
-}
-
-#define EACH_ACTIVE(slot, table)                                                                   \
-    for (XsSlot *slot = next_active(table, (table)->slots); slot;                                  \
-         slot = next_active(table, slot + 1))
 
 void xs_table_set_active(XsTable *table, XsSlot *slot, bool is_active) {
     size_t at = slot - table->slots;
@@ -42,11 +24,12 @@ static bool has_expired(XsSlot *slot, uint64_t now) {
 
 static bool is_barred(XsSlot *slot, uint64_t now) {
     uint8_t flags = XS_LOAD(slot->flags);
-    return flags & XS_SUSPENDED || (flags & XS_RANK_NEVER && !has_expired(slot, now));
+    return flags & XS_SUSPENDED || (flags & XS_RANK_NEVER && !has_expired(slot, now)) ||
+           XS_LOAD(slot->report.is_resting);
 }
 
 static bool competes(XsSlot *slot, uint64_t now) {
-    return !(XS_LOAD(slot->flags) & BARRED) && !has_expired(slot, now);
+    return !is_barred(slot, now) && !has_expired(slot, now);
 }
 
 static bool is_ready(XsSlot *slot, uint64_t now) {
@@ -54,9 +37,17 @@ static bool is_ready(XsSlot *slot, uint64_t now) {
     return now < until && until - now < 2 * XS_LEASE_MS * XS_MS;
 }
 
-static int64_t rank_of(XsSlot *slot) {
+static uint8_t frames_of(XsSlot *slot) {
+    return XS_LOAD(slot->flags) & XS_KEEPS_FRAMES ? XS_LOAD(slot->report.frames) : XS_NO_FRAMES;
+}
+
+static int64_t given_rank(XsSlot *slot) {
     bool from_ready = XS_LOAD(slot->flags) & XS_RANK_FROM_READY;
     return (uint64_t)XS_LOAD(slot->rank) + (from_ready ? XS_LOAD(slot->ready_since_ns) : 0);
+}
+
+static int64_t rank_of(XsSlot *slot) {
+    return frames_of(slot) == XS_FRAME_GOES_AHEAD ? INT64_MIN : given_rank(slot);
 }
 
 /* The queue whose readiness backs this slot's rank: itself, or the one that it is waiting for. */
@@ -113,19 +104,22 @@ static Standing standing_of(XsSlot *other, XsSlot *me, int64_t rank, uint64_t no
     /* A job's queues of equal rank are one tenant, which has nobody to take turns with. */
     bool is_same_tenant =
         XS_LOAD(other->job) == XS_LOAD(me->job) && XS_LOAD(other->rank) == XS_LOAD(me->rank);
-    standing.is_rival = !is_same_tenant && (standing.is_better || standing.may_swap);
+    /* One that has only gone ahead for a frame, or only rests, is the rival that it was before. */
+    bool outranks =
+        given_rank(other) < rank && (competes(other, now) || XS_LOAD(other->report.is_resting));
+    standing.is_rival = !is_same_tenant && (outranks || standing.may_swap);
     return standing;
 }
 
 static void note_rival(XsSurvey *survey, XsSlot *rival, Standing standing) {
-    if (standing.is_better && !standing.takes_turns)
+    if (standing.is_rival && standing.is_better && !standing.takes_turns)
         survey->rival_seen_ns = XS_MAX(survey->rival_seen_ns, XS_LOAD(rival->ready_until_ns));
 }
 
 static void take_survey(XsTable *table, XsSlot *me, XsSurvey *survey, int64_t rank, uint64_t now) {
     uint32_t changes = __atomic_load_n(&table->rank_changes, __ATOMIC_ACQUIRE);
     if (now < survey->until_ns && survey->rank_changes == changes && survey->rank == rank) return;
-    *survey = (XsSurvey){.rank_changes = changes, .rank = rank, .until_ns = now + SURVEY_NS};
+    *survey = (XsSurvey){survey->follows_habits, changes, rank, .until_ns = now + SURVEY_NS};
     for (XsSlot *other = table->slots, *end = end_of(table); other < end; other++) {
         if (other == me || XS_LOAD(other->domain) != XS_LOAD(me->domain)) continue;
         Standing standing = standing_of(other, me, rank, now);
@@ -138,7 +132,8 @@ static void take_survey(XsTable *table, XsSlot *me, XsSurvey *survey, int64_t ra
 
 XsVerdict xs_table_judge(XsTable *table, XsSlot *me, XsSurvey *survey, uint64_t now,
                          uint64_t length_ns) {
-    XsVerdict verdict = {.may_launch = !is_barred(me, now), .recheck_ns = XS_FOREVER};
+    XsVerdict verdict = {
+        .may_launch = !is_barred(me, now), .window_ns = XS_FOREVER, .recheck_ns = XS_FOREVER};
     if (!has_expired(me, now)) recheck_by(&verdict, XS_LOAD(me->expires_ns));
     if (!competes(me, now)) {
         verdict.company = verdict.may_launch ? XS_ALONE : XS_CONTESTED;
@@ -147,17 +142,20 @@ XsVerdict xs_table_judge(XsTable *table, XsSlot *me, XsSurvey *survey, uint64_t 
 
     uint32_t domain = XS_LOAD(me->domain), better = 0, active_rivals = 0;
     int64_t rank = rank_with_loans(table, me, now), best = rank;
-    uint64_t window_ns = XS_FOREVER;
     take_survey(table, me, survey, rank, now);
     EACH_ACTIVE(other, table) {
         if (other == me) continue;
         Standing standing = standing_of(other, me, rank, now);
         uint64_t kept_ns = 0;
-        if (XS_LOAD(other->domain) == domain && standing.is_rival) {
+        bool is_beside = XS_LOAD(other->domain) == domain;
+        if (is_beside && frames_of(other) && given_rank(other) > given_rank(me))
+            verdict.window_ns = XS_MIN(verdict.window_ns, XS_WINDOW_BESIDE_FRAMES_NS);
+        if (is_beside && standing.is_rival) {
             active_rivals++;
             note_rival(survey, other, standing);
-            window_ns = XS_MIN(window_ns,
-                               standing.may_swap ? XS_SHORT_WINDOW_NS : window_beside(other, now));
+            bool follows_habit = survey->follows_habits && !standing.may_swap;
+            verdict.window_ns = XS_MIN(verdict.window_ns, follows_habit ? window_beside(other, now)
+                                                                        : XS_SHORT_WINDOW_NS);
             if (standing.is_better && !standing.takes_turns && !XS_LOAD(other->waits_for))
                 kept_ns = kept_until(other, now, length_ns);
         }
@@ -177,11 +175,21 @@ XsVerdict xs_table_judge(XsTable *table, XsSlot *me, XsSurvey *survey, uint64_t 
     uint16_t width = XS_LOAD(me->width);
     verdict.may_launch = better < XS_MAX(width, 1u);
     if (verdict.may_launch) verdict.recheck_ns = XS_FOREVER;
-    verdict.company = active_rivals || !verdict.may_launch ? XS_CONTESTED : survey->company;
+    if (active_rivals < survey->rivals) /* one of them is quiet, and may come at any time */
+        verdict.window_ns = XS_MIN(verdict.window_ns, XS_SHORT_WINDOW_NS);
+    bool may_give_way = verdict.window_ns != XS_FOREVER || !verdict.may_launch;
+    verdict.company = may_give_way ? XS_CONTESTED : survey->company;
     verdict.expects_rival = survey->rival_seen_ns && now < survey->rival_seen_ns + OF_LATE_NS;
-    bool has_quiet_rival = !active_rivals || active_rivals < survey->rivals;
-    verdict.window_ns = has_quiet_rival ? XS_MIN(window_ns, XS_SHORT_WINDOW_NS) : window_ns;
     return verdict;
+}
+
+bool xs_table_had_company(XsTable *table, XsSlot *me, uint64_t since_ns) {
+    EACH_ACTIVE(other, table) {
+        if (other != me && XS_LOAD(other->domain) == XS_LOAD(me->domain) &&
+            (XS_LOAD(other->report.busy) & 1 || XS_LOAD(other->busy_until_ns) > since_ns))
+            return true;
+    }
+    return false;
 }
 
 /* Waking every held queue at each change would cost as much as the work of a crowded device, so

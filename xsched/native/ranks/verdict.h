@@ -13,6 +13,7 @@ typedef enum {
 /* What a look at every slot found. That changes only with the ranks, so a queue keeps it, and the
  * cost of a launch does not grow with the number of idle queues. */
 typedef struct {
+    bool follows_habits; /* it cuts its work just before it runs, so windows can suit a rival's */
     uint32_t rank_changes;
     int64_t rank;
     uint64_t until_ns; /* 0 for none */
@@ -25,7 +26,7 @@ typedef struct {
     bool may_launch;
     XsCompany company;
     bool expects_rival;  /* a queue that outranks it has had work of late */
-    uint64_t window_ns;  /* while it is contested: how long a rival may have to wait for it */
+    uint64_t window_ns;  /* how long a rival may have to wait for it; XS_FOREVER if none would */
     uint64_t recheck_ns; /* when the answer may change without a wake */
     XsSlot *behind;      /* the best of the ready queues that outrank it */
 } XsVerdict;
@@ -33,6 +34,8 @@ typedef struct {
 /* `length_ns` is for how long what the queue would launch could not be stopped; 0 if unknown. */
 XsVerdict xs_table_judge(XsTable *table, XsSlot *me, XsSurvey *survey, uint64_t now,
                          uint64_t length_ns);
+/* Whether another queue of the device has had work since then. */
+bool xs_table_had_company(XsTable *table, XsSlot *me, uint64_t since_ns);
 void xs_table_set_active(XsTable *table, XsSlot *slot, bool is_active);
 /* Call after a change of readiness. Wakes the domain's queues whose verdict may have changed, or
  * will have by `effective_ns`. */

@@ -39,6 +39,8 @@ typedef struct {
     bool is_cpu, takes_gates;
     cl_command_queue_properties profiling;
     cl_uint groups_at_once;
+    bool is_lowered;          /* we have added a priority to its properties */
+    size_t listed_properties; /* the length of the program's own list */
 
     /* For launches in slices, of which one runs at a time. */
     pthread_mutex_t equipping;

@@ -14,17 +14,6 @@ static const XsPort PORT = {
 
 /* ---- Devices ---- */
 
-static bool has_extension(Instance *instance, VkPhysicalDevice physical, const char *name) {
-    uint32_t count = 0;
-    instance->extensions(physical, NULL, &count, NULL);
-    VkExtensionProperties *all = calloc(count + 1, sizeof *all);
-    bool is_there = false;
-    if (all) instance->extensions(physical, NULL, &count, all);
-    for (uint32_t i = 0; all && i < count; i++) is_there |= strcmp(all[i].extensionName, name) == 0;
-    free(all);
-    return is_there;
-}
-
 static void write_key(Device *device, VkPhysicalDevice physical,
                       const VkPhysicalDeviceProperties *basic) {
     Instance *instance = device->instance;
@@ -106,6 +95,7 @@ static void offer_to_core(Queue *queue) {
     xs_port_describe(&PORT, native, &device->key, &setup);
     setup.max_level = device->can_park ? 3 : 2;
     setup.cuts_ahead = true;
+    setup.driver_priority = device->priority;
     if (device->can_park) {
         setup.level_3 = XS_PREEMPT_BY_PARKING;
         setup.workers = device->instance->workers;

@@ -128,10 +128,13 @@ VkResult XCreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *info
     PFN_vkCreateDevice create =
         (void *)below.pfnNextGetInstanceProcAddr(instance->handle, "vkCreateDevice");
     Threads before = list_threads();
-    VkResult result = create(physical, info, allocator, made);
+    bool is_made = create_with_low_priority(create, physical, *info, allocator, made);
+    link->u.pLayerInfo = below.pNext; /* again, since a failed try has moved it on */
+    VkResult result = is_made ? VK_SUCCESS : create(physical, info, allocator, made);
     if (result == VK_SUCCESS) {
         device->handle = *made;
         device->instance = instance;
+        device->priority = asked_priority(info);
         load_functions(device, below.pfnNextGetDeviceProcAddr, instance);
         if (!follow_device(device, physical, before)) {
             VK(device, DestroyDevice)(*made, allocator);

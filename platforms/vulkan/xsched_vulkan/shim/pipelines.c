@@ -129,9 +129,8 @@ static void set_flags(VkComputePipelineCreateInfo *info, uint64_t flags) {
 
 static void end_pipeline(Object *object) {
     Pipeline *pipeline = (Pipeline *)object;
-    for (unsigned i = 0; i < pipeline->twin_count; i++)
-        VK(object->device, DestroyPipeline)
-        (object->device->handle, pipeline->twins[i].handle, NULL);
+    for (unsigned i = 0; i < pipeline->twin_count; i++) VK(object->device, DestroyPipeline)
+    (object->device->handle, pipeline->twins[i].handle, NULL);
     release_object(pipeline->shader);
     release_object(pipeline->layout);
 }

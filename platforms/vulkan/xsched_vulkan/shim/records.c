@@ -25,3 +25,16 @@ bool may_cut(Device *device) {
 void expect_submit(Device *device) {
     EACH_SCHEDULED(queue, device) xs_queue_expect_work(queue->core);
 }
+
+void note_frame(Device *device) { EACH_SCHEDULED(queue, device) xs_queue_note_frame(queue->core); }
+
+bool has_extension(Instance *instance, VkPhysicalDevice physical, const char *name) {
+    uint32_t count = 0;
+    instance->extensions(physical, NULL, &count, NULL);
+    VkExtensionProperties *all = calloc(count + 1, sizeof *all);
+    bool is_there = false;
+    if (all) instance->extensions(physical, NULL, &count, all);
+    for (uint32_t i = 0; all && i < count; i++) is_there |= strcmp(all[i].extensionName, name) == 0;
+    free(all);
+    return is_there;
+}

@@ -47,6 +47,7 @@ typedef struct Device {
     XsDeviceKey key;
     bool is_cpu, can_park, cuts_always;
     bool has_unseen_commands;
+    int priority;            /* ours for what it asked of its driver */
     uint32_t groups_at_once; /* work-groups that fill it */
     uint32_t counted_types;  /* a bit for each type of memory that is on the device */
     XsMap objects[KINDS];
@@ -67,6 +68,7 @@ typedef struct Queue {
     bool was_offered;
     XsQueue *core; /* atomic; NULL if its calls go straight to the driver */
     struct Slicer *slicer;
+    unsigned halvings_refused;
 } Queue;
 
 #define EACH_SCHEDULED(queue, device)                                                              \
@@ -84,6 +86,9 @@ const void *find_in_chain(const void *chain, VkStructureType type);
 bool may_cut(Device *device);
 /* The program has begun to record. */
 void expect_submit(Device *device);
+/* The program has opened a window, or presented a frame. Any of its queues may have drawn that. */
+void note_frame(Device *device);
+bool has_extension(Instance *instance, VkPhysicalDevice physical, const char *name);
 
 /* ---- objects.c: counted records of the program's objects ---- */
 
@@ -289,6 +294,15 @@ void use_marker(Queue *queue, Marker *marker, VkResult result, VkFence programs)
 /* Calls xs_compile_end, if that is still due for this submit. NULL stands for any. */
 void end_compiling(Marker *marker, void *submit);
 
+/* ---- ranges.c: parts of one dispatch ---- */
+
+uint64_t fewest_in_range(const Device *device);
+/* How many work-groups take about a window. It is a multiple of the granule. */
+uint64_t range_size(Queue *queue, const Step *step, uint64_t granule, uint64_t window_ns);
+XsCommand range_command(const Device *device, const Step *step, uint64_t size);
+void dispatch_range(Device *device, VkCommandBuffer buffer, const Step *step, uint64_t first,
+                    uint64_t count);
+
 /* ---- slices.c: a held submit goes to the driver in slices ---- */
 
 typedef struct {
@@ -320,6 +334,14 @@ Threads list_threads(void);
 /* Takes those that lavapipe has started since `before`. Returns whether the instance has any. */
 bool find_workers(Instance *instance, Threads before);
 void expect_drawing(VkDevice device);
+
+/* ---- priorities.c ---- */
+
+int asked_priority(const VkDeviceCreateInfo *info);
+/* False if the device is still to be made, as the program asked. */
+bool create_with_low_priority(PFN_vkCreateDevice create, VkPhysicalDevice physical,
+                              VkDeviceCreateInfo info, const VkAllocationCallbacks *allocator,
+                              VkDevice *made);
 
 /* ---- memory.c ---- */
 

@@ -7,8 +7,10 @@
 
 enum {
     FORCED_RANGES = 3,
-    FILLS_WORTH_A_GUESS = 64, /* an untimed dispatch that fills the device so often may be long */
-    FIRST_RANGES = 256,       /* and is cut into this many, until the first has been timed */
+    /* An untimed dispatch that fills the device so often may be long. It is then cut, which costs
+     * little unless that takes a twin. */
+    FILLS_WORTH_CUTS = 4,
+    FILLS_WORTH_A_TWIN = 16,
 };
 #define WORTH_A_TWIN_NS (1600 * XS_US)
 
@@ -87,13 +89,13 @@ static void count_whole(Slicer *slicer, const char *why) {
     xs_queue_count_launch(slicer->queue->core, why);
 }
 
-/* ---- Ranges of a dispatch's work-groups, which are numbered along x, then y, then z ---- */
+/* ---- Whether a dispatch runs in ranges ---- */
 
 static const char *why_whole(const Device *device, const Step *step) {
     if (step->in_query) return "it is inside a query";
     if (step->is_indirect) return "it is an indirect dispatch";
     if (!step->pipeline) return "it uses a shader object";
-    if (step->work.units < (device->cuts_always ? 2 : 2 * device->groups_at_once))
+    if (step->work.units < (device->cuts_always ? 2 : 2 * fewest_in_range(device)))
         return "too few work-groups";
     return why_no_ranges(step->pipeline);
 }
@@ -106,55 +108,32 @@ static bool starts_ranges(Slicer *slicer, const Step *step, uint64_t ns, uint64_
         (!always && ns && ns <= window_ns * 3 / 2))
         return false;
     uint64_t groups = step->work.units;
-    bool may_be_long = always || ns || groups >= FILLS_WORTH_A_GUESS * device->groups_at_once;
+    uint64_t fills = groups / device->groups_at_once;
+    if (!always && !ns && fills < FILLS_WORTH_CUTS) return false;
     bool may_build = always || slicer->outlook.may_build;
     const char *why = why_whole(device, step);
     uint64_t granule = slicer->at.granule = why ? 0 : own_granule(step->pipeline, step->groups);
     /* Whole rows may be too long for a slice, and a twin can cut those too. */
     bool is_coarse = granule > 1 && (always || (double)ns * granule / groups > 2 * window_ns);
     if (granule && !(is_coarse && may_build && !why_no_twin(step->pipeline, step->groups)))
-        return may_be_long;
+        return true;
     slicer->at.granule = 0;
     why = why ?: why_no_twin(step->pipeline, step->groups) ?: may_build ? NULL : XS_ASK_FOR_LEVEL_2;
     if (why) return count_whole(slicer, ns || always ? why : ""), false;
     if (always || find_twin(step->pipeline, step->groups)) return true;
-    return ns ? ns >= WORTH_A_TWIN_NS : may_be_long && !has_any_twin(step->pipeline);
+    return ns ? ns >= WORTH_A_TWIN_NS
+              : fills >= FILLS_WORTH_A_TWIN && !has_any_twin(step->pipeline);
 }
 
-static uint64_t round_up(uint64_t size, uint64_t unit) { return (size + unit - 1) / unit * unit; }
-
-static uint64_t range_size(Slicer *slicer, const Step *step, uint64_t ns, uint64_t window_ns) {
+static uint64_t next_range_size(Slicer *slicer, const Step *step) {
     Device *device = slicer->queue->device;
     uint64_t groups = step->work.units, left = groups - slicer->at.group;
+    uint64_t granule = slicer->at.granule ?: 1;
     if (!cuts_under(device, slicer->outlook) || slicer->at.has_run_whole) return left;
-    uint64_t size = ns ? XS_MIN((double)groups * window_ns / ns, groups) : groups / FIRST_RANGES;
-    size = device->cuts_always ? groups / FORCED_RANGES + 1
-                               : round_up(size + 1, device->groups_at_once);
-    size = round_up(size, slicer->at.granule ?: 1);
+    uint64_t size = device->cuts_always
+                        ? (groups / FORCED_RANGES / granule + 1) * granule
+                        : range_size(slicer->queue, step, granule, slicer->outlook.window_ns);
     return left < size * 3 / 2 ? left : size;
-}
-
-/* A range is a box, or up to five: the ends of a row and of a plane, whole planes, and the starts.
- */
-static void dispatch_range(Device *device, VkCommandBuffer buffer, const Step *step, uint64_t first,
-                           uint64_t count) {
-    uint64_t row = step->groups[0], plane = row * step->groups[1];
-    VkPipelineStageFlags stage = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT;
-    VkMemoryBarrier barrier = {TYPE(MEMORY_BARRIER), NULL, VK_ACCESS_SHADER_WRITE_BIT,
-                               VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT};
-    for (uint64_t end = first + count; first < end;) {
-        uint64_t x = first % row, y = first % plane / row, z = first / plane, left = end - first;
-        uint64_t size[3] = {XS_MIN(left, row - x), 1, 1};
-        if (size[0] == row) size[1] = XS_MIN(left / row, step->groups[1] - y);
-        if (size[0] * size[1] == plane) size[2] = left / plane;
-        /* Within one dispatch, work-groups see each other's atomic and coherent writes. */
-        if (first)
-            VK(device, CmdPipelineBarrier)(buffer, stage, stage, 0, 1, &barrier, 0, NULL, 0, NULL);
-        VK(device, CmdDispatchBase)
-        (buffer, step->base[0] + x, step->base[1] + y, step->base[2] + z, size[0], size[1],
-         size[2]);
-        first += size[0] * size[1] * size[2];
-    }
 }
 
 /* ---- Choosing a slice ---- */
@@ -172,15 +151,15 @@ static void end_ranges(Cursor *at) {
     if (++at->step == at->tape->work_end) at->step = at->tape->step_count;
 }
 
-static void choose_range(Slicer *slicer, const Step *step, uint64_t ns, uint64_t window_ns) {
+static void choose_range(Slicer *slicer, const Step *step) {
     Slice *slice = &slicer->slice;
     Cursor *at = &slicer->at;
     slice->ranged = step;
     slice->needs_twin = !at->granule && !at->has_run_whole;
     slice->skips_range = at->has_run_whole;
     slice->first_group = at->group;
-    slice->group_count = range_size(slicer, step, ns, window_ns);
-    add_command(slice, (XsCommand){step->work.key, slice->group_count});
+    slice->group_count = next_range_size(slicer, step);
+    add_command(slice, range_command(slicer->queue->device, step, slice->group_count));
     if ((at->group += slice->group_count) == step->work.units) end_ranges(at);
 }
 
@@ -201,7 +180,7 @@ static void choose_steps(Slicer *slicer) {
         total_ns += ns ?: window_ns;
         if (at->group || starts_ranges(slicer, step, ns, window_ns)) {
             slice->to = at->step;
-            return choose_range(slicer, step, ns, window_ns);
+            return choose_range(slicer, step);
         }
         add_command(slice, step->work);
     }

@@ -30,8 +30,9 @@ __attribute__((noinline)) static Word pass_on(PARAMETERS, int index) {
 #define SIXTY_FOUR_OF(each, n)                                                                     \
     EIGHT_OF(each, n##0)                                                                           \
     EIGHT_OF(each, n##1)                                                                           \
-    EIGHT_OF(each, n##2) EIGHT_OF(each, n##3) EIGHT_OF(each, n##4) EIGHT_OF(each, n##5)            \
-        EIGHT_OF(each, n##6) EIGHT_OF(each, n##7)
+    EIGHT_OF(each, n##2)                                                                           \
+    EIGHT_OF(each, n##3) EIGHT_OF(each, n##4) EIGHT_OF(each, n##5) EIGHT_OF(each, n##6)            \
+        EIGHT_OF(each, n##7)
 #define DEFINE(n)                                                                                  \
     static Word stub_##n(PARAMETERS) { return pass_on(ARGUMENTS, n); }
 #define LIST(n) stub_##n,

@@ -10,7 +10,8 @@
     HINT(LAXITY_US, laxity_us, laxity, 0, 3600000000)                                              \
     HINT(LAX_PRIORITY, lax_priority, lax_priority, -255, 255)                                      \
     HINT(CRITICAL_PRIORITY, critical_priority, critical_priority, -255, 255)                       \
-    HINT(K, k, kdeadline, 1, 4096)
+    HINT(K, k, kdeadline, 1, 4096)                                                                 \
+    HINT(LIMIT, limit, limit, 1, 100)
 
 #define XS_HINT_CONSTANT(constant, ...) XS_HINT_##constant,
 typedef enum { XS_HINTS(XS_HINT_CONSTANT) XS_HINT_COUNT } XsHint;

@@ -138,7 +138,9 @@ typedef struct {
     XsManners manners;
     bool out_of_order;       /* a command may overtake an earlier one */
     bool is_single_threaded; /* our threads may ask for an event's state, and call nothing else */
-    bool is_nested; /* it joins no server: its owner is scheduled already, and suspends it */
+    int driver_priority; /* what the program asked of its driver, which counts if nobody gives one
+                          */
+    bool is_nested;      /* it joins no server: its owner is scheduled already, and suspends it */
 
     void *data; /* the platform's own, for xs_queue_data */
     void (*forget)(void *data);
@@ -249,6 +251,11 @@ bool xs_queue_hint(XsQueue *queue, XsHint hint, int64_t value);
 uint64_t xs_queue_id(XsQueue *queue);
 /* The program has begun to prepare a command, so worse queues start nothing for a moment. */
 void xs_queue_expect_work(XsQueue *queue);
+/* The program has opened a window, or presented a frame that the calls so far draw. */
+void xs_queue_note_frame(XsQueue *queue);
+/* Whether the process's new queues will be in the background. A platform then asks its driver for
+ * low priority, which can only be done as a queue is made. */
+bool xs_is_background(void);
 
 /* Commands that this thread submits carry the priority until they end. Returns the previous one. */
 enum { XS_NO_PRIORITY = -32768 };
