@@ -85,7 +85,7 @@ class Policy(ABC):
     """All devices make one domain, where otherwise each is its own."""
 
     keeps_frames: ClassVar[bool] = False
-    """A program with a window gets 15 frames a second however it ranks, within a fifth of the time."""
+    """A window gets 15 frames a second however it ranks, within a fifth of the time."""
 
     @abstractmethod
     def decide(self, queues: Sequence[QueueView], now_us: int) -> Decision: ...

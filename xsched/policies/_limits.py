@@ -23,7 +23,8 @@ def with_limits(
             if limit is not None and limit < outer:  # or else the outer one does it all
                 percents[key], outer = max(limit, percents.get(key, 0)), limit
                 keys_of.setdefault(tenant, []).append(key)
-    ranks, limits = dict(decision.ranks), {}
+    ranks = dict(decision.ranks)
+    limits: dict[int, tuple[tuple[Hashable, int], ...]] = {}
     for tenant, keys in keys_of.items():
         ids = [queue.id for queue in tenant.queues]
         if percents[keys[-1]]:

@@ -1,8 +1,8 @@
 """Works out what a process gets, from what each of its jobs was given and what the rules say.
 
 For one job, steering beats a flag, a flag its class, and the class a rule. Then the ceilings apply.
-Memory, shares and limits are counted for each job over all that is inside it. Priority is not counted, so
-there an outer job's is a ceiling for the inner ones.
+Memory, shares and limits are counted for each job over all that is inside it. Priority is not
+counted, so there an outer job's is a ceiling for the inner ones.
 """
 
 from __future__ import annotations

@@ -1,6 +1,7 @@
 /* What the core's own files need of the operating system. None of it changes errno. */
 #pragma once
 #include <time.h>
+#include <xsched/shim/condition.h>
 #include <xsched/shim/fallback.h>
 #include <xsched/shim/host.h>
 #include <xsched/shim/macros.h>
@@ -34,13 +35,3 @@ bool xs_start_task(const char *name, void (*run)(void *), void *argument);
 bool xs_on_own_thread(void);
 /* Makes the calling thread's timers exact, and lets it run soon after it wakes on a busy core. */
 void xs_wake_promptly(void);
-
-/* A condition variable, of which all zeros is a new one. Unlike the C library's, its wait is no
- * point at which the program can cancel the thread, which would leave our lock taken. Call both
- * functions with the mutex held. */
-typedef struct {
-    uint32_t word, sleepers;
-} XsCondition;
-/* It may return early. */
-void xs_condition_wait(XsCondition *condition, pthread_mutex_t *mutex, uint64_t until_ns);
-void xs_condition_wake(XsCondition *condition);

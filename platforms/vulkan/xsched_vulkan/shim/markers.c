@@ -60,8 +60,6 @@ static bool reset(XsNative native, uint64_t handle) {
 
 /* Whether the work waits for a value that a timeline has yet to reach. */
 static bool is_stuck(Device *device, Marker *marker) {
-    if (!marker->waits) return false;
-    XS_LOCKED(&device->lock);
     for (uint64_t value; marker->waits; drop_first_wait(marker)) {
         Object *timeline = marker->waits->timeline;
         if (!timeline->is_destroyed &&
@@ -72,12 +70,28 @@ static bool is_stuck(Device *device, Marker *marker) {
     return false;
 }
 
+/* Khronos's validation layer stalls for 10 s if we see a fence pass before the program's call that
+ * let it pass has returned. So we don't wait on a fence while only the host could let it. */
+static bool awaits_host(Marker *marker) {
+    return ((Sync *)marker->waits->timeline)->last.value < marker->waits->value;
+}
+
 static XsMarkerState wait_for(XsNative native, uint64_t handle) {
     Device *device = device_at(native);
     Marker *marker = (Marker *)handle;
-    bool stuck = is_stuck(device, marker), has_changed = stuck != marker->was_stuck;
-    marker->was_stuck = stuck;
-    marker->look_ns = has_changed ? FIRST_LOOK_NS : XS_MIN(2 * marker->look_ns, SLOWEST_LOOK_NS);
+    bool stuck = false, has_changed = false;
+    if (marker->waits) {
+        XS_LOCKED(&device->lock);
+        stuck = is_stuck(device, marker);
+        has_changed = stuck != marker->was_stuck;
+        marker->was_stuck = stuck;
+        marker->look_ns =
+            has_changed ? FIRST_LOOK_NS : XS_MIN(2 * marker->look_ns, SLOWEST_LOOK_NS);
+        if (stuck && !has_changed && awaits_host(marker))
+            xs_condition_wait(&device->host_signalled, &device->lock,
+                              xs_now_ns() + marker->look_ns);
+        if (stuck && awaits_host(marker)) return XS_MARKER_STUCK;
+    }
     uint64_t timeout_ns = has_changed ? 0 : stuck ? marker->look_ns : UINT64_MAX;
     if (VK(device, WaitForFences)(device->handle, 1, &marker->fence, VK_TRUE, timeout_ns) ==
         VK_TIMEOUT)

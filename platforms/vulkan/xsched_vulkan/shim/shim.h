@@ -57,6 +57,7 @@ typedef struct Device {
     /* Guards the rest, the objects' own fields, and the growth of `queues`. It is never held across
      * a call to the core's queue. */
     pthread_mutex_t lock;
+    XsCondition host_signalled; /* a timeline */
     struct Object *all;
 } Device;
 

@@ -31,8 +31,8 @@ __attribute__((noinline)) static Word pass_on(PARAMETERS, int index) {
     EIGHT_OF(each, n##0)                                                                           \
     EIGHT_OF(each, n##1)                                                                           \
     EIGHT_OF(each, n##2)                                                                           \
-    EIGHT_OF(each, n##3) EIGHT_OF(each, n##4) EIGHT_OF(each, n##5) EIGHT_OF(each, n##6)            \
-        EIGHT_OF(each, n##7)
+    EIGHT_OF(each, n##3)                                                                           \
+    EIGHT_OF(each, n##4) EIGHT_OF(each, n##5) EIGHT_OF(each, n##6) EIGHT_OF(each, n##7)
 #define DEFINE(n)                                                                                  \
     static Word stub_##n(PARAMETERS) { return pass_on(ARGUMENTS, n); }
 #define LIST(n) stub_##n,

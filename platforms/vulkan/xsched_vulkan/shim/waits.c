@@ -218,6 +218,7 @@ ALSO_KHR(WaitSemaphores);
 VkResult XSignalSemaphore(VkDevice handle, const VkSemaphoreSignalInfo *info) {
     Device *device = device_of(handle);
     XS_LOCKED(&device->lock);
+    xs_condition_wake(&device->host_signalled);
     return VK(device, SignalSemaphore)(handle, info);
 }
 ALSO_KHR(SignalSemaphore);

@@ -11,6 +11,7 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#include "shim/condition.h"
 #include "shim/events.h"
 #include "shim/fallback.h"
 #include "shim/host.h"
