@@ -86,3 +86,13 @@ def test_a_limit_is_for_all_of_a_jobs_workers_and_the_jobs_inside_it():
     workers = [Client({"limit": 30}, jobs=(outer,)) for _ in range(3)]
     got = totals("default", workers, [Client({"limit": 10}, jobs=(outer, inner))], seconds=2)
     assert sum(got) == pytest.approx(30, abs=2) and 5 < got[1] < 11
+
+
+def test_a_job_of_many_workers_has_fewer_turns():
+    def turns(count):
+        small = job(25)
+        device = Device("default", *(worker(small) for _ in range(count)), worker(job(75)))
+        device.run(1)
+        return device.decisions
+
+    assert turns(6) < turns(1) / 2

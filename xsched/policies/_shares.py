@@ -11,6 +11,7 @@ from xsched.policies._claims import Claims, divide, job_claims, one_claim
 from xsched.policies._usage import Meter, Usage
 
 ROUND_US = 20_000  # in which each tenant has a turn, unless a timeslice hint says otherwise
+_LONGEST_ROUND_US = 100_000
 _SHORTEST_TURN_US = 1_000
 _RANKS_IN_TIER = 10_000  # twice the most queues there can be, and more
 
@@ -47,7 +48,7 @@ class SharePolicy(Policy):
 
     hints = frozenset({"utilization", "timeslice_us"})
     switch_us = 800
-    """How long a switch takes: the last short window of one tenant, and the first of the next."""
+    """How long a switch takes between two processes: one's last short window, the other's first."""
 
     def __init__(self) -> None:
         self._meter = Meter()
@@ -138,7 +139,7 @@ class SharePolicy(Policy):
         if overlap_us > 0:
             spans = [(key[0], min(us, elapsed_us)) for key, us in spans_us.items() if us]
             _divide_overlap(spans, elapsed_us)
-            _share_switch(users, min(overlap_us, self.switch_us))
+            _share_switch(users, min(overlap_us, self.switch_us * len(spans) / 2))
 
     def _settle(self, tenants: Sequence[Tenant], round_us: int) -> list[Tenant]:
         """Brings the debts up to date, and returns the tenants in the order of their claims."""
@@ -178,7 +179,13 @@ class JobSharePolicy(SharePolicy):
 
 def _round_of(tenants: Sequence[Tenant]) -> int:
     asked = (queue.hints.timeslice_us for tenant in tenants for queue in tenant.queues)
-    return min(filter(None, asked), default=ROUND_US)
+    return min(filter(None, asked), default=_usual_round_us(tenants))
+
+
+def _usual_round_us(tenants: Sequence[Tenant]) -> int:
+    """A switch costs each process something, so a job of many has fewer and longer turns."""
+    crowd = max(len({queue.pid for queue in each.queues if queue.ready}) for each in tenants)
+    return min(max(ROUND_US, ROUND_US * crowd * 2 // 3), _LONGEST_ROUND_US)
 
 
 def _divide_overlap(spans: Sequence[tuple[Tenant, int]], elapsed_us: int) -> None:
