@@ -216,6 +216,30 @@ def test_variables_set_the_level_and_bound_windows_by_count(server, monkeypatch,
         lib.xs_engine_destroy(engine)
 
 
+def test_few_commands_are_in_flight_beside_a_rival_however_short_they_seem(server, library):
+    lib = ffi.dlopen(library)
+    name, socket = ffi.new("char[]", b"model"), ffi.new("char[]", os.fsencode(server.socket))
+    config = ffi.new("XsEngineConfig *", {"platform": name, "device": name, "socket": socket})
+    config.depth = 2
+    engine, rival = lib.xs_engine_create(config), lib.xs_engine_create(config)
+
+    def launch(count):
+        """Returns how many of them go, and ends them all."""
+        last = [lib.xs_engine_submit(engine, (1, 1, False), NO_PRIORITY) for _ in range(count)][-1]
+        first = through = lib.xs_engine_next_action(engine).through
+        while lib.xs_engine_completed(engine, through, True) or through < last:
+            through = lib.xs_engine_next_action(engine).through
+        return first - (last - count)
+
+    try:
+        wait_until(lambda: launch(100) == 100, "the commands to be known as short")
+        assert lib.xs_engine_hint(rival, 0, 1)
+        assert max(launch(100) for _ in range(20)) == 16
+    finally:
+        lib.xs_engine_destroy(engine)
+        lib.xs_engine_destroy(rival)
+
+
 def test_order_is_kept_and_no_command_or_wake_up_is_lost(socket_path, patient):
     seeded = settings(
         max_examples=100, stateful_step_count=60, derandomize=True, deadline=None, database=None

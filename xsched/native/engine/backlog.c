@@ -4,8 +4,11 @@
 
 #include <stdlib.h>
 
-/* Bounds the harm when a kind of command suddenly takes far longer than it did. */
-enum { MAX_WINDOW_COMMANDS = 512, FIRST_CAPACITY = 16 };
+/* These bound the harm when a kind of command suddenly takes far longer than it did. The second is
+ * for all that is in flight while a rival may have to wait for it. Sixteen of a GPU's shortest
+ * kernels last about as long as it takes us to learn of an end. */
+enum { MAX_WINDOW_COMMANDS = 512, MAX_CONTESTED_COMMANDS = 16 };
+enum { FIRST_CAPACITY = 16 };
 
 typedef struct XsEntry {
     uint64_t key;
@@ -65,6 +68,10 @@ uint64_t xs_backlog_window_ns(XsBacklog *backlog) {
 
 static uint64_t depth_of(XsBacklog *backlog) { return backlog->shallow ? 1 : backlog->depth; }
 
+static uint64_t most_in_flight(XsBacklog *backlog) {
+    return backlog->contested ? MAX_CONTESTED_COMMANDS : backlog->depth * MAX_WINDOW_COMMANDS;
+}
+
 static bool has_room(XsBacklog *backlog, uint64_t commands, uint64_t ns, bool may_top_up) {
     uint64_t in_flight = backlog->launched - backlog->completed;
     uint64_t budget = depth_of(backlog) * xs_backlog_window_ns(backlog);
@@ -74,7 +81,7 @@ static bool has_room(XsBacklog *backlog, uint64_t commands, uint64_t ns, bool ma
         return (may_top_up || window_free) && in_flight + commands <= backlog->threshold;
     if (window_free && backlog->in_flight_ns < budget) return true;
     return may_top_up && backlog->in_flight_ns + ns <= budget &&
-           in_flight < depth_of(backlog) * MAX_WINDOW_COMMANDS;
+           in_flight < most_in_flight(backlog);
 }
 
 static bool next_window_has_room(XsBacklog *backlog, bool may_top_up) {
@@ -106,9 +113,15 @@ void xs_backlog_launch(XsBacklog *backlog) {
     } while (next_window_has_room(backlog, true));
 }
 
+uint64_t xs_backlog_last_with_room(XsBacklog *backlog) {
+    bool is_counted = backlog->contested && !backlog->threshold && !backlog->unbounded;
+    return is_counted && !backlog->extra ? backlog->completed + MAX_CONTESTED_COMMANDS : UINT64_MAX;
+}
+
 bool xs_backlog_has_room(XsBacklog *backlog, XsCommand command) {
     uint64_t ns = cost_ns(xs_backlog_estimate_ns(backlog, command));
     return backlog->launched == backlog->submitted &&
+           backlog->launched < xs_backlog_last_with_room(backlog) &&
            has_room(backlog, 1, ns, !backlog->whole_windows);
 }
 
@@ -122,7 +135,8 @@ uint64_t xs_backlog_spare_ns(XsBacklog *backlog, XsCommand command) {
 bool xs_backlog_fits(XsBacklog *backlog, XsCommand command) {
     uint64_t length = backlog->submitted + 1 - backlog->last_head;
     uint32_t limit = backlog->window_size ? backlog->window_size : backlog->threshold;
-    if (!backlog->last_head || length >= (limit ? limit : MAX_WINDOW_COMMANDS)) return false;
+    if (!limit) limit = most_in_flight(backlog) / backlog->depth;
+    if (!backlog->last_head || length >= limit) return false;
     uint64_t ns = cost_ns(xs_backlog_estimate_ns(backlog, command));
     return backlog->threshold || backlog->last_window_ns + ns <= xs_backlog_window_ns(backlog);
 }

@@ -37,6 +37,8 @@ const char *xs_backlog_longest_name(XsBacklog *backlog, uint64_t through);
 uint64_t xs_backlog_window_ns(XsBacklog *backlog);
 /* Whether the command may follow the last one added. */
 bool xs_backlog_fits(XsBacklog *backlog, XsCommand command);
+/* The number of the last command that may be launched at once, however short they all seem. */
+uint64_t xs_backlog_last_with_room(XsBacklog *backlog);
 /* Whether nothing is held, and the command has room in flight. */
 bool xs_backlog_has_room(XsBacklog *backlog, XsCommand command);
 /* The room in flight after the command, up to half a short window. 0 under a count threshold. */

@@ -262,6 +262,7 @@ XsOffer xs_engine_offer(XsEngine *engine, XsCommand command, bool overfills) {
     XsBacklog *backlog = &engine->backlog;
     XsVerdict verdict = judge(engine, xs_now_ns(), xs_backlog_estimate_ns(backlog, command));
     XsOffer offer = {.window_ns = xs_backlog_window_ns(backlog)};
+    offer.last_number = xs_backlog_last_with_room(backlog);
     offer.company = is_bounded(engine, verdict) ? XS_CONTESTED : verdict.company;
     if (!verdict.may_launch || engine->stop != RUNNING || backlog->launched < backlog->submitted)
         return offer;

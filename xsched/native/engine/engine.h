@@ -71,6 +71,7 @@ typedef struct {
     /* 0 if the command may not be launched at once. Otherwise, how much estimated work may follow
      * it without asking again. */
     uint64_t allowance_ns;
+    uint64_t last_number; /* past which no command may */
     uint64_t window_ns;
     XsCompany company;
 } XsOffer;

@@ -189,7 +189,7 @@ static bool begin_scheduled(XsLaunch *launch) {
     uint64_t ns = xs_engine_estimate_ns(queue->engine, launch->command);
     XS_LOCKED(&queue->lock);
     if (!start_enqueuing(queue)) return false;
-    if (ns && ns < queue->offer.allowance_ns && is_plain(launch) && join(launch, ns)) {
+    if (is_within_offer(queue, ns) && is_plain(launch) && join(launch, ns)) {
         queue->offer.allowance_ns -= ns;
         return true;
     }

@@ -106,7 +106,7 @@ void xs_begin_launch(XsQueue *queue, XsGroup *group) {
 
 /* Asking the engine about each of a stream of tiny commands would slow it by a tenth. */
 bool xs_may_launch(XsQueue *queue, XsCommand command, uint64_t ns, bool overfills) {
-    if (ns && ns < queue->offer.allowance_ns) {
+    if (is_within_offer(queue, ns)) {
         queue->offer.allowance_ns -= ns;
         return true;
     }

@@ -204,6 +204,11 @@ static inline bool has_work(const XsQueue *queue) {
     return queue->waiting.first || queue->held.first || queue->in_flight.first;
 }
 
+/* Whether the engine's last offer still covers a command of this estimate. */
+static inline bool is_within_offer(const XsQueue *queue, uint64_t ns) {
+    return ns && ns < queue->offer.allowance_ns && queue->submitted < queue->offer.last_number;
+}
+
 static inline void look_again_by(XsQueue *queue, uint64_t time_ns) {
     queue->look_again_ns = XS_MIN(queue->look_again_ns, time_ns);
 }
