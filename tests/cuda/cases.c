@@ -163,7 +163,19 @@ static void collective(void) {
     Chain *chain = new_chain(ROUNDS), *flag = new_chain(1);
     CUstream waiter = new_stream(CU_STREAM_NON_BLOCKING), peer = new_stream(CU_STREAM_NON_BLOCKING);
     CHECK(cuLaunchKernel(await_flag, 1, 1, 1, 1, 1, 1, 0, waiter, flag->arguments, NULL));
-    step(chain, waiter, 200);
+    step(chain, waiter, 600);
+    step(flag, peer, 1);
+    verify(chain, waiter);
+}
+
+/* The driver's queue has room for these, but not for an event of ours after each. The kernel has
+ * been long before, so that each launch seems to fill a window. */
+static void deep_queue_behind_a_collective(void) {
+    Chain *chain = new_chain(ROUNDS), *flag = new_chain(1), *slow = new_chain(LONG_ROUNDS);
+    CUstream waiter = new_stream(CU_STREAM_NON_BLOCKING), peer = new_stream(CU_STREAM_NON_BLOCKING);
+    for (int i = 0; i < 3; i++) step(slow, waiter, 1), verify(slow, waiter);
+    CHECK(cuLaunchKernel(await_flag, 1, 1, 1, 1, 1, 1, 0, waiter, flag->arguments, NULL));
+    step(chain, waiter, 800);
     step(flag, peer, 1);
     verify(chain, waiter);
 }
@@ -327,6 +339,7 @@ static const struct {
     CASE(every_kind_of_launch),
     CASE(refused_launches),
     CASE(collective),
+    CASE(deep_queue_behind_a_collective),
     CASE(waiting_host_function),
     CASE(global_capture),
     CASE(local_capture),

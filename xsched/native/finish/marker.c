@@ -9,8 +9,9 @@
 
 /* Beside another job, the presumed part is kept this short, since that job may be waiting. */
 #define UNMARKED_IN_COMPANY_NS (200 * XS_US)
-/* A lone program may launch any number of untimed commands before the first has ended. */
-enum { MOST_FOR_TIMING = 64 };
+/* Each marker takes a place in the driver's queue, which blocks the program when it is full: for
+ * good, if the first command waits for a later call. So past this many, they are spaced out. */
+enum { MANY_MARKERS = 32, SPACING = 64 };
 
 typedef struct Marker {
     struct Marker *next;
@@ -21,6 +22,7 @@ typedef struct XsMarkers {
     Marker *spare, **last_spare; /* the oldest first, as the likeliest to be fit for use again */
     Marker *lent;                /* records whose handles xs_queue_take_marker has given out */
     unsigned recorded;
+    uint64_t last_serial; /* that a marker follows */
 } Markers;
 
 /* ---- The pool ---- */
@@ -52,6 +54,7 @@ static void give(XsQueue *queue, XsGroup *group, Marker *marker) {
     if (!group) return keep_spare(queue, marker);
     group->marker = marker;
     queue->markers->recorded++;
+    queue->markers->last_serial = group->last_serial;
 }
 
 uint64_t xs_queue_take_marker(XsQueue *queue) {
@@ -90,9 +93,15 @@ static void destroy_all(XsQueue *queue) {
 
 /* ---- Recording ---- */
 
+static bool is_too_soon(XsQueue *queue, XsGroup *group) {
+    Markers *markers = queue->markers;
+    return markers && markers->recorded >= MANY_MARKERS &&
+           group->last_serial < markers->last_serial + SPACING;
+}
+
 static void record(XsQueue *queue, XsGroup *group) {
     const XsMarkerCalls *calls = queue->driver->markers;
-    if (!calls->record || !is_scheduled(queue)) return;
+    if (!calls->record || !is_scheduled(queue) || is_too_soon(queue, group)) return;
     bool is_recorded = false, was_in_call = group->is_in_call;
     group->is_in_call = true;
     Marker *marker = take(queue);
@@ -105,8 +114,7 @@ static bool may_stay_open(XsQueue *queue, XsGroup *group) {
     if (!queue->driver->markers->record) return false;
     switch (queue->offer.company) {
     case XS_ALONE:
-        if (group->is_untimed) return queue->markers && queue->markers->recorded >= MOST_FOR_TIMING;
-        return group->ns < queue->offer.window_ns;
+        return group->is_untimed ? is_too_soon(queue, group) : group->ns < queue->offer.window_ns;
     case XS_UNCONTESTED: return !group->is_untimed && group->ns < UNMARKED_IN_COMPANY_NS;
     default: return false;
     }
@@ -116,6 +124,7 @@ static void launched(XsQueue *queue, XsGroup *group, bool was_accepted) {
     group->is_open = group->is_open && may_stay_open(queue, group);
     bool is_empty = !was_accepted && group->first_serial == group->last_serial;
     bool has_ended = group->last_number <= queue->completed;
+    if (is_empty) group->ns = 0;
     if (!group->is_open && !is_empty && !has_ended) record(queue, group);
 }
 
@@ -144,7 +153,7 @@ static XsMarkerState ask(XsQueue *queue, XsGroup *group, bool may_wait) {
 static bool presume(XsQueue *queue, XsGroup *head) {
     if (head->is_in_call) return false;
     uint64_t ran_ns = xs_engine_running_ns(queue->engine);
-    if (head->is_open && ran_ns < head->ns)
+    if (queue->driver->markers->record && ran_ns < head->ns)
         xs_condition_wait(&queue->crew.work, &queue->lock, xs_now_ns() + head->ns - ran_ns);
     else
         xs_note_number_ended(queue, head->last_number, false);
