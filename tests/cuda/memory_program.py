@@ -36,6 +36,23 @@ for allocate, free in [
     assert (status, room(), allocate(13 * MIB)[0]) == (OK, 12, FULL)
     assert (free(memory)[0], room()) == (OK, 32)
 
+# A pool, as llama.cpp grows one. The host's memory in the middle counts for nothing.
+pool = int(cu.cuMemAddressReserve(64 * MIB, 0, 0, 0)[1])
+for piece, kind in enumerate([1, 2, 1, 1, 1]):
+    handle = cu.cuMemCreate(8 * MIB, place(kind), 0)[1]
+    assert cu.cuMemMap(pool + piece * 8 * MIB, 8 * MIB, 0, handle, 0)[0] == OK
+    assert cu.cuMemRelease(handle)[0] == OK
+assert (room(), cu.cuMemCreate(2 * MIB, place(1), 0)[0]) == (0, FULL)
+assert cu.cuMemUnmap(pool, 9 * MIB)[0] != OK and room() == 0
+assert (cu.cuMemUnmap(pool, 24 * MIB)[0], room()) == (OK, 16)
+# The last piece gets its handle back, and a second mapping. Each of those keeps it.
+handle = cu.cuMemRetainAllocationHandle(pool + 32 * MIB)[1]
+assert cu.cuMemMap(pool, 8 * MIB, 0, handle, 0)[0] == OK
+assert cu.cuMemMap(pool, 8 * MIB, 0, handle, 0)[0] != OK
+assert (cu.cuMemUnmap(pool + 24 * MIB, 16 * MIB)[0], room()) == (OK, 24)
+assert (cu.cuMemUnmap(pool, 8 * MIB)[0], room()) == (OK, 24)
+assert (cu.cuMemRelease(handle)[0], room()) == (OK, 32)
+
 # Neither the host's memory, nor another GPU's, nor a graph's.
 assert cu.cuMemCreate(40 * MIB, place(2), 0)[0] == cu.cuMemCreate(MIB, place(1, 1), 0)[0] == OK
 cu.cuStreamBeginCapture(stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL)

@@ -167,6 +167,7 @@ def test_a_cap_that_is_no_size_is_named(puppet, size):
         ('"*buffer"', '"buffer"', 'say handle = "\\*NAME"'),
         ('"*buffer"', '"*size"', "heapAlloc cannot leave a value in size"),
         ('{ context = "context" }', "{}", "give the handle, or a context"),
+        ('{ context = "context" }', '{ context = "context", span = "8" }', "with one handle"),
         ("free.heapClose", "free.heapAlloc", "already under memory.allocate"),
         ('total = "*total", free = "*left", ', "", "say where it leaves the total"),
     ],

@@ -46,12 +46,78 @@ CUresult do_cuMemAllocFromPoolAsync(CUdeviceptr *made, size_t bytes, CUmemoryPoo
 
 CUresult do_cuMemFreeAsync(CUdeviceptr memory, CUstream stream) { return do_cuMemFree_v2(memory); }
 
-CUresult do_cuMemCreate(CUmemGenericAllocationHandle *made, size_t bytes,
-                        const CUmemAllocationProp *where, unsigned long long flags) {
-    return where ? allocate(made, bytes) : CUDA_ERROR_INVALID_VALUE;
+/* ---- Memory that the program maps itself. It takes room, but has no content. ---- */
+
+typedef struct {
+    size_t bytes, references; /* its handles and its mappings */
+} Physical;
+
+static struct Mapping {
+    CUdeviceptr address;
+    Physical *physical;
+} mappings[1024];
+
+static void let_go(Physical *physical) {
+    if (--physical->references) return;
+    used -= physical->bytes;
+    free(physical);
 }
 
-CUresult do_cuMemRelease(CUmemGenericAllocationHandle handle) { return do_cuMemFree_v2(handle); }
+static struct Mapping *mapping_at(CUdeviceptr address) {
+    for (size_t i = 0; i < COUNT(mappings); i++)
+        if (mappings[i].address == address) return &mappings[i];
+    return NULL;
+}
+
+CUresult do_cuMemCreate(CUmemGenericAllocationHandle *made, size_t bytes,
+                        const CUmemAllocationProp *where, unsigned long long flags) {
+    if (!where || !bytes) return CUDA_ERROR_INVALID_VALUE;
+    if (bytes > TOTAL_BYTES - used) return CUDA_ERROR_OUT_OF_MEMORY;
+    Physical *physical = malloc(sizeof *physical);
+    *physical = (Physical){bytes, 1};
+    used += bytes;
+    return *made = (uintptr_t)physical, CUDA_SUCCESS;
+}
+
+CUresult do_cuMemRelease(CUmemGenericAllocationHandle handle) {
+    return let_go((Physical *)handle), CUDA_SUCCESS;
+}
+
+CUresult do_cuMemAddressReserve(CUdeviceptr *address, size_t bytes, size_t alignment,
+                                CUdeviceptr wish, unsigned long long flags) {
+    static CUdeviceptr next = 1ull << 48;
+    return *address = next, next += bytes, CUDA_SUCCESS;
+}
+
+CUresult do_cuMemMap(CUdeviceptr address, size_t bytes, size_t offset,
+                     CUmemGenericAllocationHandle handle, unsigned long long flags) {
+    Physical *physical = (Physical *)handle;
+    if (offset || bytes != physical->bytes || mapping_at(address)) return CUDA_ERROR_INVALID_VALUE;
+    physical->references++;
+    return *mapping_at(0) = (struct Mapping){address, physical}, CUDA_SUCCESS;
+}
+
+CUresult do_cuMemUnmap(CUdeviceptr address, size_t bytes) {
+    CUdeviceptr end = address;
+    while (end < address + bytes && mapping_at(end)) end += mapping_at(end)->physical->bytes;
+    if (end != address + bytes) return CUDA_ERROR_INVALID_VALUE;
+    while (address < end) {
+        struct Mapping *mapping = mapping_at(address);
+        address += mapping->physical->bytes;
+        let_go(mapping->physical);
+        mapping->address = 0;
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult do_cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *handle, void *address) {
+    struct Mapping *mapping = mapping_at((CUdeviceptr)address);
+    if (!mapping) return CUDA_ERROR_INVALID_VALUE;
+    mapping->physical->references++;
+    return *handle = (uintptr_t)mapping->physical, CUDA_SUCCESS;
+}
+
+/* ---- The host's memory, sizes, copies and fills ---- */
 
 CUresult do_cuMemHostAlloc(void **made, size_t bytes, unsigned flags) {
     return *made = calloc(1, bytes), check_unsafe_call();

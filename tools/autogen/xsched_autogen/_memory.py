@@ -27,6 +27,7 @@ class Allocate(NamedTuple):
     context: str
     device: list[Piece]
     part_of: str
+    span: str
     status: str | None
     exhausted: str | None
     template: str = "allocate"
@@ -44,6 +45,7 @@ class Free(NamedTuple):
     context: str
     length: str | None
     """With one, `handle` is over `i`."""
+    span: str | None
     when: str
     template: str = "free"
 
@@ -122,9 +124,11 @@ class _Entry:
 
 def _allocate(entry: _Entry) -> Allocate:
     table, function = entry.table, entry.function
-    table.allow("bytes", "handle", "device", "context", "part_of", "exhausted", "status")
+    table.allow("bytes", "handle", "device", "context", "part_of", "span", "exhausted", "status")
     kind, text = function.returns.kind, table.text("handle")
-    if text == "result" and kind in ("pointer", "integer"):
+    if "span" in table and kind == "integer":
+        handle = Place(entry.code("handle"), entry.succeeded)
+    elif text == "result" and kind in ("pointer", "integer"):
         handle = Place("xs_result", "xs_result" if kind == "pointer" else "(int64_t)xs_result >= 0")
     elif (found := _POINTED_TO.fullmatch(text)) and kind == "integer":
         pointer = entry.pointer("handle", found[1])
@@ -139,6 +143,7 @@ def _allocate(entry: _Entry) -> Allocate:
         context=entry.word("context"),
         device=entry.device(),
         part_of=entry.word("part_of"),
+        span=entry.optional("span") or "0",
         status=status,
         exhausted=entry.code("exhausted") if status or kind == "integer" else None,
     )
@@ -150,11 +155,14 @@ def _retain(entry: _Entry) -> Retain:
 
 
 def _free(entry: _Entry) -> Free:
-    table = entry.table.allow("handle", "context", "count")
+    table = entry.table.allow("handle", "context", "count", "span")
     if "handle" not in table and "context" not in table:
         raise table.error("handle", "give the handle, or a context to free all that it has")
+    if "span" in table and ("count" in table or "handle" not in table):
+        raise table.error("span", "it goes with one handle, which is the first address")
     handle = entry.word("handle", *(["i"] if "count" in table else []))
-    return Free(handle, entry.word("context"), entry.optional("count"), entry.succeeded)
+    count, span = entry.optional("count"), entry.optional("span")
+    return Free(handle, entry.word("context"), count, span, entry.succeeded)
 
 
 def _size(entry: _Entry) -> Size:

@@ -8,7 +8,7 @@
 typedef struct Record {
     XsMemory memory;
     XsOwnAccount *account;
-    uint64_t bytes, part_of;
+    uint64_t bytes, part_of, span;
     uint64_t references; /* the program's, and one for each of its parts */
     uint64_t serial;
     struct Record *same_key; /* two contexts may give out one handle */
@@ -72,12 +72,13 @@ static bool remember(const XsAllocation *allocation) {
     Record *stale = find(memory, last_serial);
     if (stale) release(forget(stale));
     Record *whole = find_whole(memory, allocation->part_of, last_serial);
-    Record *record = whole || allocation->bytes ? malloc(sizeof *record) : NULL;
+    Record *record = whole || allocation->bytes || allocation->span ? malloc(sizeof *record) : NULL;
     if (!record) return false;
     *record = (Record){memory,
                        allocation->account,
                        allocation->bytes,
                        whole ? allocation->part_of : XS_ANY,
+                       allocation->span,
                        .references = 1,
                        .serial = last_serial + 1,
                        .same_key = xs_map_get(&by_key, key_of(memory)),
@@ -139,6 +140,16 @@ void xs_memory_release(XsMemory memory, uint64_t mark) {
         next = record->next;
         bool is_its = record->memory.context == memory.context && matches(record, memory);
         if (is_its && record->serial <= mark) forget(record);
+    }
+}
+
+void xs_memory_release_span(XsMemory first, uint64_t span, uint64_t mark) {
+    XS_KEEP_ERRNO;
+    XS_LOCKED(&xs_tables_lock);
+    XsMemory next = first;
+    for (Record *record; next.handle - first.handle < span && (record = find(next, mark));) {
+        next.handle += record->span ?: span;
+        release(record);
     }
 }
 

@@ -18,6 +18,7 @@ typedef struct {
     XsDeviceKey device; /* empty stands for the platform's name, as it does for a queue */
     uint64_t bytes;
     uint64_t part_of; /* a handle. If that one is counted, this one is free, and keeps it alive */
+    uint64_t span;    /* for a mapping, whose handle is its address: the bytes that it covers */
 
     struct XsOwnAccount *account;
     uint64_t reserved;
@@ -33,6 +34,8 @@ void xs_memory_retain(XsMemory memory);
 uint64_t xs_memory_mark(void);
 /* Drops one reference. With XS_ANY for the handle, frees all that the context has. */
 void xs_memory_release(XsMemory memory, uint64_t mark);
+/* Frees the mappings that lie end to end in so many bytes from this address. */
+void xs_memory_release_span(XsMemory first, uint64_t span, uint64_t mark);
 
 /* The bytes that this process may have on each device, or 0 if it has no cap. */
 uint64_t xs_memory_cap(void);
