@@ -9,11 +9,12 @@ from xsched_cuda._locate import SONAME, find_header
 from benchmarks.yardstick.contend import compile_program
 from tests.cuda.stand_in import exports
 from tests.support import ROOT, run
+from xsched import HwQueue
 from xsched.build import cached
 
 HERE = Path(__file__).parent
 YARDSTICK = ROOT / "benchmarks" / "yardstick"
-KEY = f"uuid:{'ab' * 16}"
+KEY, OTHER_KEY = f"uuid:{'ab' * 16}", f"uuid:{'ac' * 16}"
 # What the shim calls for itself: its events, and questions that change nothing.
 OURS = {
     *("cuEventCreate", "cuEventRecord", "cuEventQuery", "cuEventDestroy_v2"),
@@ -23,6 +24,16 @@ OURS = {
 OUR_THREADS = {"cuEventQuery", "cuEventDestroy_v2"}
 OUR_THREADS |= {"cuCtxSetCurrent", "cuThreadExchangeStreamCaptureMode"}
 Command = namedtuple("Command", "pid name start end")
+
+
+class Bystander(HwQueue):
+    """A queue on the first device that never has work."""
+
+    platform = "cuda"
+    device = KEY
+
+    def synchronize(self):
+        pass
 
 
 @functools.cache

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.cuda.support import HERE, KEY
+from tests.cuda.support import HERE, KEY, OTHER_KEY
 from tests.support import XSCHED
 
 
@@ -15,4 +15,4 @@ def test_memory_is_capped_and_shown_for_each_gpu(server, spawn, variables):
     program = spawn(*command, HERE / "memory_program.py", env=os.environ | variables)
     assert program.stdout.readline() == "right\n"
     shown = {row["device"]: row["memory_bytes"] >> 20 for row in server.request("list")["memory"]}
-    assert shown == {KEY: 5, f"uuid:{'ac' * 16}": 1}
+    assert shown == {KEY: 5, OTHER_KEY: 1}

@@ -57,6 +57,7 @@ def is_address(parameter):
     ],
 )
 def test_each_launch_is_scheduled_on_its_own_stream(server, launches, tmp_path, way, variables):
+    variables = variables | {"XSCHED_AUTO_XQUEUE_THRESHOLD": "1"}  # for an event after each
     for prefix, log in ([], tmp_path / "bare"), (SCHEDULED, tmp_path / "scheduled"):
         environment = os.environ | variables | {"STAND_IN_CALLS": str(log)}
         command = [*prefix, sys.executable, HERE / "every_launch.py", way]

@@ -4,21 +4,13 @@ import os
 
 import pytest
 
-from tests.cuda.support import KEY, timeline
+from tests.cuda.support import KEY, Bystander, timeline
 from tests.support import XSCHED, wait_until, xsched
-from xsched import HwQueue, XQueue
+from xsched import XQueue
 
 pytestmark = pytest.mark.parametrize("stream", ["legacy", "per-thread", "created"])
 KERNELS = (100, 128, 500)  # of 2 ms
 LONG_KERNELS = (100, 128, 2000)
-
-
-class Bystander(HwQueue):
-    platform = "cuda"
-    device = KEY
-
-    def synchronize(self):
-        pass
 
 
 @pytest.fixture

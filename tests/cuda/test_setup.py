@@ -9,7 +9,7 @@ import sys
 import pytest
 from xsched_cuda import _locate
 
-from tests.cuda.support import HERE, KEY, build
+from tests.cuda.support import HERE, KEY, OTHER_KEY, build
 from tests.support import ROOT, XSCHED, run, xsched
 from xsched import XschedError
 
@@ -47,7 +47,7 @@ def test_a_run_inside_a_run_schedules_once(server, cutask):
 
 def test_each_device_has_its_uuid_as_its_key(server):
     result = xsched("run", "--verbose", "--platform=cuda", "--", sys.executable, "-c", KEYS)
-    assert result.stdout.split() == [KEY, f"uuid:{'ac' * 16}"]
+    assert result.stdout.split() == [KEY, OTHER_KEY]
     assert [word for word in result.stderr.split() if "uuid:" in word] == result.stdout.split()
 
 

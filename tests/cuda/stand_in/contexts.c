@@ -40,9 +40,9 @@ CUresult do_cuGetProcAddress(const char *name, void **found, int version, cuuint
     return *found ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
 
-/* The real tables are not documented. This one, for the id 0, holds the address of an export. */
+/* The real tables are not documented. This one, for the id 0, holds ways round any shim. */
 CUresult do_cuGetExportTable(const void **table, const CUuuid *id) {
-    static const void *const own[] = {cuLaunchKernel};
+    static const void *const own[] = {cuLaunchKernel, cuCtxSetCurrent, cuStreamBeginCapture_v2};
     if (memcmp(id, &(CUuuid){0}, sizeof *id)) return CUDA_ERROR_INVALID_VALUE;
     return *table = own, CUDA_SUCCESS;
 }

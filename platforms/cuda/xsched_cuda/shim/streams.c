@@ -1,7 +1,25 @@
-/* What only CUDA knows of a stream: its context, its device, and whether it is capturing. */
+/* What only CUDA knows of a stream: its context, its device, and whether it is capturing.
+ *
+ * A launch must not pay for questions to the driver, so the shim remembers the answers, and watches
+ * the calls that change them. A library may make those unseen, through the driver's private tables.
+ * Its launches are then charged to the wrong queue for a while, and still run as they would. */
 #include "streams.h"
 
-enum { MAX_DEVICES = 256 };
+enum { MAX_DEVICES = 256, CREATED_BITS = 5 };
+
+/* ---- Captures ---- */
+
+/* How many the program has begun and not ended. Too high a count costs only a question. */
+static int captures;
+
+void begin_capture(void) { __atomic_add_fetch(&captures, 1, __ATOMIC_SEQ_CST); }
+
+void end_capture(bool has_ended) {
+    for (int count = XS_LOAD(captures); has_ended && count;)
+        if (__atomic_compare_exchange_n(&captures, &count, count - 1, true, __ATOMIC_SEQ_CST,
+                                        __ATOMIC_RELAXED))
+            return;
+}
 
 /* The one question that is sure not to harm a capture. On the legacy stream it fails while any
  * blocking stream is capturing. */
@@ -11,15 +29,52 @@ static bool is_live(CUstream stream) {
            status == CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-CUcontext context_unless_capturing(CUstream stream) {
+/* ---- A stream's context ---- */
+
+typedef struct {
+    CUstream stream;
     CUcontext context;
-    return is_live(stream) && !xs_real(cuStreamGetCtx)(stream, &context) ? context : NULL;
+    uint64_t generation;
+} Answer;
+
+/* What the driver has told this thread. The default streams are the current context's. */
+static _Thread_local struct {
+    Answer default_stream, created[1 << CREATED_BITS];
+} answers;
+/* It rises whenever some handle may have come to mean something else. */
+static uint64_t generation = 1;
+
+void forget_contexts(void) { __atomic_add_fetch(&generation, 1, __ATOMIC_RELAXED); }
+
+CUcontext end_context(CUcontext context) {
+    if (context) forget_contexts();
+    return context;
+}
+
+void switch_context(CUcontext context) {
+    if (context != answers.default_stream.context) answers.default_stream.generation = 0;
+}
+
+CUcontext context_unless_capturing(CUstream stream) {
+    if (XS_LOAD(captures) && !is_live(stream)) return NULL;
+    bool is_default = (uintptr_t)stream <= (uintptr_t)CU_STREAM_PER_THREAD;
+    size_t place = (uintptr_t)stream * 0x9e3779b97f4a7c15ull >> (64 - CREATED_BITS);
+    Answer *answer = is_default ? &answers.default_stream : &answers.created[place];
+    uint64_t now = XS_LOAD(generation);
+    if (answer->generation == now && (is_default || answer->stream == stream))
+        return answer->context;
+    CUcontext context;
+    if (xs_real(cuStreamGetCtx)(stream, &context)) return NULL;
+    *answer = (Answer){stream, context, now};
+    return context;
 }
 
 CUcontext current_context(void) {
     CUcontext context;
     return xs_real(cuCtxGetCurrent)(&context) ? NULL : context;
 }
+
+/* ---- Devices ---- */
 
 const char *key_of_device(CUdevice device) {
     static _Thread_local XsDeviceKey key;
@@ -43,6 +98,8 @@ const char *key_of_context(CUcontext context) {
     return key;
 }
 
+/* ---- Our events ---- */
+
 /* In the default mode, our asking after an event would invalidate another thread's capture. */
 void start_thread(CUcontext context) {
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
@@ -59,10 +116,16 @@ CUresult create_event(CUcontext context, CUevent *event) {
     return status;
 }
 
-/* Another thread may have begun a capture while this one was held. */
+/* A capture may have begun while this thread was held, or unseen, so here we always ask. The driver
+ * refuses an event of another context than the stream's, which shows that our answer is stale. */
 CUresult record_event(CUevent event, CUstream stream) {
-    return is_live(stream) ? xs_real(cuEventRecord)(event, stream) : CUDA_ERROR_CAPTURED_EVENT;
+    if (!is_live(stream)) return CUDA_ERROR_CAPTURED_EVENT;
+    CUresult status = xs_real(cuEventRecord)(event, stream);
+    if (status) forget_contexts();
+    return status;
 }
+
+/* ---- Primary contexts ---- */
 
 /* The driver does not tell how often a primary context has been retained, so we count. */
 static struct {
