@@ -4,7 +4,7 @@ import functools
 from collections import namedtuple
 from pathlib import Path
 
-from xsched_cuda._locate import SONAME, find_header
+from xsched_cuda._locate import NVML_SONAME, SONAME, find_header
 
 from benchmarks.yardstick.contend import compile_program
 from tests.cuda.stand_in import exports
@@ -38,7 +38,7 @@ class Bystander(HwQueue):
 
 @functools.cache
 def stand_in():
-    """The folder of its libcuda.so.1."""
+    """The folder of its libcuda.so.1, and of its NVML."""
     header = find_header()
 
     def make(folder):
@@ -48,6 +48,8 @@ def stand_in():
         flags += [f"-Wl,-soname,{SONAME},-Bsymbolic,-z,nodelete"]
         run("cc", *flags, "-o", folder / SONAME, folder / "exports.c", *exports.SOURCES)
         (folder / "libcuda.so").symlink_to(SONAME)
+        flags = ["-shared", "-fPIC", f"-Wl,-soname,{NVML_SONAME}"]
+        run("cc", *flags, "-o", folder / NVML_SONAME, exports.NVML)
 
     return cached("stand-in", [header, *sorted(HERE.glob("stand_in/*.*"))], make)
 

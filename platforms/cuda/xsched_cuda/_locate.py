@@ -10,6 +10,8 @@ from xsched import XschedError
 from xsched.build import library_paths
 
 SONAME = "libcuda.so.1"
+NVML_SONAME = "libnvidia-ml.so.1"
+_ELF_64 = b"\x7fELF\x02"
 _OLDEST_HEADER = 12000
 _TOOLKITS = ("/usr/local/cuda", "/opt/cuda", "/usr")
 # Where NVIDIA's packages on PyPI put it, for CUDA 13 and for 12.
@@ -22,11 +24,15 @@ def _head(path: Path) -> bytes:
     return b""
 
 
+def find_library(soname: str, program: Path | None) -> Path | None:
+    paths = library_paths(soname, program)
+    return next((path.absolute() for path in paths if _head(path).startswith(_ELF_64)), None)
+
+
 def find_driver(program: Path | None = None) -> Path:
-    for path in library_paths(SONAME, program):
-        if _head(path).startswith(b"\x7fELF\x02"):  # 64-bit
-            return path.absolute()
-    raise XschedError(f"{SONAME} is missing: install NVIDIA's driver")
+    if not (driver := find_library(SONAME, program)):
+        raise XschedError(f"{SONAME} is missing: install NVIDIA's driver")
+    return driver
 
 
 def _version(header: Path) -> int:

@@ -1,4 +1,4 @@
-"""Registers CUDA, and builds the shim for its driver."""
+"""Registers CUDA, and builds the shims for its driver and for NVML."""
 
 import sys
 from collections.abc import Iterable, Sequence
@@ -45,7 +45,13 @@ class Cuda(Platform):
             defines=["__CUDA_API_VERSION_INTERNAL"],  # declares every variant of each function
             flags=["-Og"],  # which compiles its 700 wrappers in a third of the time
         )
-        return [shim]
+        if not (nvml := _locate.find_library(_locate.NVML_SONAME, program)):
+            return [shim]
+        header, source = _HERE / "nvml" / "api.h", _HERE / "nvml" / "sizes.c"
+        sizes = build_shim(
+            name="nvml", header=header, library=nvml, prefix="nvml", sources=[source]
+        )
+        return [shim, sizes]
 
     def probe(self) -> Sequence[str]:
         return [sys.executable, "-P", "-m", "xsched_cuda._probe"]

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from xsched_autogen import parse_header
 
-SOURCES = sorted(Path(__file__).parent.glob("*.c"))
+NVML = Path(__file__).with_name("nvml.c")
+SOURCES = sorted(set(Path(__file__).parent.glob("*.c")) - {NVML})
 NAME = re.compile(r"(\w+?)(?:_v(\d+))?(_ptsz|_ptds)?")
 
 
