@@ -45,6 +45,26 @@ def test_a_run_inside_a_run_schedules_once(server, cutask):
     assert run(*prefix, *prefix, cutask, *TINY).stderr.count("scheduling cuda") == 1
 
 
+@pytest.mark.parametrize("script", ["{load}", "{load}; {task}; {load}"])
+def test_a_process_that_only_loads_the_driver_raises_no_alarm(server, cutask, script):
+    code = "import ctypes, time; ctypes.CDLL('libcuda.so.1'); time.sleep(0.1)"
+    load = shlex.join([sys.executable, "-c", code])
+    script = script.format(load=load, task=f"{cutask} 1 2 10 0")
+    assert xsched("run", "--platform=cuda", "--", "sh", "-c", script).stderr == ""
+
+
+def test_a_script_that_drops_the_shim_is_told(server, cutask):
+    result = xsched("run", "--platform=cuda", "--", "env", "LD_PRELOAD=", cutask, 1, 2, 10, 0.3)
+    assert "no work reached its shim: keep xsched's entries in LD_PRELOAD" in result.stderr
+
+
+def test_a_script_may_put_the_drivers_folder_first(server, cutask, driver, tmp_path):
+    for folder in driver, shutil.copytree(driver, tmp_path / "compat"):
+        script = f'LD_LIBRARY_PATH="{folder}:$LD_LIBRARY_PATH" {cutask} 1 2 10 0'
+        result = xsched("run", "--platform=cuda", "--verbose", "--", "sh", "-c", script)
+        assert "scheduling cuda queue" in result.stderr
+
+
 def test_each_device_has_its_uuid_as_its_key(server):
     result = xsched("run", "--verbose", "--platform=cuda", "--", sys.executable, "-c", KEYS)
     assert result.stdout.split() == [KEY, OTHER_KEY]

@@ -44,7 +44,8 @@ def watch_steps(
 def _clues(scheduled: Collection[str], has_asked: bool) -> Iterator[Step]:
     platforms = registry.platforms().values()
     for platform in (platform for platform in platforms if platform.name in scheduled):
-        kind = "bypass" if platform.is_layer or platform.simulated else "clue"
+        trusts_shim = platform.is_layer or platform.simulated or platform.is_loaded_unused
+        kind = "bypass" if trusts_shim else "clue"
         text = f"loaded {platform.name}, but no work reached its shim: {platform.way_round}"
         yield from (Step(kind, glob, text) for glob in platform.libraries)
     if not has_asked:

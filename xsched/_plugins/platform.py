@@ -59,6 +59,9 @@ class Platform(ABC):
     libraries: Sequence[str] = ()
     """Globs for the files that a program loads when it uses this API. A job that has loaded one,
     and ends with nothing scheduled, says so."""
+    is_loaded_unused: bool = False
+    """Programs often load those files and never use them, so only a job that has missed the shim
+    is taken to have gone round it."""
     way_round: str = "any that it gave went round the calls that the port describes"
     """What that line gives as the likely cause, and the cure."""
     other_apis: Mapping[str, str] = {}

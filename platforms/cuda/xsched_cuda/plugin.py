@@ -15,6 +15,8 @@ class Cuda(Platform):
     opt_in = "it has met only a stand-in driver"
     include_folder = _HERE / "include"
     libraries = ("libcuda.so*",)
+    is_loaded_unused = True  # by every process that imports PyTorch
+    way_round = "keep xsched's entries in LD_PRELOAD"
     variables = ("XSCHED_CUDA_HEADER",)
 
     def why_unavailable(self) -> str | None:
