@@ -1,6 +1,7 @@
 """Builds the stand-in driver, and reads what it writes."""
 
 import functools
+import re
 from collections import namedtuple
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from xsched.build import cached
 HERE = Path(__file__).parent
 YARDSTICK = ROOT / "benchmarks" / "yardstick"
 KEY, OTHER_KEY = f"uuid:{'ab' * 16}", f"uuid:{'ac' * 16}"
+LAUNCH = re.compile(r"cu(Launch(Cooperative)?Kernel(Ex)?|GraphLaunch|Mem(cpy|set)\w*Async)")
 # What the shim calls for itself: its events, and questions that change nothing.
 OURS = {
     *("cuEventCreate", "cuEventRecord", "cuEventQuery", "cuEventDestroy_v2"),

@@ -13,10 +13,9 @@ from xsched_autogen import parse_header
 from xsched_cuda._locate import find_header
 
 from tests.cuda.stand_in.exports import versions
-from tests.cuda.support import HERE, assert_same_calls
+from tests.cuda.support import HERE, LAUNCH, assert_same_calls
 from tests.support import XSCHED, run
 
-LAUNCH = re.compile(r"cu(Launch(Cooperative)?Kernel(Ex)?|GraphLaunch|Mem(cpy|set)\w*Async)")
 SCHEDULED = [XSCHED, "run", "--platform=cuda", "--"]
 TABLE = """
 import ctypes
