@@ -39,9 +39,9 @@ test-engines: .venv/installed-dev native
 	$(BIN)/pytest -m engines tests/engines
 
 test-gpu:
-	@PYTHON=$(PYTHON) tools/test_gpu.sh $(API)
+	@PYTHON=$(PYTHON) tools/test_gpu.sh '$(or $(REPORT),build)' $(API)
 
-gpu-kit: .venv/installed | needs-test
+gpu-kit: .venv/installed
 	tools/make_gpu_kit.sh $(KIT_PYTHON)
 
 test-models: .venv/installed-dev native

@@ -1,22 +1,46 @@
 #!/bin/sh
-# Runs benchmarks/gpu_report.py, with what is in build/gpu-kit if there is one. It fetches nothing.
+# Tries xsched on this machine's GPU in under nine minutes. It needs no network, and no make.
+#
+#   tools/test_gpu.sh FOLDER [API or PART]...
+#
+# FOLDER gets gpu-report.md and gpu-log.txt. See docs/testing-on-a-gpu.md.
 set -eu
+began=$(date +%s)
+case ${1:--} in -*)
+    echo "usage: tools/test_gpu.sh FOLDER [API or PART]..." >&2
+    exit 1
+    ;;
+esac
+mkdir -p "$1"
+folder=$(cd "$1" && pwd)
+shift
 cd "$(dirname "$0")/.."
 kit=$PWD/build/gpu-kit
-python=.venv/bin/python
+: >"$folder/gpu-log.txt"
+
+give_up() {
+    tail -n 20 "$folder/gpu-log.txt" >&2
+    echo "test-gpu: $1" | tee "$folder/gpu-report.md" >&2
+    exit 1
+}
+
+# xsched gets an environment of its own, so that CUDA's clients keep theirs. The kit brings pip,
+# since some systems' venv cannot.
+install_from_kit() {
+    "$1" -m venv --clear --without-pip "$venv" &&
+        timeout 200 "$venv/bin/python" -I "$(ls "$kit"/wheels/pip-*.whl)/pip" install \
+            --isolated --quiet --no-index --no-compile --no-cache-dir --find-links "$kit/wheels" '.[cuda]'
+}
 
 if [ -d "$kit" ]; then
-    export PATH="$PATH:$kit/bin" CPATH="$kit/include" LIBRARY_PATH="$kit/lib"
-    export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$kit/lib"
-    # Not in a virtual environment, since some systems can't make one.
-    python=${PYTHON:-python3}
-    site=$PWD/build/gpu-site
-    rm -rf "$site"
-    "$python" -m pip install -q --disable-pip-version-check --no-index --find-links "$kit/wheels" \
-        --target "$site" '.[cuda]'
-    export PYTHONPATH="$site" XSCHED="$site/bin/xsched-python"
-elif ! $python -c 'import xsched' 2>/dev/null; then
-    echo "test-gpu: run 'make native' or 'make gpu-kit' first, on a machine with a network" >&2
-    exit 1
+    venv=$PWD/build/gpu-venv
+    export CUDA_PYTHON="${CUDA_PYTHON:-${PYTHON:-python3}}"
+    install_from_kit "${PYTHON:-python3}" >>"$folder/gpu-log.txt" 2>&1 ||
+        give_up "xsched cannot be installed from the kit. Was that made for this version of Python?"
+else
+    venv=$PWD/.venv
+    [ -x "$venv/bin/xsched" ] ||
+        give_up "run 'make native' or 'make gpu-kit' first, on a machine with a network"
 fi
-exec "$python" benchmarks/gpu_report.py "$@"
+# Ending a part that hangs may take some seconds more.
+exec "$venv/bin/python" -E -m benchmarks.gpu --seconds $((began + 520 - $(date +%s))) "$folder" "$@"

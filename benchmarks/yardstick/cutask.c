@@ -1,6 +1,6 @@
 /* cltask.c's twin, on CUDA's driver API. It knows nothing of any scheduler.
  *
- *   cutask KERNELS GROUPS ITERS SECONDS [PATTERN [PHASE_MS [EVENTS]]]
+ *   cutask KERNELS GROUPS ITERS SECONDS [PATTERN [PHASE_MS [EVENTS [HOST_MS]]]]
  *
  * Arguments and output are cltask's. A GPU runs its groups all at once, and far faster than PoCL
  * does. So here the number of groups goes into the length of each thread's loop, which should make
@@ -37,6 +37,7 @@ int main(int argc, char **argv) {
     uint32_t rounds = asked * atol(argv[3]) * ROUNDS_PER_ITER + 1, a = MULTIPLIER, serial = 0;
     size_t items = groups * LOCAL;
     double seconds = atof(argv[4]), phase_us = 1e3 * (argc > 6 ? atof(argv[6]) : 1000);
+    double host_us = argc > 8 ? 1e3 * atof(argv[8]) : 0;
     const char *pattern = argc > 5 ? argv[5] : "b", *kind = getenv("CUTASK_STREAM") ?: "";
 
     CUdevice device;
@@ -79,6 +80,7 @@ int main(int argc, char **argv) {
             CHECK(cuLaunchKernel(kernel, groups, 1, 1, LOCAL, 1, 1, 0, stream, arguments, NULL));
             if (events) CHECK(cuEventRecord(event, stream));
         }
+        if (host_us) sleep_until(now_us() + host_us);
         CHECK(cuStreamSynchronize(stream));
         if (tasks >= 0) timings[tasks].start = begun, timings[tasks].duration = now_us() - begun;
         if (tasks++ < 0) puts("ready"), fflush(stdout), end = now_us() + seconds * 1e6;

@@ -1,11 +1,12 @@
 """cltask.c's arguments and output, for a residual network in PyTorch. It knows of no scheduler.
 
-    torchtask.py KERNELS GROUPS ITERS SECONDS PATTERN PHASE_MS EVENTS
+    torchtask.py KERNELS GROUPS ITERS SECONDS PATTERN PHASE_MS EVENTS [HOST_MS]
 
 With under 50 KERNELS a task is inference on one image, and otherwise a training step on 32.
+With HOST_MS it is a step on 96, and the host spends that time before it waits for the step.
 GROUPS, ITERS and EVENTS are not used. PyTorch is slow to start, so this says "ready" at once, and
 begins its SECONDS after TORCHTASK_START_S: copies that are started in turn then run together.
-TORCHTASK_DEVICE is `cuda` by default.
+TORCHTASK_DEVICE is `cuda` by default. With `cpu`, which is for rehearsals, the model is tiny.
 """
 
 import json
@@ -17,7 +18,7 @@ import time
 PERIOD_S = 0.02
 
 
-def make_task(trains):
+def make_task(trains, host_s):
     import torch
     from torch import nn
 
@@ -29,12 +30,13 @@ def make_task(trains):
         def forward(self, x):
             return x + super().forward(x)
 
-    torch.set_default_device(os.environ.get("TORCHTASK_DEVICE", "cuda"))
-    layers = [nn.Conv2d(3, 32, 4, stride=2)]
-    for width in 64, 128, 256, 512:
+    torch.set_default_device(device := os.environ.get("TORCHTASK_DEVICE", "cuda"))
+    side, first = (34, 1) if device == "cpu" else (226, 32)
+    layers = [nn.Conv2d(3, first, 4, stride=2)]
+    for width in 2 * first, 4 * first, 8 * first, 16 * first:
         layers += [nn.Conv2d(width // 2, width, 2, stride=2), *(Block(width) for _ in range(8))]
-    model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000))
-    images = torch.randn(32 if trains else 1, 3, 226, 226)
+    model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(width, 1000))
+    images = torch.randn(96 if host_s else 32 if trains else 1, 3, side, side)
     labels = torch.randint(1000, images.shape[:1])
     optimizer = torch.optim.SGD(model.train(trains).parameters(), lr=1e-4)
 
@@ -45,6 +47,8 @@ def make_task(trains):
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
+        if host_s:
+            time.sleep(host_s)
         return loss.isfinite().item()  # which waits for the device
 
     return task
@@ -54,10 +58,10 @@ def sleep_until(moment):
     time.sleep(max(0, moment - time.monotonic()))
 
 
-def main(kernels, _groups, _iterations, seconds, pattern, phase_ms, _events):
+def main(kernels, _groups, _iterations, seconds, pattern, phase_ms, _events, host_ms=0):
     print("ready", flush=True)
     start, phase_s = time.monotonic() + float(os.getenv("TORCHTASK_START_S", "20")), phase_ms / 1e3
-    task, tasks = make_task(trains=kernels >= 50), []
+    task, tasks = make_task(kernels >= 50, host_ms / 1e3), []
     correct = all(task() for _ in range(5))
     sleep_until(start)
     while (begun := time.monotonic()) < start + seconds:

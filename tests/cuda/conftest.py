@@ -28,3 +28,8 @@ def cases(driver, tmp_path_factory):
 @pytest.fixture(scope="session")
 def cutask(driver, tmp_path_factory):
     return build(YARDSTICK / "cutask.c", tmp_path_factory.mktemp("cuda"))
+
+
+@pytest.fixture(scope="session")
+def launch_path(driver, tmp_path_factory):
+    return build(HERE / "launch_path.c", tmp_path_factory.mktemp("cuda"))

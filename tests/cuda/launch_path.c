@@ -1,4 +1,4 @@
-/* Programs whose launches test_launch_path.py counts: launch_path NAME
+/* Programs whose launches the tests count: launch_path NAME
  *
  * They read the device's memory directly, so they run on the stand-in alone. Each prints a number,
  * and then waits for the end of its input, so that its queues can be looked at. */
@@ -104,6 +104,35 @@ static int unseen_calls(void) {
     return 0;
 }
 
+/* It is a client for the GPU report's count of launches. */
+static int counted_sections(void) {
+    void *arguments[] = {&(volatile void *){&rounds_done}, &(int){1}, &(int){1}, &(int){0}};
+    for (int hidden = 0; hidden < 2; hidden++) {
+        launch(NULL, SHORT, 3);
+        puts(hidden ? "private" : "public"), fflush(stdout), getchar();
+        launch(NULL, SHORT, 5 - hidden);
+        if (hidden) CHECK(unseen->launch(step_all, 1, 1, 1, 1, 1, 1, 0, NULL, arguments, NULL));
+        CHECK(cuCtxSynchronize());
+        puts("5"), fflush(stdout), getchar();
+    }
+    exit(0);
+}
+
+/* Each kernel has two side streams waiting for it, which then run one of their own. */
+static int side_streams(void) {
+    CUstream streams[] = {new_stream(), new_stream(), new_stream()};
+    CUevent event;
+    CHECK(cuEventCreate(&event, 0));
+    for (int i = 0; i < 300000; i++) {
+        CUstream stream = streams[i % 3];
+        if (i % 3) CHECK(cuStreamWaitEvent(stream, event, 0));
+        launch(stream, LONG, 1);
+        if (i % 3 == 0) CHECK(cuEventRecord(event, stream));
+        if (i % 30 == 29) CHECK(cuCtxSynchronize());
+    }
+    return 0;
+}
+
 int main(int count, char **words) {
     CUmodule module;
     CHECK(cuInit(0));
@@ -119,6 +148,8 @@ int main(int count, char **words) {
     PLAY(a_kernel_that_grows);
     PLAY(two_devices);
     PLAY(unseen_calls);
+    PLAY(counted_sections);
+    PLAY(side_streams);
     fflush(stdout);
     return getchar() != EOF;
 }

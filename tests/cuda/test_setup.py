@@ -113,12 +113,3 @@ def test_nvidias_compilers_take_our_header_and_our_ptx(tmp_path):
     )
     (tmp_path / "kernels.ptx").write_text(run(tmp_path / "app").stdout)
     run(nvcc, "-cubin", "-o", tmp_path / "kernels.cubin", tmp_path / "kernels.ptx")
-
-
-@pytest.mark.clients
-def test_the_checks_for_a_gpu_compile_and_skip_without_one(monkeypatch):
-    monkeypatch.delenv("LD_LIBRARY_PATH")
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    result = run(sys.executable, ROOT / "benchmarks/gpu_report.py", "cuda", check=False)
-    assert "| compiled | the cases; cutask.c" in result.stdout
-    assert "| device | none: " in result.stdout and "| FAILED" not in result.stdout

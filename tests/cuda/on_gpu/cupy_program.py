@@ -1,20 +1,20 @@
 """CuPy's kernels, cuBLAS, streams and graphs. It prints a digest of each result."""
 
-import hashlib
-
 import cupy
 import numpy as np
+from sections import digest, section
 
 random = np.random.default_rng(0)
+cupy.cuda.Device().synchronize()  # which fails if there is no GPU
 
 
 def array(*shape):
     return cupy.asarray(random.standard_normal(shape, dtype=np.float32))
 
 
-def show(name, result):
+def finished(result):
     cupy.cuda.Device().synchronize()
-    print(name, hashlib.sha256(result.get().tobytes()).hexdigest())
+    return digest(result.get())
 
 
 def relax(x):
@@ -25,16 +25,32 @@ def relax(x):
     return x
 
 
-show("elementwise", relax(array(1000, 1000)))
-show("matmul", array(1024, 512) @ array(512, 768))
-show("sort", cupy.sort(array(100_000)))
-for name, stream in ("created", cupy.cuda.Stream()), ("per-thread", cupy.cuda.Stream.ptds):
-    with stream:
-        show(f"{name} stream", relax(array(1000, 1000)).sum(axis=0))
+@section
+def elementwise():
+    return finished(relax(array(1000, 1000)))
 
-with cupy.cuda.Stream(non_blocking=True) as stream:
-    x = relax(array(1000, 1000))
-    stream.begin_capture()
-    relax(x)
-    stream.end_capture().launch(stream)
-    show("graph", x)
+
+@section
+def matmul():
+    return finished(array(1024, 512) @ array(512, 768))
+
+
+@section
+def sorting():
+    return finished(cupy.sort(array(100_000)))
+
+
+@section
+def per_thread_stream():
+    with cupy.cuda.Stream.ptds:
+        return finished(relax(array(1000, 1000)).sum(axis=0))
+
+
+@section
+def graph_on_a_created_stream():
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        x = relax(array(1000, 1000))
+        stream.begin_capture()
+        relax(x)
+        stream.end_capture().launch(stream)
+        return finished(x)
