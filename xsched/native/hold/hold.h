@@ -7,6 +7,11 @@
 extern const XsHold xs_hold_by_blocking;
 /* For a group that has been added. Returns once it is the one being launched. */
 void xs_block_until_turn(XsQueue *queue, XsGroup *group);
+/* Without the lock. As xs_queue_await_turn, for a queue that has no other caller, but it gives up
+ * and returns false once `goes_on` does. That is asked at once, after a signal, and every
+ * XS_LOOK_NS. */
+#define XS_LOOK_NS (50 * XS_MS)
+bool xs_await_turn_while(XsQueue *queue, XsCommand command, bool (*goes_on)(void *), void *data);
 /* Blocks until the queue could launch something, and launches nothing. */
 void xs_block_for_rank(XsQueue *queue);
 

@@ -199,13 +199,6 @@ static bool holds_only_calls(XsQueue *queue) {
 void xs_queue_drop(XsQueue *queue) {
     XS_LOCKED(&queue->lock);
     if (!is_scheduled(queue) || !holds_only_calls(queue)) return;
-    xs_engine_drop(queue->engine);
-    queue->submitted = queue->allowed;
-    XsGroupList all = queue->held;
-    queue->held = (XsGroupList){0};
-    while (all.first && all.first->last_number <= queue->allowed)
-        xs_group_move(&queue->held, xs_group_pop(&all), XS_HELD);
-    if (all.first) queue->newest = NULL;
-    for (XsGroup *group; all.first; free(group)) forget(queue, group = xs_group_pop(&all));
+    xs_drop_held(queue);
     xs_step(queue);
 }

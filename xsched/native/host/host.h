@@ -13,8 +13,6 @@ struct timespec xs_local_time(uint64_t time_ns);
 void xs_futex_wait(uint32_t *word, uint32_t seen, uint64_t until_ns);
 /* Changes the word, and wakes everyone who sleeps on it, in any process. */
 void xs_futex_bump(uint32_t *word);
-/* Prints one line on stderr, starting "xsched: ". */
-void xs_warn(const char *format, ...);
 /* A whole number from the environment; `fallback`, with a warning, if it is out of range. */
 long xs_setting(const char *name, long lowest, long highest, long fallback);
 

@@ -98,6 +98,20 @@ XsGroup *xs_group_join(XsQueue *queue, XsCommand command, uint64_t ns) {
     return group;
 }
 
+void xs_drop_held(XsQueue *queue) {
+    xs_engine_drop(queue->engine);
+    queue->submitted = queue->allowed;
+    XsGroupList all = queue->held;
+    queue->held = (XsGroupList){0};
+    while (all.first && all.first->last_number <= queue->allowed)
+        xs_group_move(&queue->held, xs_group_pop(&all), XS_HELD);
+    if (all.first) queue->newest = NULL;
+    for (XsGroup *group; all.first; free(group)) {
+        group = xs_group_pop(&all);
+        if (group->hold->forget) group->hold->forget(queue, group);
+    }
+}
+
 void xs_begin_launch(XsQueue *queue, XsGroup *group) {
     queue->launching = group->last_serial;
     queue->launching_group = group;

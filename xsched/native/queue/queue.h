@@ -225,6 +225,8 @@ XsGroup *xs_group_join(XsQueue *queue, XsCommand command, uint64_t ns);
 void xs_group_admit(XsQueue *queue, XsGroup *group);
 /* Puts the oldest held group in flight. */
 void xs_release_next(XsQueue *queue);
+/* Frees the held groups whose turn has not come. */
+void xs_drop_held(XsQueue *queue);
 void xs_group_move(XsGroupList *to, XsGroup *group, XsGroupState state);
 XsGroup *xs_group_pop(XsGroupList *list);
 /* Makes the group's last command the one that is being launched. */

@@ -18,6 +18,8 @@ typedef enum {
     XS_MAX_FALLBACKS = 32 /* new kinds go before this, and need no new XS_PROTOCOL */
 } XsFallback;
 
+/* Prints one line on stderr, starting "xsched: ". */
+void xs_warn(const char *format, ...);
 /* Counts the event, and the first time for its kind prints a line as xs_warn does. With a NULL
  * format it only counts. It never waits, so any lock may be held. */
 void xs_fall_back(XsFallback kind, const char *format, ...);

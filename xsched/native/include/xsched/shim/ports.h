@@ -71,3 +71,21 @@ void xs_forget_late_error(void);
 /* Blocks until the call's turn, and returns the queue that stands for it meanwhile, or NULL. */
 XsQueue *xs_call_enter(const XsPort *port, const XsDeviceKey *device, XsCommand command);
 void xs_call_leave(XsQueue *queue);
+
+/* For a caller that has more to do than sleep, such as an interpreter. */
+typedef struct XsCaller {
+    /* Called with no lock held before anything slow, after a signal, and now and then during a
+     * wait. False gives the call up. */
+    bool (*goes_on)(struct XsCaller *caller);
+    bool cannot_wait;      /* it gives the call up unless its turn is now */
+    uint32_t most_at_once; /* the device's calls in progress, while contested; or 0 */
+    bool has_given_up;     /* the answer: then it must not make the call */
+} XsCaller;
+
+/* As xs_call_enter. `platform` is a literal, or from xs_name. */
+XsQueue *xs_call_enter_as(XsCaller *caller, const char *platform, const XsDeviceKey *device,
+                          XsCommand command);
+/* xs_call_leave in two halves, for a call that returns before its work has ended. Its thread calls
+ * the first when it returns. Any thread calls the second, which may come sooner. */
+void xs_call_return(XsQueue *queue);
+void xs_call_end(XsQueue *queue);
