@@ -59,7 +59,7 @@ soak: .venv/installed-dev native
 
 bench: .venv/installed-dev native
 	@tools/require_packages.sh libclblast1 clpeak
-	$(PIP) transformers opencv-python-headless openmm
+	$(PIP) transformers opencv-python-headless openmm --editable '.[test-runtimes]'
 	tools/fetch_vulkan_clients.sh
 	tools/fetch_ports.sh
 	$(BIN)/python -m benchmarks

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from xsched._base.errors import XschedError
 from xsched._base.terminal import print_table, printable, warn
+from xsched._launch.python.platform import PythonCall, PythonPlatform
 from xsched._plugins.command import Command
 from xsched._plugins.hooks import hookimpl
 from xsched._plugins.platform import Meter, Platform, Shim
@@ -40,6 +41,8 @@ __all__ = [
     "Meter",
     "Platform",
     "Policy",
+    "PythonCall",
+    "PythonPlatform",
     "QueueView",
     "Scheduler",
     "Shim",

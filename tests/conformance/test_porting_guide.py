@@ -26,6 +26,7 @@ def test_the_guides_commands_port_the_toy_driver(tmp_path, server):
     assert "scheduled up to Level 3" in result.stdout
     calls = ["toyQueueCreate", "toySum", "toyQueueWait", "toyQueueDestroy"]
     assert result.stderr.splitlines() == [f"xsched: {name}" for name in calls]
+    assert "urgent: 20 right cubes" in result.stdout
     assert "urgent: 20 right squares" in result.stdout
     assert "urgent: 20 right sums" in result.stdout
     assert "batch: 150 right sums" in result.stdout

@@ -1,3 +1,4 @@
+import re
 import sys
 import tomllib
 
@@ -8,7 +9,7 @@ from tests.support import ROOT, run, wait_until
 
 PORTS = ROOT / "examples" / "ports"
 NAMES = sorted(path.parent.name for path in PORTS.glob("*/port.toml"))
-DEVICES = {"openvino": "openvino:CPU", "onnxruntime": "onnxruntime"}
+DEVICES = {"openvino": "cpu", "onnxruntime": "onnxruntime"}
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -50,9 +51,8 @@ def test_it_is_held_until_its_turn(port, server, spawn):
     assert len(process.stdout.readlines()) == 2
 
 
-@pytest.mark.parametrize("named", [False, True])
-def test_python_goes_round_it_and_says_so(port, server, named):
-    flags = ["--priority=-256", *(["--platform", port.name] * named)]
-    result = run(*port.command(sys.executable, "-c", f"import {port.name}", flags=flags))
-    assert result.stderr.count("nothing was scheduled") == 1
-    assert run(*port.command(sys.executable, "-c", "pass", flags=flags[1:])).stderr == ""
+def test_python_is_scheduled_once_beside_it(port, server):
+    way = {"openvino": "infer", "onnxruntime": "run"}[port.name]
+    client = [sys.executable, ROOT / "tests/python/clients.py", port.name, port.model]
+    result = run(*port.command(*client, flags=["--verbose"]), input=way)
+    assert re.findall(r"xsched: (\S+ \S+)", result.stderr) == [f"scheduling {port.name}-python"]

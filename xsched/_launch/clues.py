@@ -28,7 +28,8 @@ def watch_steps(
 ) -> list[Step]:
     """Lists the clues, the most telling first. `scheduled` names the platforms that have a shim.
 
-    A job that `has_asked` for nothing hears only of work that went round one of those.
+    A job that `has_asked` for nothing hears only of work that went round one of those, and of a
+    platform that cannot be scheduled here.
     """
     clues = list(_clues(scheduled, has_asked))
     linked = links_to(program, [clue.name for clue in clues]) if program else []
@@ -48,6 +49,10 @@ def _clues(scheduled: Collection[str], has_asked: bool) -> Iterator[Step]:
         kind = "bypass" if trusts_shim else "clue"
         text = f"loaded {platform.name}, but no work reached its shim: {platform.way_round}"
         yield from (Step(kind, glob, text) for glob in platform.libraries)
+    for platform in (platform for platform in platforms if not platform.opt_in):
+        if why := registry.why_unavailable(platform):
+            text = f"loaded {platform.name}, which cannot be scheduled here: {why}"
+            yield from (Step("clue", glob, text) for glob in platform.libraries)
     if not has_asked:
         return
     for platform in platforms:

@@ -11,6 +11,7 @@ from xsched._base.errors import XschedError
 from xsched._base.paths import data_home
 from xsched._base.terminal import warn
 from xsched._launch.inputs import depend_on
+from xsched._launch.python.platform import PythonPlatform
 from xsched._launch.store import check_preloadable, stable_name
 from xsched._plugins import registry
 from xsched._plugins.platform import Platform, Shim
@@ -31,8 +32,10 @@ def find_shims(
 ) -> dict[Platform, Sequence[Shim]]:
     """Builds the shims of those platforms that can be scheduled, and complains of the rest."""
     reasons = {platform: registry.why_unavailable(platform) for platform in platforms}
-    # With no real device at all, the user is missing a driver and would want to know.
-    has_device = any(not platform.simulated and not why for platform, why in reasons.items())
+    # With no real device at all, the user is missing a driver and would want to know. But a job
+    # may need only a Python runtime, so it is told at its end, if it has loaded that API.
+    usable = [platform for platform, why in reasons.items() if not platform.simulated and not why]
+    has_device = any(program or not isinstance(platform, PythonPlatform) for platform in usable)
     missing = [f"{platform.name}: {why}" for platform, why in reasons.items() if why]
     if missing and (are_named or not has_device):
         complain(f"not scheduling {'; '.join(missing)}")

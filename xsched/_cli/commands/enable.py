@@ -1,8 +1,9 @@
 """Schedule every later program of yours, or with --system everyone's, with no `xsched run`.
 
 It copies the shims to a lasting folder, and names them in the start-up files of shells and of
-systemd. A program that uses no accelerator loads nothing. The simulated devices are left out.
-It then tries your shell, and says what it found. `xsched disable` undoes it.
+systemd. A program that uses no accelerator loads nothing. The simulated devices are left out,
+as are Python's runtimes without --python. It then tries your shell, and says what it found.
+`xsched disable` undoes it.
 
 example:
   xsched enable
@@ -23,6 +24,8 @@ from xsched._launch.enable.record import load_record
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--system", action="store_true", help="for every user and service")
+    python = "Python's runtimes too, for which every program loads a small library"
+    parser.add_argument("--python", action="store_true", help=python)
     add = parser.add_mutually_exclusive_group().add_argument
     add("--platform", action="append", default=[], metavar="NAME", help="only this API; repeatable")
     again = "only renew the copies, if xsched has been upgraded; a server does this as it starts"
@@ -31,7 +34,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     system = options.system
-    done = changes.renew(system) if options.renew else changes.enable(system, options.platform)
+    if options.renew:
+        done = changes.renew(system)
+    else:
+        done = changes.enable(system, options.platform, options.python)
     for line in done:
         print(printable(line), flush=True)
     if not options.renew and (record := load_record(system)):

@@ -76,6 +76,7 @@ def _plan(options: argparse.Namespace, name: str, inherited: Mapping[str, str]) 
     shims = [shim for item in built.items() for shim in register_for_user(*item)]
     if why := program and shims and why_out_of_reach(program):
         complaints.append(f"running unscheduled: {why}")
+        shims = [shim for shim in shims if shim.variable != "LD_PRELOAD"]  # or its loader objects
     is_preloading = any(shim.variable == "LD_PRELOAD" for shim in shims)
     if is_preloading and program and has_own_sanitizer_options(program):
         shims.append(Shim("ASAN_OPTIONS", Path("verify_asan_link_order=0")))

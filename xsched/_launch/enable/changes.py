@@ -17,27 +17,35 @@ from xsched._launch.enable import startup
 from xsched._launch.enable.record import Record, folder_for, installation_stamp, load_record
 from xsched._launch.enable.startup import StartupFile
 from xsched._launch.environment import choose_platforms, find_shims, shim_variables
+from xsched._launch.python.platform import PythonPlatform
 from xsched._plugins import registry
 from xsched._plugins.platform import Platform, Shim
 
 _Shims = dict[Platform, Sequence[Shim]]
 _IN_EVERY_PROGRAM = ("LD_PRELOAD", "LD_LIBRARY_PATH")
+_COST = "since every program would have to load a part of xsched"
 
 
-def enable(is_system: bool, platform_names: Sequence[str]) -> list[str]:
+def enable(is_system: bool, platform_names: Sequence[str], with_python: bool) -> list[str]:
     _check_rights(is_system)
-    folder, shims = folder_for(is_system), _choose_shims(platform_names)
+    pythons = [item for item in choose_platforms(()) if isinstance(item, PythonPlatform)]
+    folder = folder_for(is_system)
+    shims = _choose_shims(platform_names, more=pythons if with_python else ())
     earlier = load_record(is_system)
     record = earlier or Record()
     known = {file.path for file in record.files}
     record.files += [file for file in _usual_files(is_system) if file.path not in known]
     with _locked(folder, record):
         try:
-            return _install(is_system, record, shims, record.files)
+            done = _install(is_system, record, shims, record.files)
         except (XschedError, OSError):
             if not earlier:
                 _undo(folder, record)
             raise
+    if pythons and not with_python and not platform_names:
+        names = ", ".join(platform.name for platform in pythons)
+        done.append(f"left out Python's {names}, {_COST}: add --python to allow that")
+    return done
 
 
 def renew(is_system: bool) -> list[str]:
@@ -58,7 +66,9 @@ def disable(is_system: bool) -> list[str]:
         return _undo(folder, record)
 
 
-def _choose_shims(names: Sequence[str], is_renewal: bool = False) -> _Shims:
+def _choose_shims(
+    names: Sequence[str], is_renewal: bool = False, more: Sequence[Platform] = ()
+) -> _Shims:
     """A platform that the user names must work. The others are left out with a warning."""
 
     def refuse(complaint: str) -> None:
@@ -68,17 +78,21 @@ def _choose_shims(names: Sequence[str], is_renewal: bool = False) -> _Shims:
     real = [platform for platform in platforms if not platform.simulated]
     if names and real != platforms:
         raise XschedError("a simulated device is never enabled: use `xsched run` for its programs")
+    real = [*(item for item in real if names or not isinstance(item, PythonPlatform)), *more]
     if not names and all(map(registry.why_unavailable, real)):
-        raise XschedError("there is no real device to schedule: see `xsched platforms`")
+        cure = "see `xsched platforms`, or add --python"
+        raise XschedError(f"there is no real device to schedule: {cure}")
     chosen: _Shims = {}
     for platform, shims in find_shims(real, is_strict, None, refuse if is_strict else warn).items():
+        if isinstance(platform, PythonPlatform):  # which is here only if it was asked for
+            chosen[platform] = shims
+            continue
         free = [shim for shim in shims if shim.variable not in _IN_EVERY_PROGRAM]
         if free or names or not shims:
             chosen[platform] = free or shims
         if len(free) < len(shims) and (free or not names):
             cure = "use `xsched run`" if free else "name it with --platform to allow that"
-            cause = "since every program would have to load a part of xsched"
-            warn(f"not enabling the system's {platform.name}, {cause}: {cure}")
+            warn(f"not enabling the system's {platform.name}, {_COST}: {cure}")
     return chosen
 
 

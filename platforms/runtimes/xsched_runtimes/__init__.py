@@ -1,0 +1,1 @@
+"""ONNX Runtime, OpenVINO and LiteRT, as Python programs use them. See docs/python.md."""
