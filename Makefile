@@ -3,16 +3,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
+PYTEST_IN_PARALLEL := XSCHED_CFLAGS=-Werror $(BIN)/pytest --numprocesses=3 --dist=loadfile \
+	--no-loadscope-reorder
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint test-clients test-models test-pythons soak bench native clean
-.PHONY: test-long test-gpu gpu-kit needs-run needs-test
+.PHONY: demo test lint test-frameworks test-long test-clients test-engines test-gpu gpu-kit
+.PHONY: test-models test-pythons soak bench native clean needs-run needs-test
 
 demo: .venv/installed native
 	$(BIN)/xsched demo
 
-test: lint
-	XSCHED_CFLAGS=-Werror $(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder
+test: .venv/installed-dev native
+	$(PYTEST_IN_PARALLEL)
 
 lint: .venv/installed-dev native
 	$(BIN)/ruff check
@@ -21,18 +23,20 @@ lint: .venv/installed-dev native
 	$(BIN)/mypy tools/build_native.py
 	tools/format_c.sh --check
 
+test-frameworks: .venv/installed-frameworks native
+	$(PYTEST_IN_PARALLEL) -m 'frameworks and not (clients or models or soak)'
+
 test-long: .venv/installed-dev native
 	tools/fetch_drivers.sh
-	XSCHED_CFLAGS=-Werror $(BIN)/pytest -m 'long and not soak'
+	$(PYTEST_IN_PARALLEL) -m 'long and not (clients or frameworks or soak)'
 
-test-clients: .venv/installed-dev native
+test-clients: .venv/installed-frameworks native
 	tools/fetch_clients.sh
 	tools/fetch_vulkan_clients.sh
 	tools/fetch_ports.sh
 	$(PIP) 'numba-cuda[cu13]'
 	$(BIN)/pytest -m clients
 
-.PHONY: test-engines
 test-engines: .venv/installed-dev native
 	tools/fetch_engines.sh
 	$(PIP) --editable '.[kubernetes]'
@@ -44,7 +48,7 @@ test-gpu:
 gpu-kit: .venv/installed
 	tools/make_gpu_kit.sh $(KIT_PYTHON)
 
-test-models: .venv/installed-dev native
+test-models: .venv/installed-frameworks native
 	@tools/require_packages.sh yosys
 	$(PIP) transformers pillow
 	$(BIN)/pytest -m models
@@ -57,9 +61,9 @@ soak: .venv/installed-dev native
 	$(BIN)/pytest -m 'not soak' tests/faults tests/core \
 		tests/opencl/test_manners.py tests/opencl/test_slices.py
 
-bench: .venv/installed-dev native
+bench: .venv/installed-frameworks native
 	@tools/require_packages.sh libclblast1 clpeak
-	$(PIP) transformers opencv-python-headless openmm --editable '.[test-runtimes]'
+	$(PIP) transformers opencv-python-headless openmm
 	tools/fetch_vulkan_clients.sh
 	tools/fetch_ports.sh
 	$(BIN)/python -m benchmarks
@@ -82,11 +86,15 @@ needs-test: needs-run
 	$(PIP) hatchling --editable .
 	touch $@
 
-# PyTorch is pinned so that its CPU build is taken where the index has one. Compiling all of it and
-# of Ray takes a minute, so only what the tests import gets byte code.
+# Compiling all of these packages takes a minute, so only what the tests import gets byte code.
 unexport PYTHONDONTWRITEBYTECODE
 .venv/installed-dev: .venv/installed | needs-test
-	$(PIP) --no-compile --editable '.[dev,ray,cuda]' torch==2.13.0
+	$(PIP) --no-compile --editable '.[dev,cuda]'
+	touch $@
+
+# PyTorch is pinned so that its CPU build is taken where the index has one.
+.venv/installed-frameworks: .venv/installed-dev
+	$(PIP) --no-compile --editable '.[ray,test-runtimes]' torch==2.13.0
 	touch $@
 
 clean:
