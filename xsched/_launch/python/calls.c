@@ -100,7 +100,7 @@ static PyObject *carry_out(const Plan *plan) {
 }
 
 static bool read_plan(PyObject *answer, Plan *plan) {
-    if (PyCapsule_IsValid(answer, NULL)) return plan->turn = answer;
+    if (PyCapsule_IsValid(answer, NULL)) return plan->turn = answer, true;
     return PyArg_ParseTuple(answer, "OOOO&pO&O&", &plan->function, &plan->arguments,
                             &plan->keywords, unless_none, &plan->turn, &plan->outlasts_call,
                             unless_none, &plan->then, unless_none, &plan->otherwise);
