@@ -11,7 +11,6 @@ from xsched.policies._claims import Claims, divide, job_claims, one_claim
 from xsched.policies._usage import Meter, Usage
 
 ROUND_US = 20_000  # in which each tenant has a turn, unless a timeslice hint says otherwise
-_LONGEST_ROUND_US = 100_000
 _SHORTEST_TURN_US = 1_000
 _RANKS_IN_TIER = 10_000  # twice the most queues there can be, and more
 
@@ -49,6 +48,8 @@ class SharePolicy(Policy):
     hints = frozenset({"utilization", "timeslice_us"})
     switch_us = 800
     """How long a switch takes between two processes: one's last short window, the other's first."""
+    longest_round_us = 100_000
+    """To which a job of many processes may stretch a round."""
 
     def __init__(self) -> None:
         self._meter = Meter()
@@ -90,7 +91,7 @@ class SharePolicy(Policy):
                     ranks |= {queue.id: first_rank for queue in tenant.queues}
                     steady |= {queue.id for queue in tenant.queues}
                 continue
-            round_us = _round_of(tenants)
+            round_us = _round_of(tenants, self.longest_round_us)
             order = self._settle(tenants, round_us)
             # Work once launched can't be taken back, so one that is deep in debt must not slip a
             # long kernel into a moment's pause of those that it owes.
@@ -177,15 +178,15 @@ class JobSharePolicy(SharePolicy):
         return job_claims(queue, asked)
 
 
-def _round_of(tenants: Sequence[Tenant]) -> int:
+def _round_of(tenants: Sequence[Tenant], longest_us: int) -> int:
     asked = (queue.hints.timeslice_us for tenant in tenants for queue in tenant.queues)
-    return min(filter(None, asked), default=_usual_round_us(tenants))
+    return min(filter(None, asked), default=min(_usual_round_us(tenants), longest_us))
 
 
 def _usual_round_us(tenants: Sequence[Tenant]) -> int:
     """A switch costs each process something, so a job of many has fewer and longer turns."""
     crowd = max(len({queue.pid for queue in each.queues if queue.ready}) for each in tenants)
-    return min(max(ROUND_US, ROUND_US * crowd * 2 // 3), _LONGEST_ROUND_US)
+    return max(ROUND_US, ROUND_US * crowd * 2 // 3)
 
 
 def _divide_overlap(spans: Sequence[tuple[Tenant, int]], elapsed_us: int) -> None:
