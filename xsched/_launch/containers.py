@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from xsched._base.paths import SHARED_SOCKET, data_home, system_path
 from xsched._launch.lasting import build_shims, bundle_variables
+from xsched._launch.python.platform import VARIABLE as PYTHON_CALLS
 from xsched._server.client import request
 
 
@@ -25,7 +26,8 @@ def prepare_containers(platform_names: Sequence[str], folder: Path | None) -> Co
     shims = build_shims(platform_names, only_layers=not platform_names)
     if not platform_names:
         # A loader skips a layer that it cannot load, but a preloaded library ends the program.
-        shims = [shim for shim in shims if shim.variable != "LD_PRELOAD"]
+        # Python's descriptions are of no use without theirs.
+        shims = [shim for shim in shims if shim.variable not in ("LD_PRELOAD", PYTHON_CALLS)]
     folder = (folder or _usual_folder()).absolute()
     variables = bundle_variables(shims, folder, {}) | {"XSCHED_SOCKET": str(SHARED_SOCKET)}
     folder.chmod(0o755)
