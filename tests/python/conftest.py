@@ -9,6 +9,7 @@ import pytest
 
 from tests.conftest import private_socket
 from tests.support import XSCHED, Server
+from xsched import PythonPlatform
 
 HERE = Path(__file__).parent
 
@@ -26,6 +27,7 @@ def server():
 @pytest.fixture(scope="session")
 def python(tmp_path_factory):
     """One that has the toy SDK, and no other package. TEST_PYTHON chooses its version."""
+    PythonPlatform("any").shims()  # if that fails to build, no test need wait for its time limit
     folder = tmp_path_factory.mktemp("environment")
     base = os.environ.get("TEST_PYTHON", sys.executable)
     subprocess.run([base, "-m", "venv", "--without-pip", folder], check=True)

@@ -132,7 +132,7 @@ def test_a_storm_of_interruptions_leaks_no_turn(server, start):
     assert hear(process) == "done"
     server.queue_of(process, device="sand:0", state="idle")
     server.queue_of(process, device="sand:1", commands_completed=1)
-    assert len(server.queues()) == 2
+    assert len(server.queues(process.pid)) == 2
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
@@ -227,13 +227,16 @@ def test_calls_with_callbacks_pile_up_in_the_sdk_only_without_a_rival(server, st
         rival = start("import sand; sand.Model().run(); input()", "--priority=1")
         server.queue_of(rival, state="idle", commands_completed=1)
     process = start("""
-        import sand, threading
-        gate, done = threading.Event(), threading.Semaphore(0)
+        import sand, threading, time
+        begun, gate, done = threading.Event(), threading.Event(), threading.Semaphore(0)
         for _ in range(80):
-            sand.Model().submit([gate.wait], lambda *_: done.release())
+            sand.Model().submit([begun.set, gate.wait], lambda *_: done.release())
         print("returned")
         input()
-        print(sand.device_thread._work_queue.qsize())
+        begun.wait()
+        while not (behind_the_first := sand.device_thread._work_queue.qsize()):
+            time.sleep(0.01)
+        print(behind_the_first)
         gate.set()
         print(sum(done.acquire() for _ in range(80)))
     """)
