@@ -29,6 +29,7 @@ BOTH = {"p50": (0, 1.10), "p95": (0, 1.25), "p99": (0, 1.6), "leftover_used": (0
 NICE = {"p50": (0, 1.20), "p95": (0, 1.40), "leftover_used": (0.85, math.inf)}
 SHARE = {"share_of_75": (73, 77)}
 LIMIT = {"percent": (28, 32)}
+NICE_ALONE = {"percent": (92, math.inf)}
 # What the yardstick's tasks last on two CPU cores. A GPU needs far more iterations for that.
 TASK_S = {"foreground": 0.004, "short": 0.040, "long": 0.080}
 
@@ -74,23 +75,24 @@ def measure(rig: Rig, targets: Targets, scenario: str, workload: str, *options: 
     """Runs contend.py with the API's own program."""
     names = [workload, *{"priority": ["foreground"], "share": ["short"]}.get(scenario, [])]
     arguments = [f"--iterations={name}={shape(rig, name)[2]}" for name in names]
-    seconds = (
-        4 if scenario == "overhead" and workload != "ahead" else 8
-    )  # two of its cycles, or more
+    has_short_cycles = scenario == "overhead" and workload != "ahead"
+    seconds = 4 if has_short_cycles else 8  # two cycles, or more
     arguments += [f"--api={rig.api}", f"--seconds={seconds}", *options]
     if " on cpu " not in rig.once("queue", lambda: tiny_program(rig)):
         arguments.append("--no-spread")
     return contend(rig, targets, scenario, workload, *arguments, **compiler_variables(rig))
 
 
-def limited(rig: Rig, *, has_rival: bool) -> str:
+def throughput(rig: Rig, targets: Targets, option: str, *, has_rival: bool = False) -> str:
+    """Judges a job's throughput, as a percentage of a bare one's alone."""
+
     def task_s(prefix: Sequence[str], seconds: float) -> float:
         tasks = tasks_of(rig.run(*prefix, task(rig), *shape(rig, "short"), seconds))
         return mean(length for _, length in tasks)
 
     bare_s = rig.once("bare task", lambda: task_s([], 0.5))
     with company(rig, has_rival):
-        return judge({"percent": 100 * bare_s / task_s(rig.under("--limit=30"), 2)}, LIMIT)
+        return judge({"percent": 100 * bare_s / task_s(rig.under(option), 2)}, targets)
 
 
 def suspension(rig: Rig, *command: object, busy_from_s: float = 0, **variables: str) -> str:
@@ -116,24 +118,35 @@ def suspension(rig: Rig, *command: object, busy_from_s: float = 0, **variables: 
     return text
 
 
-def yardstick(rig: Rig) -> Iterator[Row]:
-    both, nice = wrap(rig, "--priority={priority}"), wrap(rig, "--priority=-1", flag="--wrap-low")
-    runs = {
-        "`short`, both scheduled": (BOTH, "priority", "short", both),
-        "`short`, with only the batch job under `-p -1`": (NICE, "priority", "short", nice),
-        "`short`, with no scheduler": ({}, "priority", "short"),
-        "`short`, alone": (ALONE, "overhead", "short", wrap(rig)),
+def _priorities(
+    rig: Rig, workload: str, *, shader: Sequence[str] = (), ours: Sequence[str] = ()
+) -> dict[str, tuple[object, ...]]:
+    """Gives the runs of an urgent task beside a workload, with flags for contend.py and for us."""
+    title = " ".join([workload, *shader, *ours])
+    both = wrap(rig, "--priority={priority}", *ours)
+    nice = wrap(rig, "--priority=-1", *ours, flag="--wrap-low")
+    return {
+        f"`{title}`, both scheduled": (BOTH, "priority", workload, both, *shader),
+        f"`{title}`, only the batch job at `-p -1`": (NICE, "priority", workload, nice, *shader),
     }
-    if rig.api == "cuda":
+
+
+def yardstick(rig: Rig) -> Iterator[Row]:
+    runs = _priorities(rig, "short")
+    runs["`short`, with no scheduler"] = ({}, "priority", "short")
+    runs["`short`, alone"] = (ALONE, "overhead", "short", wrap(rig))
+    if rig.api == "vulkan":
+        runs |= _priorities(rig, "long", shader=["--by-length"])
+    if rig.api == "cuda":  # which cannot cut a long kernel
         runs["`tiny`, alone"] = (ALONE, "overhead", "tiny", wrap(rig))
         runs["`ahead`, alone"] = (ALONE, "overhead", "ahead", wrap(rig))
     else:
-        level_2 = wrap(rig, "--priority={priority}", "--level=2")
-        runs["`long`, both at `--level 2`"] = (BOTH, "priority", "long", level_2)
-    if rig.api == "vulkan":
-        runs["`long --by-length`, both scheduled"] = (BOTH, "priority", "long", both, "--by-length")
+        runs |= _priorities(rig, "long", ours=["--level=2"])
     runs["a split of 75:25"] = (SHARE, "share", "short", wrap(rig, "--utilization={share}"))
-    yield check("`--limit 30`, alone", limited, rig, has_rival=False)
-    yield check("`--limit 30`, beside an urgent program", limited, rig, has_rival=True)
+    yield check("`-p -1`, alone", throughput, rig, NICE_ALONE, "--priority=-1")
+    for what, has_rival in {"alone": False, "beside an urgent program": True}.items():
+        yield check(
+            f"`--limit 30`, {what}", throughput, rig, LIMIT, "--limit=30", has_rival=has_rival
+        )
     for what, arguments in runs.items():
         yield check(what, measure, rig, *arguments)

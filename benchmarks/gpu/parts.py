@@ -35,8 +35,8 @@ PARTS = [
     Part("cuda-compile", 80, cuda.torch_compile),
     Part("cuda-clients", 70, cuda.other_clients),
     Part("vulkan-cases", 70, results.cases),
-    Part("cuda-yardstick", 80, figures.yardstick),
-    Part("vulkan-yardstick", 120, figures.yardstick),
+    Part("cuda-yardstick", 110, figures.yardstick),
+    Part("vulkan-yardstick", 160, figures.yardstick),
     Part("opencl-cases", 60, results.cases),
-    Part("opencl-yardstick", 100, figures.yardstick),
+    Part("opencl-yardstick", 130, figures.yardstick),
 ]
