@@ -91,6 +91,7 @@ def test_a_file_means_the_same_however_it_was_typed(tmp_path, text):
         (SAMPLE + "max_utilization = 101", 10, "from 0 to 100"),
         (SAMPLE + "[class.a]\n[class.'b c']", 11, "name a class"),
         (SAMPLE + "[class.a]\n[class.b]\nuser = 'me'", 12, "belongs under a [[rule]]"),
+        (SAMPLE + "[class.Night]\n[class.night]", 11, "night is given twice"),
         (SAMPLE + "[class]\npriority = 1", 10, "[class.NAME]"),
         (SAMPLE + "user = [", 10, "not valid TOML"),
         (SAMPLE + "user = " + "[" * 5000, 10, "nested too deeply"),

@@ -243,11 +243,15 @@ class _Parser:
     def _make_classes(
         self, tables: Mapping[str, dict[str, object]]
     ) -> Iterator[tuple[str, dict[str, int]]]:
+        seen = set()
         for written, table in tables.items():
             place = self._classes.get(written) or _Place(self._top.of("class"), {})
             if not _CLASS_NAME.fullmatch(name := written.lower()) or name == "share":
                 cause = "name a class with up to 40 letters, digits, - and _, and not `share`"
                 raise _MistakeError(place.line, cause)
+            if name in seen:
+                raise _MistakeError(place.line, f"the class {name} is given twice")
+            seen.add(name)
             yield name, _by_hint(_read(table, _CLASS_KEYS, place))
 
 
