@@ -219,6 +219,13 @@ void xs_channel_close(XsSession *session) {
 }
 
 void xs_channel_forget(XsSession *session) {
-    if (session->channel) xs_disconnect(&session->channel->connection);
-    free(session->channel);
+    XsChannel *channel = session->channel;
+    if (!channel) return;
+    xs_disconnect(&channel->connection);
+    TAILQ_CONCAT(&channel->sent, &channel->unsent, others);
+    for (XsRequest *request; (request = TAILQ_FIRST(&channel->sent)); free(request)) {
+        TAILQ_REMOVE(&channel->sent, request, others);
+        free(request->line);
+    }
+    free(channel);
 }
