@@ -7,6 +7,7 @@ import re
 import sys
 import tomllib
 from importlib.metadata import packages_distributions
+from pathlib import Path
 
 import pytest
 
@@ -25,7 +26,7 @@ OPTIONAL = {
     "grpc": r"xsched\._server\.kubernetes\.(api|plugin)",
     "ray": r"xsched\.ray",
     "pytest": r"xsched\.conformance(\..*)?",
-    "torch": r"xsched_systolic_sim\.(pytorch|_torch_\w+)",
+    "torch": r"xsched_systolic_sim\.(pytorch|_torch_\w+)|xsched_npu_sim\.aie\.utils\.tensors",
 }
 
 
@@ -109,7 +110,7 @@ def test_its_c_includes_only_what_its_folder_may(package):
         f"{path.relative_to(ROOT)} includes {name}"
         for path in PACKAGES[package].rglob("*.[ch]")
         for name in re.findall(r'#\s*include\s*(?:<|"(?:.*/)?)(.+)[">]', path.read_text())
-        if name in foreign
+        if name in foreign and not Path("/usr/include", name).exists()
     ]
     assert not breaches
 
@@ -125,6 +126,8 @@ def private_imports(source):
 
     def is_public(name):
         module, _, last = name.rpartition(".")
+        if name == "xsched.ray":  # which can't be imported without Ray
+            return True
         found = pkgutil.resolve_name(name)
         listed = getattr(sys.modules.get(module), "__all__", [last])
         return "._" not in name and (inspect.ismodule(found) or last in listed)

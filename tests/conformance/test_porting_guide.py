@@ -3,12 +3,15 @@ import re
 import shlex
 import sys
 
+import pytest
+
 from tests.autogen.support import PIP_OPTIONS
 from tests.support import ROOT, run
 
 GUIDE = (ROOT / "docs" / "porting.md").read_text()
 
 
+@pytest.mark.long
 def test_the_guides_commands_port_the_toy_driver(tmp_path, server):
     site = tmp_path / "site"
     pip = shlex.join([sys.executable, "-m", "pip", "install", *PIP_OPTIONS, "--target", str(site)])

@@ -25,6 +25,8 @@ FIXED_ADDRESSES = ["setarch", "--addr-no-randomize"]
 HABITS = ROOT / "benchmarks/yardstick/habits.c"
 HERE = Path(__file__).parent
 
+pytestmark = pytest.mark.long
+
 
 def build_backend(backend, name, output_folder):
     folder = ROOT / "backends" / backend / f"xsched_{backend}_sim" / "native"
@@ -192,7 +194,6 @@ def test_the_opencl_layer_under_the_address_sanitizer(
     run_habits(server, start, compile_c(HABITS, LIGHT), checked_environment("opencl"))
 
 
-@pytest.mark.long
 def test_the_opencl_layer_under_the_thread_sanitizer(server, start, racing_library, compile_c):
     building = os.environ | {"XSCHED_CFLAGS": " ".join(THREAD)}
     lines = xsched("env", "--platform", "opencl", env=building).stdout.splitlines()

@@ -67,7 +67,9 @@ def test_a_crowd_of_queues_is_not_ranked_anew_for_each(server, program, prioriti
 def test_a_queue_in_a_crowd_gets_its_own_rank(server, program):
     tenant = program()
     tenant.ask("create(100) or hint(0, 2) and hint(1, 1) and hint(2, -256)")
-    assert tenant.ask("submit(2), submit(0), submit(1), submit(3)") == "(False, True, False, False)"
+    assert tenant.ask("submit(2), submit(0)") == "(False, True)"
+    # A busy server ranks it as its neighbours until the next decision.
+    wait_until(lambda: tenant.ask("work(1), work(3)") == "(False, False)")
 
 
 def test_nothing_on_the_launch_path_waits_for_a_stopped_server(server, program):

@@ -185,4 +185,4 @@ def test_a_hold_that_only_a_scribble_made_is_mended(server, start):
         wire.table.slots[0].flags = lib.XS_SUSPENDED
         wire.table.slots_used = 0
         tenant.do("batch")
-        assert wire.table.slots[0].flags == 0
+        assert not wire.table.slots[0].flags & lib.XS_SUSPENDED

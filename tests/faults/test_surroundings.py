@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.faults.tenants import build, hog, hold
-from tests.support import run, wait_until, xsched
+from tests.support import ROOT, run, wait_until, xsched
 from xsched._server.choice import PolicyChoice
 from xsched._server.client import is_listening
 
@@ -92,6 +92,8 @@ def test_the_simulators_shims_came_with_the_installation(server, start, tmp_path
 
 
 def test_a_user_with_no_home_leaves_nothing_in_the_working_folder(socket_path, tmp_path):
+    if ROOT.is_relative_to("/tmp"):
+        pytest.skip("the test hides /tmp, where this checkout is")
     nobody = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c"]
     script = "mount -t tmpfs tmpfs /tmp && mkdir /tmp/here && cd /tmp/here && "
     script += "unshare --user --map-user=54321 --map-group=54321 xsched env --platform=systolic"

@@ -26,11 +26,13 @@ ONLY_PREEMPTED = {
     **{name: (f"{ALL_MANNERS},as-{name}", LEVEL_2) for name in ("intel", "amd")},
     **{name: (f"{ALL_MANNERS},as-{name}", {}) for name in ("nvidia", "unknown")},
 }
+RUNS = [*((name, False) for name in CASES), *((name, True) for name in CASES | ONLY_PREEMPTED)]
+QUICK = [("none", False), ("all", True), ("all-in-slices", True)]
 
 
 @pytest.mark.parametrize(
     ("case", "preempted"),
-    [*((name, False) for name in CASES), *((name, True) for name in CASES | ONLY_PREEMPTED)],
+    [pytest.param(*each, marks=[pytest.mark.long] * (each not in QUICK)) for each in RUNS],
 )
 @pytest.mark.parametrize("size", ["light", pytest.param("full", marks=pytest.mark.soak)])
 def test_every_case_passes(server, start, compile_c, case, preempted, size):

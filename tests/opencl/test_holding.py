@@ -72,6 +72,7 @@ def test_a_batch_program_waits_for_an_urgent_one(server, start):
 
 @pytest.mark.parametrize("has_layers", [True, False])
 @pytest.mark.parametrize("way", ["soname", "full path", "pyopencl", "nested"])
+@pytest.mark.long
 def test_a_queue_is_taken_once_however_the_loader_is_found(server, layerless, way, has_layers):
     loader = find_loader() if has_layers else layerless
     by_soname = [sys.executable, "-c", ONE_QUEUE, SONAME]
@@ -84,6 +85,7 @@ def test_a_queue_is_taken_once_however_the_loader_is_found(server, layerless, wa
     assert queues_taken(*command, LD_LIBRARY_PATH=str(loader.parent)) == 1
 
 
+@pytest.mark.long
 def test_a_program_that_brings_its_own_loader_is_scheduled(server, compile_c, layerless):
     habits = ROOT / "benchmarks/yardstick/habits.c"
     expected = queues_taken(compile_c(habits), "marker")

@@ -14,7 +14,7 @@ from tests.opencl.slices import cases
 from tests.opencl.slices.cases import kernel
 from tests.opencl.slices.support import LINE, Puppet, assert_same_in_slices
 from tests.opencl.support import GPULIKE
-from tests.support import XSCHED, Server, xsched
+from tests.support import XSCHED, Server, wait_until, xsched
 
 CASES = [*cases.chosen(), *map(cases.generated, range(2))]
 FUZZED = [*map(cases.tricky, range(6)), *map(cases.with_barriers, range(3))]
@@ -93,6 +93,8 @@ def test_a_program_cannot_tell(server, compile_c, name):
 def test_a_first_launch_is_sliced_only_if_a_more_urgent_queue_exists(server, bare, start):
     def counts_after_one_launch():
         puppet.build(PLAIN)
+        # A queue reports its level once it has its rank. Until then it is wary of any neighbour.
+        wait_until(lambda: [q["level"] for q in server.queues(puppet.process.pid)] == [2])
         assert puppet.launch() == bare.launch()
         listed = json.loads(xsched("list", "--json").stdout)
         (queue,) = [queue for queue in listed if queue["id"] == puppet.queue["id"]]

@@ -26,6 +26,7 @@ def outcome(tmp_path_factory):
     return result.stdout, json.loads((folder / "pipeline.json").read_text())
 
 
+@pytest.mark.long
 def test_each_case_has_a_latency_and_every_batch_program_works_in_it(outcome):
     rows = [re.split("  +", line) for line in outcome[0].splitlines() if line.endswith("%")]
     assert [row[0] for row in rows] == ["alone", "no scheduler", "HPF", "HHPF"]

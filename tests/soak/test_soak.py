@@ -159,6 +159,7 @@ def soak(server, seconds, seed):
     return before, after
 
 
+@pytest.mark.long
 def test_a_short_soak(server):
     """Too short to judge memory: the driver may still be compiling."""
     soak(server, seconds=6, seed=1)

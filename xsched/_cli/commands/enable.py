@@ -2,7 +2,7 @@
 
 It copies the shims to a lasting folder, and names them in the start-up files of shells and of
 systemd. A program that uses no accelerator loads nothing. The simulated devices are left out,
-as are Python's runtimes without --python. It then tries your shell, and says what it found.
+as are Python's SDKs without --python. It then tries your shell, and says what it found.
 `xsched disable` undoes it.
 
 example:
@@ -24,7 +24,7 @@ from xsched._launch.enable.record import load_record
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--system", action="store_true", help="for every user and service")
-    python = "Python's runtimes too, for which every program loads a small library"
+    python = "Python's SDKs too, for which every program loads a small library"
     parser.add_argument("--python", action="store_true", help=python)
     add = parser.add_mutually_exclusive_group().add_argument
     add("--platform", action="append", default=[], metavar="NAME", help="only this API; repeatable")
