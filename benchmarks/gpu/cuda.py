@@ -8,7 +8,6 @@ import math
 import os
 import shutil
 import sys
-import time
 from collections.abc import Callable, Iterator
 
 from benchmarks.gpu import figures
@@ -117,33 +116,29 @@ def count_launches(rig: Rig, *command: object) -> Iterator[Row]:
 
 
 def torch_launches(rig: Rig) -> Iterator[Row]:
-    _torch_start_s(rig)
+    _require_torch(rig)
     yield from count_launches(rig, PYTHON, CLIENTS / "torch_launches.py")
 
 
 # ---- PyTorch's figures ----
 
 
-def _torch_start_s(rig: Rig) -> float:
-    """Gives the time to allow a copy of torchtask.py for its start. Skips if it can't run bare."""
-
-    def try_bare() -> float | str:
-        began = time.monotonic()
+def _require_torch(rig: Rig) -> None:
+    def why_not() -> str:
         try:
-            rig.run(PYTHON, *TRAINING, 0, *BACK_TO_BACK, TORCHTASK_START_S="0")
+            rig.run(PYTHON, *TRAINING, 0, *BACK_TO_BACK)
         except FailedError as error:
             return f"PyTorch does not run bare, so set CUDA_PYTHON: {error}"
-        return 1.2 * (time.monotonic() - began) + 1
+        return ""
 
-    if isinstance(found := rig.once("torch", try_bare), str):
-        raise SkippedError(found)
-    return found
+    if cause := rig.once("torch", why_not):
+        raise SkippedError(cause)
 
 
 def _measure_torch(rig: Rig, targets: figures.Targets, seconds: int, *arguments: str) -> str:
-    variables = {"CUDA_PYTHON": PYTHON, "TORCHTASK_START_S": str(_torch_start_s(rig))}
+    _require_torch(rig)
     options = ["--api=torch", "--no-spread", f"--seconds={seconds}"]
-    return figures.contend(rig, targets, *arguments, *options, **variables)
+    return figures.contend(rig, targets, *arguments, *options, CUDA_PYTHON=PYTHON)
 
 
 def torch_alone(rig: Rig) -> Iterator[Row]:
@@ -185,14 +180,13 @@ def _within_cap(rig: Rig, *command: object, **variables: str) -> str:
 
 
 def _torch_within_cap(rig: Rig, allocator: str) -> str:
-    _torch_start_s(rig)
+    _require_torch(rig)
     return _within_cap(rig, PYTHON, CLIENTS / "torch_memory.py", PYTORCH_CUDA_ALLOC_CONF=allocator)
 
 
 def _suspend_torch(rig: Rig) -> str:
-    start_s = _torch_start_s(rig)
-    command = PYTHON, *TRAINING, 4, *BACK_TO_BACK
-    return figures.suspension(rig, *command, busy_from_s=start_s, TORCHTASK_START_S=str(start_s))
+    _require_torch(rig)
+    return figures.suspension(rig, PYTHON, *TRAINING, 4, *BACK_TO_BACK, busy_from_line=1)
 
 
 def caps_and_suspension(rig: Rig) -> Iterator[Row]:

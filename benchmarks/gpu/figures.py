@@ -95,11 +95,11 @@ def throughput(rig: Rig, targets: Targets, option: str, *, has_rival: bool = Fal
         return judge({"percent": 100 * bare_s / task_s(rig.under(option), 2)}, targets)
 
 
-def suspension(rig: Rig, *command: object, busy_from_s: float = 0, **variables: str) -> str:
+def suspension(rig: Rig, *command: object, busy_from_line: int = 0) -> str:
     """Suspends for a second a program that is busy for longer."""
-    with rig.start(*rig.under("--verbose"), *command, **variables) as program:
-        program.line(0)
-        time.sleep(busy_from_s + 0.3)
+    with rig.start(*rig.under("--verbose"), *command) as program:
+        program.line(busy_from_line)
+        time.sleep(0.3)
         rig.run(XSCHED, "suspend", "--pid", program.process.pid)
         time.sleep(0.5)  # for what a lone program had launched ahead
         stopped = time.monotonic()

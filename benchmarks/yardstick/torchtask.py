@@ -4,15 +4,17 @@
 
 With under 50 KERNELS a task is inference on one image, and otherwise a training step on 32.
 With HOST_MS it is a step on 96, and the host spends that time before it waits for the step.
-GROUPS, ITERS and EVENTS are not used. PyTorch is slow to start, so this says "ready" at once, and
-begins its SECONDS after TORCHTASK_START_S: copies that are started in turn then run together.
+GROUPS, ITERS and EVENTS are not used. PyTorch is slow to load, so this says "ready" at once, and
+"begun" when its SECONDS do. Copies that name one file in TORCHTASK_LOCK all begin together.
 TORCHTASK_DEVICE is `cuda` by default. With `cpu`, which is for rehearsals, the model is tiny.
 """
 
+import fcntl
 import json
 import os
 import random
 import sys
+import tempfile
 import time
 
 PERIOD_S = 0.02
@@ -59,11 +61,15 @@ def sleep_until(moment):
 
 
 def main(kernels, _groups, _iterations, seconds, pattern, phase_ms, _events, host_ms=0):
-    print("ready", flush=True)
-    start, phase_s = time.monotonic() + float(os.getenv("TORCHTASK_START_S", "20")), phase_ms / 1e3
-    task, tasks = make_task(kernels >= 50, host_ms / 1e3), []
-    correct = all(task() for _ in range(5))
-    sleep_until(start)
+    path = os.getenv("TORCHTASK_LOCK")
+    with open(path, "w+") if path else tempfile.TemporaryFile() as lock:
+        fcntl.flock(lock, fcntl.LOCK_SH)
+        print("ready", flush=True)
+        task, tasks = make_task(kernels >= 50, host_ms / 1e3), []
+        correct = all(task() for _ in range(5))
+        fcntl.flock(lock, fcntl.LOCK_EX)  # which gives up our share, and waits for the others'
+    print("begun", flush=True)
+    start, phase_s = time.monotonic(), phase_ms / 1e3
     while (begun := time.monotonic()) < start + seconds:
         phase = int(begun / phase_s)
         if (mode := pattern[phase % len(pattern)]) == "-":
