@@ -20,6 +20,7 @@ FOLDERS = [
     "hold",
     "finish",
     "preempt",
+    "swap",
     "port",
     "capi",
 ]

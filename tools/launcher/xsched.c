@@ -55,7 +55,9 @@ static int count_options(int argc, char **argv) {
     for (; at < argc && *argv[at] == '-'; at++) {
         if (is(argv[at], "--")) return at + 1;
         bool has_value = strchr(argv[at], '=') || (starts(argv[at], "-p") && argv[at][2]);
-        at += !has_value && !is(argv[at], "--verbose") && !is(argv[at], "--trace-calls");
+        bool is_switch = is(argv[at], "--verbose") || is(argv[at], "--trace-calls") ||
+                         is(argv[at], "--swap") || is(argv[at], "--no-swap");
+        at += !has_value && !is_switch;
     }
     return at < argc ? at : argc;
 }

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from xsched._base.errors import XschedError
 from xsched._base.sizes import MEMORY_VARIABLE, parse_size
+from xsched._base.spans import parse_span_s
 
+SWAP_VARIABLE, SWAP_AFTER_VARIABLE = "XSCHED_SWAP", "XSCHED_SWAP_AFTER"
 _PERCENTAGES = ("utilization", "limit")
 _UNITS_US = {"us": 1, "µs": 1, "ms": 1000, "s": 1_000_000, "min": 60_000_000}
 
@@ -108,13 +112,33 @@ def only_hints(settings: Mapping[str, int]) -> dict[str, int]:
     return {name: value for name, value in settings.items() if name in HINTS}
 
 
+def parse_swap_after(text: str) -> int:
+    """In milliseconds."""
+    return math.ceil(parse_span_s(text) * 1000)
+
+
+def _parse_switch(text: str) -> bool:
+    if text not in ("0", "1"):
+        raise XschedError(f"give 1 or 0, not {text[:40]!r}")
+    return text == "1"
+
+
+_READERS: dict[str, tuple[str, Callable[[str], int]]] = {
+    **{name: (variable, partial(parse_hint, name)) for name, variable in VARIABLES.items()},
+    "memory": (MEMORY_VARIABLE, parse_size),
+    "swap": (SWAP_VARIABLE, _parse_switch),
+    "swap_after": (SWAP_AFTER_VARIABLE, parse_swap_after),
+}
+
+
 def hints_from(environment: Mapping[str, str]) -> tuple[dict[str, int], list[str]]:
-    """The hints and `memory` in a program's variables, and a complaint for each one ignored."""
+    """The hints and settings of memory in a program's variables, and a complaint for each one
+    that is ignored."""
     hints, complaints = {}, []
-    for name, variable in (*VARIABLES.items(), ("memory", MEMORY_VARIABLE)):
+    for name, (variable, parse) in _READERS.items():
         if text := environment.get(variable):
             try:
-                hints[name] = parse_size(text) if name == "memory" else parse_hint(name, text)
+                hints[name] = parse(text)
             except XschedError as error:
                 complaints.append(f"ignoring {variable}: {error}")
     return hints, complaints

@@ -75,10 +75,12 @@ def request(
         return exchange(connection, op, **fields)
 
 
-def steer(op: str, **fields: object) -> None:
-    """A request whose answer, if any, is a warning for the user."""
-    if warning := request(op, **fields).get("warning"):
+def steer(op: str, **fields: object) -> dict[str, Any]:
+    """A request whose answer may have a warning for the user."""
+    answer = request(op, **fields)
+    if warning := answer.get("warning"):
         warn(warning)
+    return answer
 
 
 def is_listening(path: Path) -> bool:

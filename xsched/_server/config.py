@@ -18,7 +18,7 @@ from xsched._base.errors import XschedError
 from xsched._base.sizes import parse_cap
 from xsched._base.spans import parse_span_s
 from xsched._plugins import registry
-from xsched._queues.hints import HINTS, parse_flag
+from xsched._queues.hints import HINTS, parse_flag, parse_swap_after
 from xsched._server.rules import MATCHERS, Rule
 
 VERSION = 1
@@ -146,6 +146,8 @@ _HINT_OF_KEY = {_canonical(hint.flag.removeprefix("--")): name for name, hint in
 _CLASS_KEYS: _Readers = {
     **{key: partial(_hint, name) for key, name in _HINT_OF_KEY.items()},
     "memory": _size,
+    "swap": _switch,
+    "swap_after": lambda value: parse_swap_after(_word(value)),
 }
 _RULE_KEYS: _Readers = {
     **dict.fromkeys(MATCHERS, _patterns),

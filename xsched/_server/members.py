@@ -91,6 +91,11 @@ class Members:
             self.notify(to_notify)
         self._scheduler.review(changed)
 
+    def renew_terms(self, process: Process) -> None:
+        """Tells it of an order or an answer about room."""
+        process.terms = process.work_out_terms()
+        self.notify([process])
+
     def follow_cpu_priorities(self, candidates: Iterable[Process]) -> None:
         changed: list[Queue] = []
         for process in candidates:
@@ -152,6 +157,7 @@ class Members:
             process.users_job = None
         process.grants = [level.grant for level in levels]
         process.steered, process.suspension = steering.latest, self.orders.suspension(process)
+        process.is_sent_away = bool(process.suspension) and self.orders.sends_away(process)
         process.standing = work_out(levels, steering.latest, self._usual_ceilings(process))
 
     def _of_class(self, job: Job, origin: Origin) -> dict[str, int]:

@@ -51,6 +51,30 @@ class Account(Request):
     device: str
 
 
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+_Number = Annotated[int, msgspec.Meta(ge=0, le=2**32 - 1)]
+
+
+class Room(Request):
+    """As XsRoomRequest in native/client/rooms.h."""
+
+    device: str
+    ticket: _Number
+    bytes: _Count
+    device_bytes: _Count = 0
+    has_failed: bool = False
+    is_patient: bool = False
+
+
+class Moved(Request):
+    device: str
+    order: _Number
+    """0 for a move in."""
+    bytes: _Count
+    ns: _Count
+    failure: str = ""
+
+
 class Remove(Request):
     queue: int
 
@@ -87,6 +111,7 @@ class History(Request):
 
 class Suspend(Targeted, kw_only=True):
     suspended: bool
+    swap: bool = False
 
 
 class Level(Targeted, kw_only=True):
@@ -101,13 +126,23 @@ class Policy(Request):
     name: str
 
 
-_FROM_SHIMS = (Hello, Scope, Add, Account, Remove)
+_FROM_SHIMS = (Hello, Scope, Add, Account, Room, Moved, Remove)
 _WITH_FIELDS = (*_FROM_SHIMS, Check, Hint, History, Suspend, Level, Focus, Policy)
 KINDS: dict[str, type[Request]] = {
     **{kind.__name__.lower(): kind for kind in _WITH_FIELDS},
     "hint_all": HintAll,
     **dict.fromkeys(
-        ["admit_containers", "refresh", "list", "names", "rules", "table", "status", "stop"],
+        [
+            "admit_containers",
+            "ping",
+            "refresh",
+            "list",
+            "names",
+            "rules",
+            "table",
+            "status",
+            "stop",
+        ],
         Request,
     ),
 }

@@ -58,7 +58,7 @@ class _Order(NamedTuple):
 
 
 class Orders:
-    """A setting is the name of a hint, "memory", "suspension" or "level".
+    """A setting is the name of a hint, "memory", "suspension", "away" or "level".
 
     Later orders beat earlier ones, and one whose value is None takes them back.
     """
@@ -86,7 +86,7 @@ class Orders:
     def settings(self, process: Process) -> Steered:
         steered = Steered([{} for _ in process.jobs], {}, set())
         for level, name, order in self._for(process):
-            if name in ("suspension", "level"):
+            if name in ("suspension", "away", "level"):
                 continue
             steered.by_operator.discard(name)
             for values in (steered.by_job[level], steered.latest):
@@ -103,6 +103,10 @@ class Orders:
             if setting == "suspension" and may_change:
                 state = Suspension(order.value or 0)
         return state
+
+    def sends_away(self, process: Process) -> bool:
+        orders = [order for _, setting, order in self._for(process) if setting == "away"]
+        return bool(orders and orders[-1].value)
 
     def level(self, process: Process, queue_born_ns: int) -> int:
         """0 if none. An older queue had the order then, and may since have chosen otherwise."""

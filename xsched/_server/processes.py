@@ -38,6 +38,11 @@ def _status_field(pid: int, number: int) -> int:
     return int(fields[number - 3]) if fields else 0
 
 
+def is_stopped(pid: int) -> bool:
+    """By a signal or a debugger."""
+    return _read(pid, "stat").rpartition(b")")[2][:2] in (b" T", b" t")
+
+
 def command_line(pid: int) -> str:
     line = _read(pid, "cmdline", _MAX_COMMAND_BYTES)
     return line.replace(b"\0", b" ").strip().decode(errors="replace") or "?"

@@ -18,6 +18,7 @@ from xsched._server.jobs.registry import Job, describe_jobs
 from xsched._server.jobs.standing import Standing
 from xsched._server.processes import Identity
 from xsched._server.rules import Grant
+from xsched._server.swap.records import Residence, Swapping, read_staying
 from xsched._server.table import is_ready, stopwatch_us
 
 
@@ -33,6 +34,8 @@ class Terms(NamedTuple):
     caps: tuple[tuple[int, int], ...] = ()
     is_barred: bool = False
     is_background: bool = False
+    may_swap: bool = False
+    rooms: tuple[tuple[int, ...], ...] = ()
 
 
 @dataclass(eq=False)
@@ -44,10 +47,39 @@ class Account:
     place: Any
     platform: str
     recorded_bytes: int = 0
+    swapping: Swapping = field(default_factory=Swapping)
 
     @property
     def held_bytes(self) -> int:
         return int(min(self.place.bytes, MAX_BYTES))
+
+    @property
+    def residence(self) -> Residence:
+        return Residence.read(self.place, self.held_bytes)
+
+    @property
+    def is_ready_to_leave(self) -> bool:
+        state = self.swapping
+        return bool(self.residence.movable or state.awaited_since_ns) and not state.failure
+
+    @property
+    def room_terms(self) -> tuple[int, ...]:
+        """As XsRoomTerms."""
+        number, count = self.swapping.order
+        return self.id, count, number, *self.swapping.answered
+
+    def describe_swapping(self) -> dict[str, object]:
+        state, residence = self.swapping, self.residence
+        tallies = {"out": state.moved_out, "in": state.moved_in}
+        return {
+            "swappable_bytes": residence.movable,
+            "swapped_bytes": residence.out,
+            "staying_bytes": read_staying(self.place, self.held_bytes),
+            "swap_failure": state.failure or None,
+            **{f"swaps_{way}": tally.count for way, tally in tallies.items()},
+            **{f"swapped_{way}_bytes": tally.bytes for way, tally in tallies.items()},
+            **{f"swapping_{way}_us": tally.ns // 1000 for way, tally in tallies.items()},
+        }
 
     def take_peak(self) -> int:
         """The most since the last call."""
@@ -91,6 +123,8 @@ class Process:
     standing: Standing = field(default_factory=Standing)
     suspension: Suspension = Suspension.NONE
     """Of the queues that it has yet to make."""
+    is_sent_away: bool = False
+    """Its memory is to be out for as long as it is suspended."""
     terms: Terms = field(default_factory=Terms)
     """As it was last told them."""
 
@@ -113,13 +147,21 @@ class Process:
         is_alongside = self.confinement in (None, other.confinement)
         return self.is_operator or (self.uid == other.uid and is_alongside)
 
-    def work_out_terms(self) -> Terms:
+    @property
+    def priority(self) -> int:
+        """That of a new queue of its."""
         standing = self.standing
-        priority = min(
-            {**standing.defaults, **standing.given}.get("priority", 0), standing.max_priority
-        )
+        hints = {**standing.defaults, **standing.given}
+        return min(hints.get("priority", 0), standing.max_priority)
+
+    def work_out_terms(self) -> Terms:
+        standing, priority = self.standing, self.priority
         is_barred = bool(self.suspension) or priority == NEVER_PRIORITY
-        return Terms(standing.caps, is_barred, NEVER_PRIORITY < priority < 0)
+        is_background = NEVER_PRIORITY < priority < 0
+        told = [each for each in self.accounts.values() if any(each.room_terms[1:])]
+        told.sort(key=lambda each: not (each.swapping.awaited_since_ns or each.swapping.want))
+        rooms = tuple(each.room_terms for each in told[: lib.XS_MAX_ROOMS])
+        return Terms(standing.caps, is_barred, is_background, standing.may_swap, rooms)
 
     def identify(self) -> dict[str, object]:
         fields = ("pid", "started", "uid", "user", "name", "command", "confinement")
@@ -135,7 +177,16 @@ class Process:
             )
         own_bytes = account and account.held_bytes
         job_bytes = job.held_bytes(device) or own_bytes
-        return {"memory_bytes": own_bytes, "job_memory_bytes": job_bytes, "memory_cap_bytes": cap}
+        others = (each.accounts.get(device) for each in job.members)
+        return {
+            "memory_bytes": own_bytes,
+            "job_memory_bytes": job_bytes,
+            "memory_cap_bytes": cap,
+            "swap": self.standing.may_swap,
+            "job_swapped_bytes": sum(each.residence.out for each in others if each),
+            "is_leaving": bool(account and self.is_sent_away and account.is_ready_to_leave),
+            **(account.describe_swapping() if account else {}),
+        }
 
     @property
     def rule_places(self) -> list[str]:
@@ -186,6 +237,9 @@ class Queue:
     _seen_busy_us: int = 0
     _charged_us: int = 0
     _was_stopped: bool = False
+    _seen_waited_us: int = 0
+    _owed_us: int = 0
+    _seen_returns: int = 0
 
     def merge_hints(self) -> None:
         standing = self.process.standing
@@ -219,7 +273,7 @@ class Queue:
         return bool(self.suspension) or self.hints.priority == NEVER_PRIORITY
 
     def view(self, now_ns: int) -> QueueView:
-        slot, report, process = self.slot, self.slot.report, self.process
+        slot, process = self.slot, self.process
         return QueueView(
             self.id,
             process.pid,
@@ -227,7 +281,7 @@ class Queue:
             is_ready(slot, now_ns) and not self.barred,
             min(slot.ready_since_ns, now_ns) // 1000,
             self._charge(now_ns),
-            stopwatch_us(report.waited, now_ns),
+            self._owe(now_ns),
             process.cpu_priority,
             process.focused,
             process.standing.jobs,
@@ -243,6 +297,17 @@ class Queue:
         self._seen_busy_us, self._was_stopped = busy_us, is_stopped
         return self._charged_us
 
+    def _owe(self, now_ns: int) -> int:
+        """A wait for memory is settled in turns of its own, so no policy is to make up for it."""
+        report = self.slot.report
+        waited_us, is_swapped = stopwatch_us(report.waited, now_ns), bool(report.whereabouts)
+        account = self.process.accounts.get(self.device)
+        returns = account.swapping.moved_in.count if account else 0
+        if not is_swapped and returns == self._seen_returns:
+            self._owed_us += waited_us - self._seen_waited_us
+        self._seen_waited_us, self._seen_returns = waited_us, returns
+        return self._owed_us
+
     def is_stopped(self, now_ns: int) -> bool:
         """It has work, and yet its claim to be ready has lapsed."""
         return not self.slot.lingering and not is_ready(self.slot, now_ns)
@@ -250,6 +315,8 @@ class Queue:
     def state(self, now_ns: int) -> str:
         if self.suspension or self.slot.report.self_suspended:
             return "suspended"
+        if whereabouts := self.slot.report.whereabouts:
+            return "swapped" if whereabouts == lib.XS_OUT else "swapping"
         if self.slot.lingering or not is_ready(self.slot, now_ns):
             return "idle"
         return "running" if self.slot.report.busy & 1 else "waiting"

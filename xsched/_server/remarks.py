@@ -5,14 +5,14 @@ from collections.abc import Collection, Mapping
 from xsched._base.sizes import format_size
 from xsched._plugins import registry
 from xsched._plugins.policy import Policy
-from xsched._queues.hints import NEVER_PRIORITY
+from xsched._queues.hints import HINTS, NEVER_PRIORITY
 from xsched._server.queues import Process
 
 _PRIORITIES = ("priority", "lax_priority", "critical_priority")
 
 
 def on_policy(hints: Mapping[str, int], policy: type[Policy]) -> list[str]:
-    ignored = [name for name in hints if name not in policy.hints and name != "memory"]
+    ignored = [name for name in hints if name not in policy.hints and name in HINTS]
     if hints.get("priority") == NEVER_PRIORITY and "priority" in ignored:  # every policy heeds it
         ignored.remove("priority")
     if not ignored:

@@ -22,10 +22,11 @@ from xsched._server.reports import Reports
 from xsched._server.rulebook import Rulebook
 from xsched._server.scheduler import Scheduler
 from xsched._server.steering import Steering, Targets
+from xsched._server.swap.rooms import Rooms
 from xsched._server.upkeep import Upkeep
 from xsched.policies.default import PriorityThenShares as DefaultPolicy
 
-_FOR_MEMBERS = ("scope", "add", "account", "remove", "refresh", "hint_all")
+_FOR_MEMBERS = ("scope", "add", "account", "room", "moved", "remove", "refresh", "hint_all")
 
 
 def _with_warnings(reply: Reply, warnings: list[str]) -> Reply:
@@ -61,9 +62,11 @@ class Requests:
         self._host = host
         self.members = Members(scheduler, rulebook, ledger, lookups)
         self._steering = Steering(scheduler, self.members)
+        self.rooms = Rooms(scheduler, self.members)
         self._reports = Reports(scheduler, self.members, rulebook)
         parts = (self.members, rulebook, ledger, lookups)
         self.upkeep = Upkeep(scheduler, *parts, lambda new: host.adopt_policy(new, True))
+        self.upkeep.chores.append(self.rooms.look_soon)
 
     def answer(self, sender: Process, message: object) -> Reply:
         try:
@@ -124,6 +127,17 @@ class Requests:
         account = self.members.accounts.open(sender, platform, device)
         return {"id": account.id, "slot": account.index}
 
+    def _do_room(self, sender: Process, request: messages.Room) -> Reply:
+        self.rooms.ask(sender, request)
+        return {}
+
+    def _do_moved(self, sender: Process, request: messages.Moved) -> Reply:
+        self.rooms.note_move(sender, request)
+        return {}
+
+    def _do_ping(self, sender: Process, request: Request) -> Reply:
+        return {}
+
     def _do_remove(self, sender: Process, request: messages.Remove) -> Reply:
         if queue := sender.queues.get(request.queue):
             self._ledger.read_queue(queue)
@@ -176,8 +190,12 @@ class Requests:
         return _with_warnings({}, remarks.on_policy(hints, self.scheduler.policy_of(sender)))
 
     def _do_suspend(self, sender: Process, request: messages.Suspend) -> Reply:
-        self._steering.suspend(sender, self._steering.targets(sender, request), request.suspended)
-        return {}
+        targets = self._steering.targets(sender, request)
+        if request.swap and not targets.subject:
+            raise XschedError("memory belongs to a whole process: name it with --pid or --job")
+        self._steering.suspend(sender, targets, request.suspended, request.swap)
+        self.rooms.look_soon()
+        return {"pids": [each.pid for each in targets.processes]} if request.swap else {}
 
     def _do_level(self, sender: Process, request: messages.Level) -> Reply:
         level, targets = request.level, self._steering.targets(sender, request)

@@ -67,7 +67,7 @@ class Server:
         if choice and listener.path != SHARED_SOCKET:  # a user's server, and not one program's
             self._requests.upkeep.chores.append(self._yield_to_shared_server)
         loop.timers += [self._requests.upkeep.run_if_due, self._scheduler.run_timers]
-        loop.timers.append(self._leave_if_idle)
+        loop.timers += [self._requests.rooms.run_if_due, self._leave_if_idle]
 
     def stop(self) -> None:
         """Ends the server for good. May be called from a signal handler or another thread."""

@@ -97,7 +97,8 @@ class Steering:
         else:
             self._scheduler.review_one(targets.queues[0])
 
-    def suspend(self, sender: Process, targets: Targets, suspended: bool) -> None:
+    def suspend(self, sender: Process, targets: Targets, suspended: bool, away: bool) -> None:
+        """With `away`, their memory leaves the device too."""
         subject = targets.subject or Subject.of_queue(targets.queues[0])
         states = [each.suspension for each in targets.queues]
         states += [each.suspension for each in targets.processes]
@@ -105,9 +106,11 @@ class Steering:
             sender.require_operator("change a suspension of theirs")
         by_sender = Suspension.BY_OPERATOR if sender.is_operator else Suspension.BY_OWNER
         suspension = by_sender if suspended else Suspension.NONE
-        self._orders.give(sender, subject, {"suspension": suspension})
+        self._orders.give(sender, subject, {"suspension": suspension, "away": away})
         for queue in targets.queues:
             queue.suspension = suspension
+        for account in (each for one in targets.processes for each in one.accounts.values()):
+            account.swapping.forget_failure()
         self._members.reconsider(targets.processes)
         self._scheduler.review(targets.queues)
 

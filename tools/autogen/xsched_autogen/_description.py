@@ -9,7 +9,7 @@ from pathlib import Path
 from xsched_autogen import _layers
 from xsched_autogen._gates import GateReader
 from xsched_autogen._lookups import read_lookups
-from xsched_autogen._memory import read_memory
+from xsched_autogen._memory import read_memory, read_swap
 from xsched_autogen._model import WORD, Function, Header
 from xsched_autogen._names import Names, variables_of
 from xsched_autogen._port import Around, Port, Role
@@ -89,7 +89,8 @@ def read_port(top: Table, folder: Path, header: Header, wrapped: Collection[str]
     roles = dict.fromkeys(memory, Around(None, None, keeps_call=False)) | roles
     struct = top.text("table") if "table" in top else None
     keep_errno = top.flag("keep_errno", default=False)
-    return Port(ok, includes, queues, roles, gates, struct, keep_errno, dispatch, versions, memory)
+    port = Port(ok, includes, queues, roles, gates, struct, keep_errno, dispatch, versions, memory)
+    return port._replace(swap=read_swap(top, names))
 
 
 def _around(table: Table, function: Function, names: Names) -> Around:

@@ -30,6 +30,7 @@ class Allocate(NamedTuple):
     span: str
     status: str | None
     exhausted: str | None
+    device_bytes: str | None
     template: str = "allocate"
 
 
@@ -59,6 +60,18 @@ class Size(NamedTuple):
     template: str = "size"
 
 
+class Swap(NamedTuple):
+    """The driver's two calls, as expressions that give a status."""
+
+    move_out: str
+    move_in: str
+    no_room: str
+    unless: str | None
+    needed_by: frozenset[str]
+    stays_after: dict[str, str]
+    """For each function after which the process must not move, the reason."""
+
+
 MemoryUse = Allocate | Retain | Free | Size
 
 
@@ -66,7 +79,7 @@ def read_memory(top: Table, names: Names, ok: str) -> dict[str, MemoryUse]:
     """What each function does to memory. That is apart from its role, which it may have too."""
     readers: dict[str, Callable[[_Entry], MemoryUse]]
     readers = {"allocate": _allocate, "retain": _retain, "free": _free, "size": _size}
-    memory = top.table("memory").allow("exhausted", "device", *readers)
+    memory = top.table("memory").allow("exhausted", "device", "device_bytes", "swap", *readers)
     uses: dict[str, MemoryUse] = {}
     for kind, read in readers.items():
         for table, function in names.described(memory.table(kind)):
@@ -77,6 +90,35 @@ def read_memory(top: Table, names: Names, ok: str) -> dict[str, MemoryUse]:
         cure = "name the functions that allocate and free, as allocate.NAME and free.NAME"
         raise top.error("memory", cure)
     return uses
+
+
+def read_swap(top: Table, names: Names) -> Swap | None:
+    memory = top.table("memory")
+    if "swap" not in memory:
+        return None
+    if "dispatch" in top:
+        raise memory.error("swap", "a layer moves its memory by hand: see xsched/shim/swap.h")
+    table = memory.table("swap").allow("out", "in", "unless", "needed_by", "stays_after")
+
+    def call(key: str) -> str:
+        text = table.text(key).strip()
+        if text.isidentifier():
+            function = names.function(table, key, text)
+            if function.parameters or not gives_status(function):
+                raise table.error(
+                    key, f"write the call out, so that it gives a status: {text}(...)"
+                )
+            text += "()"
+        return names.expression(table, key, text, {})
+
+    needed_by = frozenset(function.name for function in names.matching(table, "needed_by"))
+    no_room = names.expression(memory, "exhausted", memory.text("exhausted"), {})
+    unless = (
+        names.expression(table, "unless", table.text("unless"), {}) if "unless" in table else None
+    )
+    reasons = table.table("stays_after")
+    stays_after = {function.name: reasons.text(key) for key, function in names.keyed(reasons)}
+    return Swap(call("out"), call("in"), no_room, unless, needed_by, stays_after)
 
 
 class _Entry:
@@ -99,6 +141,9 @@ class _Entry:
     def code(self, key: str, *counters: str) -> str:
         table, variables = self._with(key), dict.fromkeys(counters, WORD) | self._variables
         return self.names.expression(table, key, table.text(key), variables)
+
+    def inherited(self, key: str) -> str | None:
+        return self.code(key) if key in self._with(key) else None
 
     def optional(self, key: str) -> str | None:
         return self.code(key) if key in self.table else None
@@ -124,7 +169,8 @@ class _Entry:
 
 def _allocate(entry: _Entry) -> Allocate:
     table, function = entry.table, entry.function
-    table.allow("bytes", "handle", "device", "context", "part_of", "span", "exhausted", "status")
+    keys = ("bytes", "handle", "device", "context", "part_of", "span", "exhausted", "status")
+    table.allow(*keys, "device_bytes")
     kind, text = function.returns.kind, table.text("handle")
     if "span" in table and kind == "integer":
         handle = Place(entry.code("handle"), entry.succeeded)
@@ -146,6 +192,7 @@ def _allocate(entry: _Entry) -> Allocate:
         span=entry.optional("span") or "0",
         status=status,
         exhausted=entry.code("exhausted") if status or kind == "integer" else None,
+        device_bytes=entry.inherited("device_bytes"),
     )
 
 

@@ -10,7 +10,7 @@ from xsched_autogen._copies import Copy
 from xsched_autogen._model import Function, Piece, Type
 
 if TYPE_CHECKING:
-    from xsched_autogen._memory import MemoryUse
+    from xsched_autogen._memory import MemoryUse, Swap
 
 # C for an XsNative that matches every queue.
 EVERY_QUEUE = "xs_native(XS_ANY, XS_ANY)"
@@ -235,6 +235,7 @@ class Port(NamedTuple):
     dispatch: Dispatch | None = None
     versions: Versions = Versions({}, [])
     memory: Mapping[str, MemoryUse] = {}
+    swap: Swap | None = None
 
     @property
     def schedules(self) -> bool:

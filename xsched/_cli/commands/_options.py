@@ -8,7 +8,14 @@ from typing import TypeVar
 
 from xsched._base.errors import XschedError
 from xsched._base.sizes import MEMORY_VARIABLE, parse_cap
-from xsched._queues.hints import HINTS, VARIABLES, parse_flag
+from xsched._queues.hints import (
+    HINTS,
+    SWAP_AFTER_VARIABLE,
+    SWAP_VARIABLE,
+    VARIABLES,
+    parse_flag,
+    parse_swap_after,
+)
 
 _Value = TypeVar("_Value")
 _HELP = {
@@ -81,6 +88,10 @@ def add_container_options(parser: argparse.ArgumentParser) -> None:
 def add_program_options(parser: argparse.ArgumentParser) -> None:
     add_hint_options(parser)
     add = parser.add_argument
+    swap = "let its device memory move to the host when another job needs the room"
+    add("--swap", action=argparse.BooleanOptionalAction, help=swap)
+    after = "the same, and move it whenever the job has been idle for so long, such as 5min"
+    add("--swap-after", type=option_type(parse_swap_after), metavar="TIME", help=after)
     add("--level", type=int, choices=(1, 2, 3), help="how deeply the program may be preempted")
     _add_platform_option(parser)
     add("--verbose", action="store_true", help="say on stderr which queues are taken over")
@@ -88,9 +99,12 @@ def add_program_options(parser: argparse.ArgumentParser) -> None:
 
 
 def program_variables(options: argparse.Namespace) -> dict[str, str]:
+    swap = True if options.swap is None and options.swap_after else options.swap
     settings = {
         **{VARIABLES[name]: value for name, value in hints_of(options).items()},
         MEMORY_VARIABLE: options.memory,
+        SWAP_VARIABLE: None if swap is None else int(swap),
+        SWAP_AFTER_VARIABLE: options.swap_after and f"{options.swap_after / 1000}s",
         "XSCHED_AUTO_XQUEUE_LEVEL": options.level,
         "XSCHED_VERBOSE": 1 if options.verbose else None,
         "XSCHED_TRACE_CALLS": 1 if options.trace_calls else None,

@@ -44,15 +44,15 @@ def check_targets(options: argparse.Namespace) -> None:
         options.usage_error("give one of --job --pid --queue --user --name, or --user with --name")
 
 
-def steer_targets(options: argparse.Namespace, op: str, **fields: object) -> None:
-    """A target that is refused does not keep the request from the others."""
+def steer_targets(options: argparse.Namespace, op: str, **fields: object) -> list[dict[str, Any]]:
+    """Returns the answers. A target that is refused does not keep the request from the others."""
     check_targets(options)
     kind = "queue" if options.queue else "job" if options.job else "pid"
     targets = _find_jobs(options.job) if options.job else getattr(options, kind)
-    refusals = []
+    answers, refusals = [], []
     for target in dict.fromkeys(targets or _find_pids(options)):
         try:
-            steer(op, **fields, **{kind: target}, only=options.only)
+            answers.append(steer(op, **fields, **{kind: target}, only=options.only))
             if options.pid and uses_a_device(target) and not _has_queue(target):
                 warn(_why_missed(target))
         except NoServerError:
@@ -63,6 +63,7 @@ def steer_targets(options: argparse.Namespace, op: str, **fields: object) -> Non
             refusals.append(str(error))
     if refusals:
         raise XschedError("; ".join(dict.fromkeys(refusals)))
+    return answers
 
 
 def _is_meant(options: argparse.Namespace, uid: int, name: str) -> bool:

@@ -73,4 +73,7 @@ def run(options: argparse.Namespace) -> int:
     for row in rows:
         if row.get("why_whole"):
             print_table([f"queue {row['id']} ran launches whole:", row["why_whole"]], [])
+    for row in {(row["pid"], row["device"]): row for row in rows if "swaps_out" in row}.values():
+        if remarks := _cells.swapping(row):
+            print_table([f"swap of pid {row['pid']}:", "; ".join(remarks)], [])
     return 0

@@ -28,6 +28,12 @@ _SERVER_COUNTERS = {
     "requests_refused": "Requests that were answered with an error.",
     "clients_dropped": "Clients cut off for a malformed message.",
     "sockets_restored": "Times that the socket was removed, and made again.",
+    "swaps_out": "Times that a process moved memory off a device.",
+    "swaps_in": "Times that one brought memory back.",
+    "swapped_out_bytes": "Memory moved off devices.",
+    "swapped_in_bytes": "Memory brought back.",
+    "swaps_failed": "Orders to move memory that a process could not carry out.",
+    "room_refused": "Requests for room on a device that could not be met.",
 }
 # The metric's name, the field of `xsched list --json`, and the help.
 _QUEUE_METRICS = [
@@ -42,6 +48,12 @@ _QUEUE_METRICS = [
 _PROCESS_METRICS = [
     ("memory_bytes", "memory_bytes", "What the process has allocated on the device."),
     ("memory_cap_bytes", "memory_cap_bytes", "The lowest of its jobs' caps there."),
+    ("swapped_bytes", "swapped_bytes", "What of its memory is on the host now."),
+    ("swappable_bytes", "swappable_bytes", "What is on the device, and could move."),
+    ("swapped_out_bytes_total", "swapped_out_bytes", "What it has moved off the device."),
+    ("swapped_in_bytes_total", "swapped_in_bytes", "What it has brought back."),
+    ("swapping_out_seconds_total", "swapping_out_us", "Time spent moving memory off."),
+    ("swapping_in_seconds_total", "swapping_in_us", "Time spent bringing it back."),
 ]
 _JOB_METRICS = [
     ("memory_bytes", "memory_bytes", "What the job's processes have allocated on the device."),
@@ -99,7 +111,7 @@ def _lines(status: _Record, listing: _Record) -> Iterator[str]:
     by_queue = [({"queue": queue["id"]} | _labels(queue), queue) for queue in queues]
     yield from _families("queue", _QUEUE_METRICS, by_queue)
     states = [(labels | {"state": queue["state"]}, 1) for labels, queue in by_queue]
-    yield from _family("queue_state", "Running, waiting, idle or suspended.", states)
+    yield from _family("queue_state", "Running, waiting, idle, suspended or swapped.", states)
     ranks = [(labels | {"ranked_by": q["ranked_by"]}, 1) for labels, q in by_queue]
     yield from _family("queue_rank_info", "What decides its rank.", ranks)
     accounts = [(_labels(account), account) for account in listing["memory"]]

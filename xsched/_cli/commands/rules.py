@@ -76,8 +76,8 @@ def _settings(settings: Mapping[str, Any]) -> str:
             return format_hint(name, value)
         if name in ("memory", "max_memory"):
             return f"{name} {format_size(value) if value else 'uncapped'}"
-        if name == "idle_exit":
-            return f"{name} {value:g}s"
+        if name in ("idle_exit", "swap_after"):
+            return f"{name} {value / 1000 if name == 'swap_after' else value:g}s"
         return f"{name} {json.dumps(value) if isinstance(value, bool) else value}"
 
     return ", ".join(one(*setting) for setting in settings.items())

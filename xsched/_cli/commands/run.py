@@ -33,13 +33,13 @@ from xsched._launch.inputs import depend_on
 from xsched._launch.plan import Planner, Step
 from xsched._launch.program import has_own_sanitizer_options, why_out_of_reach
 from xsched._plugins.platform import Platform, Shim
-from xsched._queues.hints import VARIABLES
+from xsched._queues.hints import SWAP_VARIABLE, VARIABLES
 from xsched._queues.job import JOB_VARIABLE, job_values, with_new_job
 from xsched._server.client import encode_request, ensure_server, request
 
 _CHECKED = "XSCHED_HINTS_CHECKED"
 _OF_ONE_START = (_CHECKED, JOB_VARIABLE)
-_REQUESTS = (*VARIABLES.values(), MEMORY_VARIABLE, "XSCHED_VERBOSE")
+_REQUESTS = (*VARIABLES.values(), MEMORY_VARIABLE, SWAP_VARIABLE, "XSCHED_VERBOSE")
 
 
 class _Plan(NamedTuple):

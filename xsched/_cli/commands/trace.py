@@ -33,12 +33,17 @@ _NAMES = {
     lib.XS_HELD_BY_POLICY: "held by the policy",
     lib.XS_HELD_BY_OPERATOR: "suspended",
     lib.XS_HELD_BY_ITSELF: "suspended by its program",
+    lib.XS_SWAPPING_OUT: "swapping out",
+    lib.XS_SWAPPED_OUT: "swapped out",
+    lib.XS_SWAPPING_IN: "swapping in",
 }
 _FIRST_STATES = {
     "running": lib.XS_RUNNING,
     "waiting": lib.XS_ABOUT_TO_RUN,
     "suspended": lib.XS_HELD_BY_OPERATOR,
     "idle": lib.XS_IDLE,
+    "swapped": lib.XS_SWAPPED_OUT,
+    "swapping": lib.XS_SWAPPED_OUT,
 }
 
 

@@ -48,6 +48,8 @@ _STYLES = {
     "waiting": "yellow",
     "suspended": "red",
     "idle": "dim",
+    "swapping": "cyan",
+    "swapped": "blue",
     "unscheduled": "magenta",
     "no queue": "magenta",
 }
@@ -98,6 +100,8 @@ def _title(device: Device) -> str:
         busy = "use unknown"
     elif None in shares:
         busy = f"at least {busy}"
+    moving = {row["pid"]: row.get("swapping", 0) for row in device.rows}
+    busy += f", {sum(moving.values()):.0%} swapping" if sum(moving.values()) >= 0.005 else ""
     return f"{device.key} ({platforms}): {busy}"
 
 

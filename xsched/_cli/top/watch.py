@@ -9,9 +9,12 @@ from xsched._server.client import request
 from xsched._server.listing import NO_LISTING, listing
 
 Row = dict[str, Any]
-"""As in `xsched list --all --json`, with `share`. A queue has `waiting` and `commands_per_s`."""
+"""As in `xsched list --all --json`, with `share`.
+
+A queue also has `waiting`, `swapping` and `commands_per_s`.
+"""
 _SUMMED = ("share", "commands_per_s", "preemptions")
-_STATES = ["running", "waiting", "suspended", "idle"]
+_STATES = ["running", "swapping", "waiting", "suspended", "swapped", "idle"]
 
 
 class Device(NamedTuple):
@@ -64,7 +67,7 @@ class Watch:
         def rate(queue: Row, total: str) -> float:
             # A new queue did all of its work in this interval, unless it is the server that is new.
             old = earlier.get(queue["id"], {total: 0}) if same_server else queue
-            return float(max(queue[total] - old[total], 0) / elapsed_us)
+            return float(max(queue.get(total, 0) - old.get(total, 0), 0) / elapsed_us)
 
         return [
             queue
@@ -72,6 +75,7 @@ class Watch:
                 "share": rate(queue, "busy_us"),
                 "waiting": min(rate(queue, "waited_us"), 1),
                 "commands_per_s": rate(queue, "commands_completed") * 1e6,
+                "swapping": min(rate(queue, "swapping_out_us") + rate(queue, "swapping_in_us"), 1),
             }
             for queue in now["queues"]
         ]

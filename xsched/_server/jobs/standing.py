@@ -38,6 +38,8 @@ class Standing(NamedTuple):
     jobs: tuple[JobView, ...] = ()
     caps: tuple[tuple[int, int], ...] = ()
     """The number of each job that has a cap on memory, and that cap."""
+    may_swap: bool = False
+    swap_after_ms: int = 0
 
 
 def work_out(
@@ -64,7 +66,10 @@ def work_out(
         defaults |= level.of_class if level is own else _passed_on(level.of_class)
     given = {**own.flags, **own.steered, **_passed_on(steered)}
     ceiling = _max_priority(levels, asked, usual)
-    return Standing(only_hints(given), only_hints(defaults), ceiling, jobs, tuple(caps))
+    after_ms = (defaults | given).get("swap_after", 0)
+    may_swap = bool((defaults | given).get("swap", after_ms))
+    hints = only_hints(given), only_hints(defaults)
+    return Standing(*hints, ceiling, jobs, tuple(caps), may_swap, after_ms * may_swap)
 
 
 def _passed_on(settings: Mapping[str, int]) -> dict[str, int]:

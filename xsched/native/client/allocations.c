@@ -108,7 +108,11 @@ bool xs_allocation_begin(XsAllocation *allocation) {
     if (allocation->bytes && !is_part(allocation))
         allocation->account = account_of(allocation->memory.platform, &allocation->device);
     if (!allocation->account) return allocation->bytes = 0, true;
-    if (!xs_memory_cap()) return true;
+    bool is_capped = xs_memory_cap();
+    /* Others ask for room only where the table shows memory that could move. */
+    if (xs_accounts_may_swap() && xs_account_needs_place(allocation->account))
+        xs_caps_await_place(allocation->account);
+    if (!is_capped) return true;
     allocation->reserved = allocation->bytes;
     return xs_caps_reserve(allocation->account, allocation->bytes);
 }

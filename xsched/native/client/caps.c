@@ -23,7 +23,7 @@ void xs_caps_tell_accounts(void) {
 }
 
 /* The job's other processes see a claim only once it has a place in the table. */
-static void await_place(XsOwnAccount *account) {
+void xs_caps_await_place(XsOwnAccount *account) {
     XS_LOCKED(&xs_sessions_lock);
     XsSession *session = xs_find_session(NULL);
     while (session && xs_account_needs_place(account)) {
@@ -40,7 +40,7 @@ static void let_server_catch_up(void) {
 }
 
 bool xs_caps_reserve(XsOwnAccount *account, uint64_t bytes) {
-    if (xs_account_needs_place(account)) await_place(account);
+    if (xs_account_needs_place(account)) xs_caps_await_place(account);
     XsReservation outcome = xs_account_reserve(account, bytes);
     if (outcome != XS_TAKEN_BY_OTHERS) return outcome == XS_RESERVED;
     let_server_catch_up();

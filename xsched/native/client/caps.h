@@ -7,5 +7,7 @@ void xs_caps_catch_up(void);
 /* False if a cap has no room. It waits for the server the first time for each device, and before it
  * refuses for the sake of other processes. */
 bool xs_caps_reserve(XsOwnAccount *account, uint64_t bytes);
+/* Waits until the server, if there is one, has said where the account's copy goes. */
+void xs_caps_await_place(XsOwnAccount *account);
 /* Does not wait. */
 void xs_caps_tell_accounts(void);

@@ -136,7 +136,7 @@ static void finish(XsSession *session, XsRequest *request, const XsReply *reply)
 static void heed(XsSession *session, const XsReply *reply) {
     session->is_barred = reply->terms.is_barred;
     session->is_background = reply->terms.is_background;
-    if (!session->socket) xs_accounts_set_caps(session->table, &reply->terms);
+    if (!session->socket) xs_accounts_set_terms(session->table, &reply->terms);
     if (*reply->note && !reply->refused) xs_warn("%s", reply->note);
 }
 

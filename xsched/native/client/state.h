@@ -3,6 +3,7 @@
  *   session.c    the engine's way in: join, leave and hint
  *   caps.c       the allocations' way in
  *   background.c whether a platform should ask its driver for low priority
+ *   rooms.c      the swappers' way in
  *   scope.c      the program's choice of scheduler
  *   sessions.c   the list of sessions, through a fork and an exit
  *   keeper.c     the thread that renews leases, and finds a server when there is none

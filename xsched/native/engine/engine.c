@@ -25,6 +25,7 @@ struct XsEngine {
     uint64_t halted_since_ns;  /* 0 while the work in flight may be running */
     uint64_t frame_through;    /* the last command of a frame that was presented; or XS_ALL */
     uint64_t overdue_since_ns, last_extra;
+    uint32_t *swappers_news; /* a futex to change when work comes while its memory is away */
     XsBacklog backlog;
 };
 
@@ -42,13 +43,14 @@ static void publish(XsEngine *engine, uint64_t now) {
     XsMember *member = &engine->member;
     XsReport *report = &member->own.report;
     bool is_stuck = engine->blocked || engine->overdue_since_ns;
-    bool ready = has_unfinished(engine) && !report->self_suspended && !is_stuck;
+    bool wants_device = has_unfinished(engine) && !report->self_suspended && !is_stuck;
+    bool ready = wants_device && (!report->whereabouts || has_in_flight(engine));
     bool busy = has_in_flight(engine) && !is_stuck && !engine->halted_since_ns;
     /* Others were held during a short pause, so it is charged; but no command took that time. */
     uint64_t pause = xs_member_set_ready(member, ready, now);
     engine->timed_to_ns += pause;
     XS_REPORT(member, busy, xs_stopwatch_set(report->busy + 2 * pause, busy, now));
-    XS_REPORT(member, waited, xs_stopwatch_set(report->waited, ready && !busy, now));
+    XS_REPORT(member, waited, xs_stopwatch_set(report->waited, wants_device && !busy, now));
     xs_member_charge(member, false, now);
     member->kernel = busy ? xs_backlog_oldest_name(&engine->backlog) : NULL;
     xs_member_trace(member, now);
@@ -93,6 +95,10 @@ static XsVerdict judge(XsEngine *engine, uint64_t now, float length_ns) {
     XsVerdict verdict =
         xs_member_judge(&engine->member, now, runs_whole ? XS_MIN(length_ns, 1e18f) : 0);
     XS_STORE(engine->is_background, XS_LOAD(engine->member.slot->flags) & XS_BACKGROUND);
+    if (engine->member.own.report.whereabouts) {
+        verdict.may_launch = false;
+        verdict.recheck_ns = XS_FOREVER;
+    }
     engine->backlog.contested =
         verdict.company == XS_CONTESTED && !(engine->stops_anywhere && engine->level == 3);
     engine->backlog.short_window_ns = XS_MIN(verdict.window_ns, XS_LONG_WINDOW_NS);
@@ -105,13 +111,18 @@ static XsAction control(XsControl control) {
 }
 
 static XsAction decide(XsEngine *engine, uint64_t now, uint8_t *awaits) {
-    bool stoppable = has_in_flight(engine) && engine->level >= engine->preempts_from;
+    XsReport *report = &engine->member.own.report;
+    /* Memory can move only once the work in flight has ended. Whoever moves it wakes the queue. */
+    bool awaits_memory = report->whereabouts && !report->self_suspended;
+    bool stoppable =
+        has_in_flight(engine) && engine->level >= engine->preempts_from && !awaits_memory;
     XsVerdict verdict = {.may_launch = true, .recheck_ns = XS_FOREVER};
     if (stoppable || xs_backlog_can_launch(&engine->backlog))
         verdict = judge(engine, now, xs_backlog_next_ns(&engine->backlog));
     bool allowed = verdict.may_launch;
     engine->recheck_ns = verdict.recheck_ns;
     *awaits = !allowed ? XS_AWAITS_TURN : stoppable ? XS_AWAITS_RIVAL : XS_AWAITS_NOTHING;
+    if (awaits_memory) *awaits = XS_AWAITS_NOTHING;
 
     Stop wanted = stoppable && !allowed ? (Stop)engine->level : RUNNING;
     if (engine->stop < wanted)
@@ -160,6 +171,10 @@ XsAction xs_engine_next_action(XsEngine *engine) {
     return action;
 }
 
+static void rouse_swapper(XsEngine *engine) {
+    if (engine->member.own.report.whereabouts) xs_futex_bump(engine->swappers_news);
+}
+
 uint64_t xs_engine_submit(XsEngine *engine, XsCommand command, int priority) {
     XS_LOCKED(&engine->member.lock);
     bool first = !has_unfinished(engine);
@@ -167,6 +182,7 @@ uint64_t xs_engine_submit(XsEngine *engine, XsCommand command, int priority) {
     if (number && (first || priority >= engine->member.own.report.thread_priority))
         carry_priority(engine, priority, number);
     if (!first) return number;
+    rouse_swapper(engine);
     uint64_t now = xs_now_ns();
     publish(engine, now);
     if (engine->member.table) xs_table_await_yield(engine->member.table, engine->member.slot, now);
@@ -360,7 +376,8 @@ void xs_engine_waits_for(XsEngine *engine, XsEngine *other) {
 
 void xs_engine_expect_work(XsEngine *engine) {
     XS_LOCKED(&engine->member.lock);
-    if (!has_unfinished(engine) && !engine->member.own.report.self_suspended)
+    XsReport *report = &engine->member.own.report;
+    if (!has_unfinished(engine) && !report->self_suspended && !report->whereabouts)
         xs_member_expect_work(&engine->member, xs_now_ns());
 }
 
@@ -402,6 +419,15 @@ void xs_engine_lose_level_3(XsEngine *engine, int default_level) {
 void xs_engine_suspend(XsEngine *engine, bool suspended) {
     XS_LOCKED(&engine->member.lock);
     XS_REPORT(&engine->member, self_suspended, suspended);
+    publish(engine, xs_now_ns());
+    rouse(engine);
+    rouse_swapper(engine);
+}
+
+void xs_engine_set_whereabouts(XsEngine *engine, XsWhereabouts where, uint32_t *swappers_news) {
+    XS_LOCKED(&engine->member.lock);
+    engine->swappers_news = swappers_news;
+    XS_REPORT(&engine->member, whereabouts, where);
     publish(engine, xs_now_ns());
     rouse(engine);
 }

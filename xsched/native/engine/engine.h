@@ -127,6 +127,7 @@ void xs_engine_lose_level_3(XsEngine *engine, int default_level);
 /* ---- Steering: see the functions of the same names in xsched/shim/queue.h ---- */
 
 void xs_engine_suspend(XsEngine *engine, bool suspended);
+void xs_engine_set_whereabouts(XsEngine *engine, XsWhereabouts where, uint32_t *swappers_news);
 /* Forgets the commands not yet launched. Their numbers are used again. */
 void xs_engine_drop(XsEngine *engine);
 int xs_engine_set_level(XsEngine *engine, int level);

@@ -28,6 +28,7 @@ XS_AS_OF(XS_FIRST_GLIBC, pthread_detach);
 XS_AS_OF(XS_FIRST_GLIBC, pthread_getspecific);
 XS_AS_OF(XS_FIRST_GLIBC, pthread_join);
 XS_AS_OF(XS_FIRST_GLIBC, pthread_key_create);
+XS_AS_OF(XS_FIRST_GLIBC, pthread_mutex_timedlock);
 XS_AS_OF(XS_FIRST_GLIBC, pthread_mutex_trylock);
 XS_AS_OF(XS_FIRST_GLIBC, pthread_mutexattr_init);
 XS_AS_OF(XS_FIRST_GLIBC, pthread_mutexattr_settype);

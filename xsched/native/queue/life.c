@@ -36,8 +36,10 @@ XsQueue *xs_queue_assemble(const XsQueueSetup *setup, const XsFinish *finish,
         .look_again_ns = XS_FOREVER,
         .crew.trusted_since_ns = xs_now_ns(),
     };
-    if (xs_outcomes_init(&queue->outcomes) && (queue->engine = create_engine(setup, finish)))
+    if (xs_outcomes_init(&queue->outcomes) && (queue->engine = create_engine(setup, finish))) {
+        xs_follow_whereabouts(queue);
         return queue;
+    }
     xs_outcomes_free(&queue->outcomes);
     free(queue);
     return NULL;

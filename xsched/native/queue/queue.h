@@ -19,8 +19,10 @@
 #pragma once
 #include "engine/engine.h"
 #include "outcomes.h"
+#include "ranks/accounts.h"
 
 #include <stdlib.h>
+#include <sys/queue.h>
 
 typedef struct XsGroup XsGroup;
 
@@ -173,6 +175,7 @@ struct XsQueue {
         XsQueue *same_handle;
         bool is_listed, is_findable;
     } listing;
+    LIST_ENTRY(XsQueue) neighbours; /* see whereabouts.c */
     XsQueue *next_for_news;
     bool awaits_news;
     int looks; /* atomic: how many waiting groups the news may concern */
@@ -312,6 +315,18 @@ void xs_hurry(XsQueue *queue, uint64_t serial);
 void xs_sleep_until_released(XsQueue *queue, uint64_t serial, uint64_t until_ns);
 /* Without the lock: like xs_queue_wait_launched, but for the call's end. */
 bool xs_queue_wait_ended(XsQueue *queue, uint64_t serial, XsDeadline *deadline);
+
+/* ---- whereabouts.c: a process's queues on one device. Call these without a queue's lock. ---- */
+
+typedef struct {
+    bool has_work, has_in_flight, is_stuck;
+    uint64_t serials; /* their sum, which grows with each command */
+} XsActivity;
+
+/* For a new queue, which is held from the start if the memory is away. */
+void xs_follow_whereabouts(XsQueue *queue);
+void xs_queues_set_whereabouts(XsOwnAccount *account, XsWhereabouts where);
+XsActivity xs_queues_activity(XsOwnAccount *account);
 
 /* ---- life.c ---- */
 

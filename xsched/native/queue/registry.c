@@ -12,6 +12,7 @@ void xs_queue_retain(XsQueue *queue) {
 
 static void unlink_from_all(XsQueue *queue) {
     XS_LOCKED(&xs_tables_lock);
+    LIST_REMOVE(queue, neighbours);
     struct XsListing *listing = &queue->listing;
     if (listing->link && (*listing->link = listing->next))
         listing->next->listing.link = listing->link;

@@ -6,6 +6,12 @@
 #pragma once
 #include "table.h"
 
+typedef struct {
+    uint32_t connections; /* changes when the account gains or loses a server */
+    bool has_server;
+    XsRoomTerms terms;
+} XsRoomNews;
+
 /* One lasts as long as the process. */
 typedef struct XsOwnAccount {
     char platform[32], device[160];
@@ -18,6 +24,14 @@ typedef struct XsOwnAccount {
     bool is_told, is_answered; /* the present server has been asked for a place, and has replied */
     XsAccount *shared;         /* NULL unless it gave one */
     uint64_t id;
+
+    /* For swap/. */
+    uint64_t device_bytes; /* atomic: the device's size, or 0 */
+    XsResidence residence;
+    XsRoomNews room;
+    uint32_t news;       /* a futex that changes with `room`, and when a held queue gets work */
+    XsWhereabouts where; /* under xs_tables_lock */
+
     struct XsOwnAccount *next;
 } XsOwnAccount;
 
@@ -36,9 +50,23 @@ uint64_t xs_accounts_cap(void);
 /* False if the server has yet to be asked for the caps, or may have sent new ones. */
 bool xs_accounts_are_current(void);
 
+/* ---- For swapping ---- */
+
+/* The newest. The list only grows. */
+XsOwnAccount *xs_accounts_first(void);
+bool xs_accounts_may_swap(void);
+void xs_account_set_residence(XsOwnAccount *account, const XsResidence *residence);
+void xs_account_note_use(XsOwnAccount *account);
+XsRoomNews xs_account_room_news(XsOwnAccount *account);
+uint64_t xs_account_out_bytes(XsOwnAccount *account);
+/* What other processes have on the device and could move off it. */
+uint64_t xs_account_reclaimable(XsOwnAccount *account);
+/* When we last lost a server under which some memory could move, or 0. */
+uint64_t xs_accounts_lost_swappers_ns(void);
+
 /* ---- For the process's session ---- */
 
-void xs_accounts_set_caps(XsTable *table, const XsTerms *terms);
+void xs_accounts_set_terms(XsTable *table, const XsTerms *terms);
 /* All that the server had sent when the table's `notices` had this value has been read. */
 void xs_accounts_saw_notices(uint32_t notices);
 /* There is no server to ask. If there never was, the cap is that of XSCHED_MEMORY. */

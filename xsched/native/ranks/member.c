@@ -167,6 +167,12 @@ void xs_member_rename_run(XsMember *member, const char *kernel) {
 }
 
 void xs_member_trace(XsMember *member, uint64_t now) {
+    static const uint32_t SWAP_STATES[] = {
+        [XS_DRAINING] = XS_SWAPPING_OUT,
+        [XS_MOVING_OUT] = XS_SWAPPING_OUT,
+        [XS_OUT] = XS_SWAPPED_OUT,
+        [XS_MOVING_IN] = XS_SWAPPING_IN,
+    };
     XsEvent *last = &member->traced;
     if (!member->table || XS_LOAD(member->table->traced_until_ns) <= now) {
         last->queue = 0;
@@ -175,6 +181,8 @@ void xs_member_trace(XsMember *member, uint64_t now) {
     XsEvent event = {.time_ns = now, .queue = member->id, .state = XS_IDLE};
     if (member->own.report.busy & 1)
         event.state = XS_RUNNING;
+    else if (member->own.report.whereabouts)
+        event.state = SWAP_STATES[member->own.report.whereabouts];
     else if (member->own.report.self_suspended)
         event.state = XS_HELD_BY_ITSELF;
     else if (member->ready)

@@ -10,11 +10,13 @@
 #include <xsched/shim/hints.h>
 
 enum {
-    XS_PROTOCOL = 6, /* changes with this layout, or with the messages of a shim */
+    XS_PROTOCOL = 7, /* changes with this layout, or with the messages of a shim */
     XS_MAX_QUEUES = 4096,
     XS_MAX_ACCOUNTS = 4096,
     XS_MAX_LIMITS = 8192,
     XS_MAX_NESTING = 8, /* of jobs, one inside another */
+    XS_MAX_ROOMS = 8,   /* devices on which one process can be moving memory at once */
+    XS_STAYING_PLACES = 4,
     XS_TRACE_EVENTS = 65536,
     XS_LEASE_MS = 200,
     XS_NO_HINT = -2147483647
@@ -34,6 +36,16 @@ enum {
 enum { XS_AWAITS_NOTHING, XS_AWAITS_TURN, XS_AWAITS_RIVAL };
 enum { XS_NO_FRAMES, XS_SHOWS_FRAMES, XS_FRAME_GOES_AHEAD };
 
+/* Where a queue's memory is. Unless it is resident, the queue launches nothing, and holds nobody
+ * back. */
+typedef enum {
+    XS_RESIDENT,
+    XS_DRAINING, /* it will move once the work in flight has ended, so that is not stopped */
+    XS_MOVING_OUT,
+    XS_OUT,
+    XS_MOVING_IN
+} XsWhereabouts;
+
 /* A stopwatch is one word, so that it can't be read torn. Stopped, it is twice the total. Running,
  * it is odd, and half of it plus the present time is the total. */
 typedef int64_t XsStopwatch;
@@ -44,9 +56,9 @@ typedef struct {
     uint32_t device_hash;
     int16_t thread_priority; /* the highest that an unfinished command carries */
     uint16_t rest_steps;     /* if its pauses are regular, for how long they last at least */
-    uint8_t level, self_suspended, frames;
+    uint8_t level, self_suspended, frames, whereabouts;
     uint8_t is_resting; /* for its limit, or for an outsider. It holds nobody back meanwhile. */
-    char why_whole[68];
+    char why_whole[67];
 } XsReport;
 
 typedef struct {
@@ -82,6 +94,20 @@ typedef struct {
     uint64_t earned_at_ns; /* when what they have used will have become that part of the time */
 } XsLimit;
 
+typedef struct {
+    uint64_t bytes;
+    char why[32];
+} XsStaying;
+
+/* What of an account can be swapped. */
+typedef struct {
+    uint64_t movable_bytes; /* wherever they are now */
+    uint64_t out_bytes;
+    uint64_t moves_whole; /* then those two follow the account's bytes */
+    XsStaying staying[XS_STAYING_PLACES];
+    char why_rest_stays[32];
+} XsResidence;
+
 /* What one process has allocated on one device. */
 typedef struct {
     /* The server writes the first group. */
@@ -91,7 +117,9 @@ typedef struct {
     uint64_t bytes;
     uint64_t peak_bytes; /* the client only raises it, so the server may clear it */
     uint64_t device_hash;
-    uint64_t claim; /* `bytes` and what it is allocating now, with a check: see accounts.c */
+    uint64_t claim;   /* `bytes` and what it is allocating now, with a check: see accounts.c */
+    uint64_t used_ns; /* when it last allocated, or made a call that needs its memory */
+    XsResidence residence;
 } XsAccount;
 
 /* What a queue is doing, for a trace. */
@@ -102,7 +130,10 @@ enum {
     XS_OUTRANKED,
     XS_HELD_BY_POLICY,
     XS_HELD_BY_OPERATOR,
-    XS_HELD_BY_ITSELF
+    XS_HELD_BY_ITSELF,
+    XS_SWAPPING_OUT,
+    XS_SWAPPED_OUT,
+    XS_SWAPPING_IN
 };
 
 typedef struct {
@@ -136,11 +167,28 @@ typedef struct {
     uint64_t job, bytes;
 } XsCap;
 
+enum {
+    XS_ROOM_TRY = 1, /* there should be room now */
+    XS_ROOM_NOT_NOW, /* those who could make it do not respond */
+    XS_ROOM_NEVER
+};
+
+/* For one account: the latest order to move memory out, and the latest answer about room. */
+typedef struct {
+    uint64_t account;
+    uint64_t bytes;
+    uint32_t order;  /* a number that is new for each, or 0 */
+    uint32_t ticket; /* of the request */
+    uint8_t answer;
+} XsRoomTerms;
+
 /* What the server holds a process to. It is not in the table, which anyone may write. */
 typedef struct {
     XsCap caps[XS_MAX_NESTING]; /* those that it has, and then zeros */
     uint8_t is_barred;          /* a new queue of its would launch nothing */
     uint8_t is_background;
+    uint8_t may_swap;
+    XsRoomTerms rooms[XS_MAX_ROOMS];
 } XsTerms;
 
 /* What the server sends a shim whose version it knows: an answer to each request, in order, and a

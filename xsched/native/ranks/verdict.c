@@ -108,6 +108,8 @@ static Standing standing_of(XsSlot *other, XsSlot *me, int64_t rank, uint64_t no
     bool outranks =
         given_rank(other) < rank && (competes(other, now) || XS_LOAD(other->report.is_resting));
     standing.is_rival = !is_same_tenant && (outranks || standing.may_swap);
+    /* Its turn comes with its memory, so until then nobody's work is kept short for its sake. */
+    if (standing.takes_turns && XS_LOAD(other->report.whereabouts)) standing.is_rival = false;
     return standing;
 }
 

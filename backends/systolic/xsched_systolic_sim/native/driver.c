@@ -54,6 +54,8 @@ systolic_status systolic_close(systolic_context context) {
     return SYSTOLIC_OK;
 }
 
+size_t systolic_word_bytes(systolic_context context) { return context ? context->word_bytes : 0; }
+
 systolic_status systolic_memory_create(systolic_context context, size_t words,
                                        systolic_memory *memory) {
     XSIM_REQUIRE(context);
@@ -77,6 +79,11 @@ systolic_status systolic_memory_info(systolic_context context, uint64_t *total_b
     XSIM_REQUIRE(total_bytes);
     XSIM_REQUIRE(free_bytes);
     return xsim_memory_info(context->owner.device, total_bytes, free_bytes);
+}
+
+uint64_t systolic_device_bytes(systolic_context context) {
+    uint64_t total_bytes, free_bytes;
+    return systolic_memory_info(context, &total_bytes, &free_bytes) ? 0 : total_bytes;
 }
 
 systolic_status systolic_swap_out(void) { return xsim_swap_out(); }

@@ -62,6 +62,8 @@ const char *systolic_error(void);
 systolic_status systolic_open(const systolic_config *config, systolic_context *context);
 /* Destroys the context's memories, programs and queues too. */
 systolic_status systolic_close(systolic_context context);
+/* The bytes in one of its words: 2 or 4. */
+size_t systolic_word_bytes(systolic_context context);
 
 /* A DRAM of its own, all zero, with at most 2^26 words. A launch can reach only the one given. */
 systolic_status systolic_memory_create(systolic_context context, size_t words,
@@ -70,6 +72,7 @@ systolic_status systolic_memory_create(systolic_context context, size_t words,
 systolic_status systolic_memory_destroy(systolic_memory memory);
 
 /* The bytes that the memories and programs of all processes share on the context's device. */
+uint64_t systolic_device_bytes(systolic_context context);
 systolic_status systolic_memory_info(systolic_context context, uint64_t *total_bytes,
                                      uint64_t *free_bytes);
 /* Moves all of this process's memories and programs to the host, and returns when their room on

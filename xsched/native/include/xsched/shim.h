@@ -19,6 +19,7 @@ extern "C" {
 #include "shim/ports.h"
 #include "shim/queue.h"
 #include "shim/settings.h"
+#include "shim/swap.h"
 #ifdef __cplusplus
 }
 #endif

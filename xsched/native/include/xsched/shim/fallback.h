@@ -15,6 +15,7 @@ typedef enum {
     XS_FALLBACK_LOWER_LEVEL,
     XS_FALLBACK_BAD_SETTING,
     XS_FALLBACK_FAILED_PASS,
+    XS_FALLBACK_NO_SWAP,
     XS_MAX_FALLBACKS = 32 /* new kinds go before this, and need no new XS_PROTOCOL */
 } XsFallback;
 

@@ -22,6 +22,9 @@ typedef struct {
 
     struct XsOwnAccount *account;
     uint64_t reserved;
+
+    uint64_t device_bytes; /* the device's size, if known: see swap.h */
+    bool asks_for_room;
 } XsAllocation;
 
 /* Comes before the driver's call. False if the cap has no room: fail that call, with no `end`. */
