@@ -14,6 +14,7 @@ Lane *lanes;
 _Thread_local bool null_is_per_thread;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+static bool is_locked;
 static int calls, timeline;
 static uint64_t own_clocks[DEVICES], *busy_until = own_clocks;
 
@@ -32,6 +33,7 @@ __attribute__((constructor)) static void start(void) {
 
 void enter(const char *name, const char *format, ...) {
     pthread_mutex_lock(&lock);
+    while (is_locked && strncmp(name, "cuCheckpoint", 12)) pthread_cond_wait(&changed, &lock);
     null_is_per_thread = strstr(name, "_pt");
     if (calls < 0) return;
     char thread[16], details[256];
@@ -41,6 +43,11 @@ void enter(const char *name, const char *format, ...) {
     va_end(arguments);
     prctl(PR_GET_NAME, thread);
     dprintf(calls, "%s %s%s\n", thread, name, details);
+}
+
+void set_locked(bool locks) {
+    is_locked = locks;
+    pthread_cond_broadcast(&changed);
 }
 
 CUresult leave(CUresult status) {

@@ -5,6 +5,7 @@
  *
  *   STAND_IN_CALLS     a file that gets a line for each call, with its thread and its integers
  *   STAND_IN_DEVICE    a file through which processes share the devices, one command at a time
+ *   STAND_IN_MEMORY    a file through which processes share the memory, as if of one device
  *   STAND_IN_TIMELINE  a file that gets a line for each command: process, name, start and end
  *   STAND_IN_HIDES     cuGetProcAddress gives addresses that are not those of the exports
  *
@@ -18,7 +19,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { DEVICES = 2 };
+enum { DEVICES = 2, TOTAL_BYTES = 1 << 30 };
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define TRY(call)                                                                                  \
     do {                                                                                           \
@@ -83,6 +84,14 @@ uint64_t now_ns(void);
 Lane *make_lane(CUcontext context, int kind);
 Point submit(Lane *lane, Command command);
 void await(Point point);
+/* While a process is locked, every call but the checkpoint's own waits. */
+void set_locked(bool locks);
+
+/* checkpoints.c */
+extern bool has_managed_memory;
+bool take_room(size_t bytes);
+void add_use(int64_t change);
+size_t free_bytes(void);
 
 /* contexts.c */
 CUresult current(CUcontext *context);

@@ -3,15 +3,14 @@
 
 #include <malloc.h>
 
-enum { TOTAL_BYTES = 1 << 30, BYTES_PER_NS = 10 };
-static size_t used;
+enum { BYTES_PER_NS = 10 };
 
 static CUresult allocate(void *made, size_t bytes) {
     CUcontext context;
     TRY(current(&context));
     if (!made || !bytes) return CUDA_ERROR_INVALID_VALUE;
-    if (bytes > TOTAL_BYTES - used) return CUDA_ERROR_OUT_OF_MEMORY;
-    used += malloc_usable_size(*(void **)made = calloc(1, bytes));
+    if (bytes > TOTAL_BYTES || !take_room(bytes)) return CUDA_ERROR_OUT_OF_MEMORY;
+    add_use(malloc_usable_size(*(void **)made = calloc(1, bytes)) - bytes);
     return CUDA_SUCCESS;
 }
 
@@ -22,11 +21,12 @@ CUresult do_cuMemAlloc_v2(CUdeviceptr *made, size_t bytes) {
 CUresult do_cuMemFree_v2(CUdeviceptr memory) {
     TRY(check_unsafe_call());
     for (Lane *lane = lanes; lane; lane = lane->next) await((Point){lane, lane->submitted});
-    used -= malloc_usable_size((void *)memory);
+    add_use(-malloc_usable_size((void *)memory));
     return free((void *)memory), CUDA_SUCCESS;
 }
 
 CUresult do_cuMemAllocManaged(CUdeviceptr *made, size_t bytes, unsigned flags) {
+    has_managed_memory = true;
     return do_cuMemAlloc_v2(made, bytes);
 }
 
@@ -59,7 +59,7 @@ static struct Mapping {
 
 static void let_go(Physical *physical) {
     if (--physical->references) return;
-    used -= physical->bytes;
+    add_use(-physical->bytes);
     free(physical);
 }
 
@@ -72,10 +72,9 @@ static struct Mapping *mapping_at(CUdeviceptr address) {
 CUresult do_cuMemCreate(CUmemGenericAllocationHandle *made, size_t bytes,
                         const CUmemAllocationProp *where, unsigned long long flags) {
     if (!where || !bytes) return CUDA_ERROR_INVALID_VALUE;
-    if (bytes > TOTAL_BYTES - used) return CUDA_ERROR_OUT_OF_MEMORY;
+    if (bytes > TOTAL_BYTES || !take_room(bytes)) return CUDA_ERROR_OUT_OF_MEMORY;
     Physical *physical = malloc(sizeof *physical);
     *physical = (Physical){bytes, 1};
-    used += bytes;
     return *made = (uintptr_t)physical, CUDA_SUCCESS;
 }
 
@@ -126,7 +125,7 @@ CUresult do_cuMemHostAlloc(void **made, size_t bytes, unsigned flags) {
 CUresult do_cuMemFreeHost(void *memory) { return free(memory), CUDA_SUCCESS; }
 
 CUresult do_cuMemGetInfo_v2(size_t *unused, size_t *total) {
-    return *unused = TOTAL_BYTES - used, *total = TOTAL_BYTES, CUDA_SUCCESS;
+    return *unused = free_bytes(), *total = TOTAL_BYTES, CUDA_SUCCESS;
 }
 
 CUresult do_cuDeviceTotalMem_v2(size_t *total, CUdevice device) {

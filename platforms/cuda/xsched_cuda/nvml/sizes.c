@@ -1,4 +1,5 @@
-/* Makes NVML give a job's cap as the GPU's size, as the driver does. Ollama plans by NVML. */
+/* Makes NVML give a job's cap as the GPU's size, and as free what others could swap out, as the
+ * driver does. Ollama plans by NVML. */
 #include "driver.h"
 
 #include <ctype.h>
@@ -23,21 +24,23 @@ static XsDeviceKey key_of(nvmlDevice_t device) {
 static nvmlMemory_t within_cap(nvmlDevice_t device, uint64_t total, uint64_t free) {
     XsDeviceKey key = key_of(device);
     total = xs_memory_total(total);
-    free = xs_memory_free("cuda", &key, XS_MIN(free, total));
+    free = xs_memory_free("cuda", &key, XS_MIN(xs_memory_obtainable("cuda", &key, free), total));
     return (nvmlMemory_t){total, free, total - free};
 }
 
 int XDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory) {
     int status = xs_real(nvmlDeviceGetMemoryInfo)(device, memory);
-    if (status == NVML_SUCCESS && xs_memory_cap())
-        *memory = within_cap(device, memory->total, memory->free);
+    if (status != NVML_SUCCESS) return status;
+    nvmlMemory_t ours = within_cap(device, memory->total, memory->free);
+    if (ours.total != memory->total || ours.free != memory->free) *memory = ours;
     return status;
 }
 
 int XDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *memory) {
     int status = xs_real(nvmlDeviceGetMemoryInfo_v2)(device, memory);
-    if (status != NVML_SUCCESS || !xs_memory_cap()) return status;
+    if (status != NVML_SUCCESS) return status;
     nvmlMemory_t capped = within_cap(device, memory->total, memory->free);
+    if (capped.total == memory->total && capped.free == memory->free) return status;
     *memory = (nvmlMemory_v2_t){memory->version, capped.total, 0, capped.free, capped.used};
     return status;
 }

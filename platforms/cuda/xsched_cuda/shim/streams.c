@@ -21,6 +21,8 @@ void end_capture(bool has_ended) {
             return;
 }
 
+bool is_capturing(void) { return XS_LOAD(captures); }
+
 /* The one question that is sure not to harm a capture. On the legacy stream it fails while any
  * blocking stream is capturing. */
 static bool is_live(CUstream stream) {

@@ -6,6 +6,7 @@
 
 void begin_capture(void);
 void end_capture(bool has_ended);
+bool is_capturing(void);
 
 /* Some stream's handle may now be another context's. */
 void forget_contexts(void);
