@@ -1,6 +1,7 @@
 /* A driver that is lavapipe in the guise of a GPU: discrete, with a UUID, a second queue, and a
  * command that no header has. Its two queues are really one. Submits fail once GPULIKE_FAILS is
- * set. With GPULIKE_LOWEST it has global priorities from that one up, and prints each request. */
+ * set. With GPULIKE_LOWEST it has global priorities from that one up, and prints each request. With
+ * GPULIKE_BINDS_APART, only a family of its own makes sparse binds, as on RADV. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdbool.h>
@@ -12,7 +13,7 @@
 static PFN_vkGetInstanceProcAddr find;
 static VkInstance instance;
 static VkQueue real_queue;
-static VK_LOADER_DATA second_queue;
+static VK_LOADER_DATA second_queue, binding_queue;
 static pthread_mutex_t queue_lock = PTHREAD_MUTEX_INITIALIZER;
 
 #define REAL(name) ((PFN_vk##name)find(instance, "vk" #name))
@@ -30,6 +31,11 @@ static VkResult QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo *i
 static VkResult QueueSubmit2(VkQueue queue, uint32_t count, const VkSubmitInfo2 *infos,
                              VkFence fence) {
     ON_QUEUE(QueueSubmit2, count, infos, fence);
+}
+static VkResult QueueBindSparse(VkQueue queue, uint32_t count, const VkBindSparseInfo *infos,
+                                VkFence fence) {
+    if (getenv("GPULIKE_BINDS_APART") && queue != (VkQueue)&binding_queue) abort();
+    ON_QUEUE(QueueBindSparse, count, infos, fence);
 }
 static VkResult QueueWaitIdle(VkQueue queue) { ON_QUEUE(QueueWaitIdle); }
 static VkResult DeviceWaitIdle(VkDevice device) { ON_QUEUE(QueueWaitIdle); }
@@ -51,8 +57,12 @@ static void GetPhysicalDeviceProperties2(VkPhysicalDevice physical,
 
 static void GetPhysicalDeviceQueueFamilyProperties(VkPhysicalDevice physical, uint32_t *count,
                                                    VkQueueFamilyProperties *out) {
+    bool has_second = getenv("GPULIKE_BINDS_APART") && (!out || *count > 1);
     REAL(GetPhysicalDeviceQueueFamilyProperties)(physical, count, out);
+    *count += has_second;
     if (out) out->queueCount = 2;
+    if (out && getenv("GPULIKE_BINDS_APART")) out->queueFlags &= ~VK_QUEUE_SPARSE_BINDING_BIT;
+    if (out && has_second) out[1] = (VkQueueFamilyProperties){VK_QUEUE_SPARSE_BINDING_BIT, 1};
 }
 
 static VkResult EnumerateDeviceExtensionProperties(VkPhysicalDevice physical, const char *layer,
@@ -78,7 +88,7 @@ static VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo
                              const VkAllocationCallbacks *allocator, VkDevice *made) {
     VkDeviceQueueCreateInfo one = *info->pQueueCreateInfos;
     VkDeviceCreateInfo fewer = *info;
-    one.queueCount = 1;
+    one.queueCount = fewer.queueCreateInfoCount = 1;
     fewer.pQueueCreateInfos = &one;
     if (getenv("GPULIKE_LOWEST") && !grants_priority(&fewer, &one))
         return VK_ERROR_INITIALIZATION_FAILED;
@@ -88,7 +98,8 @@ static VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo
 static void GetDeviceQueue(VkDevice device, uint32_t family, uint32_t index, VkQueue *out) {
     REAL(GetDeviceQueue)(device, 0, 0, &real_queue);
     if (!second_queue.loaderMagic) second_queue.loaderMagic = ICD_LOADER_MAGIC;
-    *out = index ? (VkQueue)&second_queue : real_queue;
+    if (!binding_queue.loaderMagic) binding_queue.loaderMagic = ICD_LOADER_MAGIC;
+    *out = family ? (VkQueue)&binding_queue : index ? (VkQueue)&second_queue : real_queue;
 }
 
 static void CmdFillTEST(VkCommandBuffer buffer, float f, VkBuffer data, long a, long b, long c,
@@ -104,6 +115,7 @@ static void *ours(const char *name) {
     if (strcmp(name, "vk" #function) == 0) return function
     OURS(QueueSubmit);
     OURS(QueueSubmit2);
+    OURS(QueueBindSparse);
     OURS(QueueWaitIdle);
     OURS(DeviceWaitIdle);
     OURS(GetPhysicalDeviceProperties);

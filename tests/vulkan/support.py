@@ -32,8 +32,8 @@ def build(source, folder, *flags):
     return compile_program(source, folder, "-O1", *flags, LIBRARIES["vulkan"])
 
 
-def build_gpulike(folder):
-    library, manifest = folder / "libgpulike.so", json.loads(lavapipe().read_text())
+def build_gpulike(folder, below=None):
+    library, manifest = folder / "libgpulike.so", json.loads((below or lavapipe()).read_text())
     real = f"-DLAVAPIPE={json.dumps(manifest['ICD']['library_path'])}"
     run("cc", "-shared", "-fPIC", "-pthread", real, "-o", library, HERE / "gpulike.c")
     manifest["ICD"]["library_path"] = str(library)

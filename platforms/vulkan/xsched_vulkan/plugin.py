@@ -16,7 +16,12 @@ _OPENGL = "drew with OpenGL: with MESA_LOADER_DRIVER_OVERRIDE=zink, Zink brings 
 class Vulkan(Platform):
     name = "vulkan"
     max_level = 3
-    variables = ("XSCHED_NO_VULKAN", "XSCHED_VULKAN_CUT", "XSCHED_VULKAN_LAYER")
+    variables = (
+        "XSCHED_NO_VULKAN",
+        "XSCHED_VULKAN_CUT",
+        "XSCHED_VULKAN_LAYER",
+        "XSCHED_VULKAN_SWAP",
+    )
     drivers = (("libvulkan_lvp", "cpu"), ("libvk_swiftshader", "cpu"))
     is_layer = True
     libraries = ("libvulkan_*", "libvk_swiftshader*", "amdvlk*")

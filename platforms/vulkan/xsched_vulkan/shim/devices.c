@@ -16,23 +16,7 @@ static const XsPort PORT = {
 
 static void write_key(Device *device, VkPhysicalDevice physical,
                       const VkPhysicalDeviceProperties *basic) {
-    Instance *instance = device->instance;
-    VkPhysicalDevicePCIBusInfoPropertiesEXT pci = {
-        TYPE(PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT)};
-    VkPhysicalDeviceIDProperties identity = {TYPE(PHYSICAL_DEVICE_ID_PROPERTIES)};
-    VkPhysicalDeviceProperties2 about = {TYPE(PHYSICAL_DEVICE_PROPERTIES_2), &identity};
-    bool asks = !device->is_cpu && instance->properties_2;
-    if (asks && has_extension(instance, physical, VK_EXT_PCI_BUS_INFO_EXTENSION_NAME))
-        identity.pNext = &pci;
-    if (asks) instance->properties_2(physical, &about);
-    XsCard card = {
-        .is_cpu = device->is_cpu,
-        .has_pci = identity.pNext,
-        .vendor = basic->vendorID,
-        .pci = {pci.pciDomain, pci.pciBus, pci.pciDevice, pci.pciFunction},
-    };
-    memcpy(card.uuid, identity.deviceUUID, sizeof card.uuid);
-    xs_card_key(&card, device->key.text);
+    device->key = identify(physical);
     if (*device->key.text) return;
     sprintf(device->key.text, "model:%04x:%04x", basic->vendorID, basic->deviceID);
     xs_fall_back(XS_FALLBACK_UNSEEN_QUEUE, "the driver does not say which GPU this is, so the "
@@ -80,6 +64,7 @@ void XDestroyDevice(VkDevice handle, const VkAllocationCallbacks *allocator) {
         xs_map_remove(&queues, queue->handle);
     }
     forget_all_objects(device);
+    forget_swap(device);
     xs_map_remove(&devices, *(void **)handle);
     VK(device, DestroyDevice)(handle, allocator);
     if (device->can_park) xs_workers_prune(device->instance->workers);

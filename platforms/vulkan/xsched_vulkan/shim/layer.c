@@ -23,7 +23,8 @@ PFN_vkVoidFunction XGetDeviceProcAddr(VkDevice handle, const char *name) {
     const XsFunction *function = function_named(name);
     Device *device = device_of(handle);
     void *real = VK(device, GetDeviceProcAddr)(handle, name);
-    return !real ? NULL : function ? function->wrapper ?: real : wrap_unknown(device, name, real);
+    if (!real || !function) return real ? wrap_unknown(device, name, real) : NULL;
+    return function->wrapper ?: (device->swap ? device->next[function - xs_functions] : NULL) ?: real;
 }
 
 /* The instance's and the device's structures start alike. */
@@ -116,6 +117,19 @@ static void load_functions(Device *device, PFN_vkGetDeviceProcAddr find, Instanc
     device->next[xs_index_vkGetDeviceProcAddr] = find;
 }
 
+static VkResult create_below(VkPhysicalDevice physical, const VkDeviceCreateInfo *info,
+                             const VkAllocationCallbacks *allocator, VkDevice *made) {
+    VkLayerDeviceCreateInfo *link =
+        link_in(info->pNext, VK_STRUCTURE_TYPE_LOADER_DEVICE_CREATE_INFO);
+    VkLayerDeviceLink below = *link->u.pLayerInfo;
+    PFN_vkCreateDevice create =
+        (void *)below.pfnNextGetInstanceProcAddr(instance_of(physical)->handle, "vkCreateDevice");
+    link->u.pLayerInfo = below.pNext;
+    if (create_with_low_priority(create, physical, *info, allocator, made)) return VK_SUCCESS;
+    link->u.pLayerInfo = below.pNext; /* again, since a failed try has moved it on */
+    return create(physical, info, allocator, made);
+}
+
 VkResult XCreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *info,
                        const VkAllocationCallbacks *allocator, VkDevice *made) {
     VkLayerDeviceCreateInfo *link =
@@ -124,13 +138,9 @@ VkResult XCreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *info
     Instance *instance = instance_of(physical);
     Device *device = calloc(1, sizeof *device);
     if (!device) return VK_ERROR_OUT_OF_HOST_MEMORY;
-    link->u.pLayerInfo = below.pNext;
-    PFN_vkCreateDevice create =
-        (void *)below.pfnNextGetInstanceProcAddr(instance->handle, "vkCreateDevice");
     Threads before = list_threads();
-    bool is_made = create_with_low_priority(create, physical, *info, allocator, made);
-    link->u.pLayerInfo = below.pNext; /* again, since a failed try has moved it on */
-    VkResult result = is_made ? VK_SUCCESS : create(physical, info, allocator, made);
+    SwapPlan *plan;
+    VkResult result = create_device(create_below, physical, info, allocator, made, &plan);
     if (result == VK_SUCCESS) {
         device->handle = *made;
         device->instance = instance;
@@ -141,6 +151,8 @@ VkResult XCreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *info
             result = VK_ERROR_OUT_OF_HOST_MEMORY;
         }
     }
+    if (result == VK_SUCCESS) follow_swap(device, plan);
+    free(plan);
     free(before.ids);
     if (result != VK_SUCCESS) free(device);
     return result;

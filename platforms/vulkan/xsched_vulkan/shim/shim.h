@@ -50,6 +50,8 @@ typedef struct Device {
     int priority;            /* ours for what it asked of its driver */
     uint32_t groups_at_once; /* work-groups that fill it */
     uint32_t counted_types;  /* a bit for each type of memory that is on the device */
+    uint64_t local_bytes;    /* of its own heaps */
+    struct Swap *swap;       /* NULL unless its memory can move */
     XsMap objects[KINDS];
     VkResult error; /* atomic: of a held submit, which the program hears of in its next wait */
     struct Queue *queues; /* atomic: it only grows */
@@ -344,10 +346,26 @@ bool create_with_low_priority(PFN_vkCreateDevice create, VkPhysicalDevice physic
                               VkDeviceCreateInfo info, const VkAllocationCallbacks *allocator,
                               VkDevice *made);
 
+/* ---- swap_setup.c, over the files of swap.h ---- */
+
+typedef struct SwapPlan SwapPlan;
+void hide_mappable_types(VkPhysicalDevice physical, VkPhysicalDeviceMemoryProperties *about);
+/* Adds what swapping needs, if that is asked for. The caller frees the plan, which may be NULL. */
+VkResult create_device(PFN_vkCreateDevice create, VkPhysicalDevice physical,
+                       const VkDeviceCreateInfo *info, const VkAllocationCallbacks *allocator,
+                       VkDevice *made, SwapPlan **plan);
+void follow_swap(Device *device, const SwapPlan *plan);
+void forget_swap(Device *device);
+
+/* ---- keys.c. Empty if the driver does not say which card it is. ---- */
+
+XsDeviceKey identify(VkPhysicalDevice physical);
+
 /* ---- memory.c ---- */
 
 void follow_memory(Device *device, VkPhysicalDevice physical);
 const char *key_of(VkDevice device);
+uint64_t size_of(VkDevice device);
 uint64_t bytes_on_device(VkDevice device, const VkMemoryAllocateInfo *info);
 
 /* ---- devices.c ---- */
