@@ -1,5 +1,6 @@
 // llama.cpp generating, through its Node binding. usage: node llama.mjs MODULES MODEL [TOKENS]
-// With TOKENS it prints a hash of each one's probabilities. Without, it is a task of real_programs.py.
+// With TOKENS it prints a hash of each one's probabilities. Without, it is a task of real_programs.py,
+// and answers the line "next" with the next token's hash.
 import { createHash } from "node:crypto";
 import { createInterface } from "node:readline";
 
@@ -21,6 +22,10 @@ async function generate() {
 
 for (let left = Number(count ?? 0); left--; ) console.log(await generate());
 for await (const line of count ? [] : createInterface({ input: process.stdin })) {
+  if (line === "next") {
+    console.log(await generate());
+    continue;
+  }
   const end = performance.now() + 1000 * Number(line);
   const durations = [];
   while (durations.length < 3 || performance.now() < end) {

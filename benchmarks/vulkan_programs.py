@@ -1,6 +1,7 @@
 """Tasks for other projects' Vulkan libraries. tools/fetch_vulkan_clients.sh fetches them.
 
-usage: python -m benchmarks.vulkan_programs ncnn|wgpu    prints a hash of each of a few results
+usage: python -m benchmarks.vulkan_programs ncnn|wgpu [SIZE]
+Prints a hash of each of a few results. With a size, it prints one for each line of its input.
 """
 
 import hashlib
@@ -109,19 +110,19 @@ def write_model(path, layers=2, width=576, hidden=1536, heads=9, shared_heads=3)
     writer.close()
 
 
-def llama_command():
-    model = FETCHED / "llama" / "model.gguf"
+def llama_command(layers=2):
+    model = FETCHED / "llama" / f"model-{layers}.gguf"
     if not model.exists():
-        write_model(model)
+        write_model(model, layers)
     script, modules = Path(__file__).with_name("llama.mjs"), model.with_name("node_modules")
     # llama.cpp passes over a CPU device unless it is named.
     return ["env", "GGML_VK_VISIBLE_DEVICES=0", FETCHED / "node/bin/node", script, modules, model]
 
 
 if __name__ == "__main__":
-    task = {"ncnn": ncnn, "wgpu": wgpu}[sys.argv[1]]()
-    for _ in range(6):
-        print(hashlib.sha256(task()).hexdigest())
+    task = {"ncnn": ncnn, "wgpu": wgpu}[sys.argv[1]](*map(int, sys.argv[2:]))
+    for _ in sys.stdin if sys.argv[2:] else range(6):
+        print(hashlib.sha256(task()).hexdigest(), flush=True)
     if sys.argv[1] == "ncnn":  # at exit it would call a validation layer whose tables are gone
         del task
         sys.modules["ncnn"].destroy_gpu_instance()

@@ -22,3 +22,4 @@ unpack() {
 "$(dirname "$0")/require_packages.sh" gdb oclgrind libigc1 libigdfcl1 libigdgmm12
 unpack intel-gpu intel-opencl-icd
 unpack swiftshader chromium-common
+"$(dirname "$0")/fetch_lavapipe.sh"

@@ -15,6 +15,7 @@ if ! command -v micromamba >/dev/null; then
     echo "fetch_vulkan_clients.sh: Mesa and Node come from conda-forge: install micromamba" >&2
     exit 1
 fi
+"$(dirname "$0")/fetch_lavapipe.sh"
 # Debian's ffmpeg is too old for this Mesa.
 [ -x "$folder/mesa/bin/ffmpeg" ] ||
     micromamba create -q -y -p "$folder/mesa" -c conda-forge mesa-lavapipe 'ffmpeg>=8' \
