@@ -115,7 +115,7 @@ def compile_alone(output: Path, sources: Iterable[Path], flags: Iterable[str]) -
 
     sources = list(sources)
     is_cxx = any(source.suffix == ".cpp" for source in sources)
-    compiler, (variable, _, package) = _compiler(is_cxx), _COMPILERS[is_cxx]
+    compiler, (_, _, package) = _compiler(is_cxx), _COMPILERS[is_cxx]
     command = [*compiler, "-O2", "-Wall", "-Wextra", "-fPIC", "-shared", "-pthread"]
     command += [f"-I{INCLUDE_FOLDER}", "-o", str(output), *map(str, sources), *flags]
     # So that it loads in a container with an older C library. As C, even beside C++.
@@ -124,8 +124,7 @@ def compile_alone(output: Path, sources: Iterable[Path], flags: Iterable[str]) -
     try:
         result = subprocess.run(command, capture_output=True, text=True, errors="replace")
     except FileNotFoundError:
-        cure = f"install {package}, or set {variable}"
-        raise XschedError(f"the compiler {compiler[0]} is missing: {cure}") from None
+        raise XschedError(f"{compiler[0]} is missing: install {package}") from None
     if result.returncode:
         lines = result.stderr.splitlines() or ["the compiler gave no reason"]
         cause = next((line for line in lines if "error" in line), lines[-1])

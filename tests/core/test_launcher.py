@@ -149,7 +149,7 @@ def test_the_program_s_python_variables_are_its_own(socket_path, tmp_path, varia
     assert result.stderr == ""
     assert own.items() <= variables.items()
     added = {name for name in variables.keys() - own.keys() if name.startswith("XSCHED_")}
-    ours = "JOB", "PYTHON", "SIM_TOOLS", "VULKAN_LAYER", "WATCHER"
+    ours = "JOB", "PYTHON", "PYTHON_CALLS", "SIM_TOOLS", "VULKAN_LAYER", "WATCHER"
     assert added == {f"XSCHED_{name}" for name in ours}
 
 
@@ -172,7 +172,8 @@ def test_an_xsched_that_is_found_only_through_pythonpath_still_plans(server, tmp
 
 def test_the_launcher_knows_which_options_take_no_value():
     add_program_options(parser := argparse.ArgumentParser(add_help=False))
-    switches = {action.option_strings[0] for action in parser._actions if action.nargs == 0}
+    names = (name for each in parser._actions if each.nargs == 0 for name in each.option_strings)
+    switches = {name for name in names if name.startswith("--")}
     source = (ROOT / "tools" / "launcher" / "xsched.c").read_text()
     assert set(re.findall(r'"(--[a-z-]+)"', source)) == switches
     assert xsched("run", "--help", "echo", "ran").stdout.startswith("usage: xsched run")

@@ -131,4 +131,4 @@ def test_a_run_changes_only_the_variables_that_exist_to_add_layers():
             for prefix in ([], [XSCHED, "run", "-p", 1, "--"])
         )
         changed = {item.partition("=")[0] for item in bare ^ ours if not item.startswith("XSCHED_")}
-        assert changed == {"OPENCL_LAYERS"}
+        assert changed == {"LD_PRELOAD", "OPENCL_LAYERS"}

@@ -2,7 +2,6 @@
 
 import os
 import re
-from pathlib import Path
 
 import pytest
 
@@ -26,7 +25,7 @@ def test_a_missing_driver_or_compiler_gets_one_line(server, tmp_path, variable, 
     lacking = os.environ | {variable: str(tmp_path)}
     if variable == "PATH":
         lacking["XSCHED_CACHE_DIR"] = str(tmp_path / "cache")
-    result = xsched("run", "--", Path("/bin/echo"), "it ran", env=lacking)
+    result = xsched("run", "-p", 1, "--", "/bin/echo", "it ran", env=lacking)
     assert result.stdout == "it ran\n"
     (line,) = result.stderr.splitlines()
     assert line.startswith("xsched: ") and cure in line

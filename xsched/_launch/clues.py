@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -10,14 +10,15 @@ from xsched._base.paths import cache_folder
 from xsched._base.terminal import printable
 from xsched._launch.plan import Step
 from xsched._launch.program import links_to
+from xsched._launch.python.platform import PythonPlatform
 from xsched._plugins import registry
 from xsched._plugins.platform import Platform
 
 _ELSEWHERE = {
     "flatpak": "ran in Flatpak's sandbox, which no shim can enter",
     "bwrap": "ran in a sandbox, such as Flatpak's, which no shim can enter",
-    "docker": "ran in a container: see `xsched env --help`",
-    "podman": "ran in a container: see `xsched env --help`",
+    "docker": "ran in a container: see `xsched cdi --help`",
+    "podman": "ran in a container: see `xsched cdi --help`",
     "libamdhip64*": "used HIP, for which there is no plugin",
     "libze_loader*": "used Level Zero, for which there is no plugin",
 }
@@ -61,7 +62,20 @@ def _clues(scheduled: Collection[str], has_asked: bool) -> Iterator[Step]:
             yield Step("clue", glob, f"loaded {platform.name}, {text}")
     for clues in (_ELSEWHERE, *(platform.other_apis for platform in platforms)):
         yield from (Step("clue", glob, text) for glob, text in clues.items())
-    yield Step("clue", "", "was not seen to use a device")
+    yield Step("clue", "", f"was not seen to use a device{_what_is_missing(platforms)}")
+
+
+def _what_is_missing(platforms: Iterable[Platform]) -> str:
+    """Says why, if this machine has no driver at all that would be scheduled."""
+    drivers = [
+        platform
+        for platform in platforms
+        if not (platform.opt_in or platform.simulated or isinstance(platform, PythonPlatform))
+    ]
+    reasons = [(platform.name, registry.why_unavailable(platform)) for platform in drivers]
+    if not all(why for _, why in reasons):
+        return ""
+    return "".join(f"; {name}: {why}" for name, why in reasons)
 
 
 def _why_left_out(platform: Platform) -> str:
