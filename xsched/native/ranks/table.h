@@ -58,7 +58,7 @@ typedef struct {
     uint16_t rest_steps;     /* if its pauses are regular, for how long they last at least */
     uint8_t level, self_suspended, frames, whereabouts;
     uint8_t is_resting; /* for its limit, or for an outsider. It holds nobody back meanwhile. */
-    char why_whole[67];
+    char why_whole[99];
 } XsReport;
 
 typedef struct {
@@ -83,7 +83,7 @@ typedef struct {
     int64_t hints[XS_HINT_COUNT]; /* the server's, for the client to take to its successor */
     uint64_t busy_until_ns;       /* when its work last ended */
     uint32_t limit;               /* the server's: 1 + the place of its innermost limit, or 0 */
-    uint8_t padding[44];          /* so that each slot starts a cache line */
+    uint8_t padding[12];          /* so that each slot starts a cache line */
 } XsSlot;
 
 /* The part of a device's time that some queues may have between them: see limits.h. */
