@@ -72,6 +72,7 @@ def program(tmp_path, header, body, library, *flags):
     return build_program(tmp_path / "main", tmp_path / "main.c", library, *flags)
 
 
+@pytest.mark.long
 def test_opencl_by_the_commands_in_the_docs(tmp_path, monkeypatch, socket_path):
     need("/usr/include/CL", "/usr/lib/x86_64-linux-gnu/libOpenCL.so", "clinfo")
     script = re.search(

@@ -23,6 +23,7 @@ def line_from_the_help(shell):
 
 
 @pytest.mark.parametrize("shell", SHELLS)
+@pytest.mark.long
 def test_tab_completes(server, tmp_path, shell):
     if not shutil.which(shell):
         pytest.skip(f"{shell} is not installed")

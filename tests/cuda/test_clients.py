@@ -12,6 +12,8 @@ from tests.support import XSCHED, run
 SCHEDULED = [XSCHED, "run", "--platform=cuda"]
 SETTINGS = {"DEV": "CUDA:PTX", "CACHELEVEL": "0", "PYTHONHASHSEED": "0"}
 
+pytestmark = pytest.mark.long
+
 
 @pytest.mark.parametrize(
     "name", ["bindings", "tinygrad", pytest.param("numba", marks=pytest.mark.clients)]

@@ -1,10 +1,13 @@
 import ctypes
 import struct
 
+import pytest
 from xsched_cuda._driver import call, handle_from
 from xsched_cuda.hal import CudaQueue, Kernel
 
 from xsched.conformance import Conformance, Rig
+
+pytestmark = pytest.mark.long
 
 
 class CudaRig(Rig):

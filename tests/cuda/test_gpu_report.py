@@ -15,6 +15,8 @@ from benchmarks.gpu.report import check
 from benchmarks.gpu.results import same_as_bare
 from tests.support import ROOT, run, wait_until
 
+pytestmark = pytest.mark.long
+
 
 def rows_in(folder):
     text = (folder / "gpu-report.md").read_text()

@@ -43,6 +43,7 @@ def test_an_urgent_program_has_the_device_to_itself(server, start, ran):
     wait_until(lambda: ran()[-1].pid == batch.pid, "the batch program to go on")
 
 
+@pytest.mark.long
 def test_shares(start, ran):
     major, minor = (start(f"--utilization={share}", kernels=LONG_KERNELS) for share in (75, 25))
     wait_until(lambda: ran(major) and ran(minor))

@@ -10,6 +10,8 @@ import pytest
 from tests.faults.tenants import hog, hold
 from tests.support import wait_until
 
+pytestmark = pytest.mark.long
+
 
 def test_a_forked_child_is_no_ghost(server, start, platform):
     tenant = start(platform).do("fork")

@@ -11,6 +11,8 @@ from tests.support import wait_until
 from xsched._server.queues import Process, Queue
 from xsched._server.table import RankTable
 
+pytestmark = pytest.mark.long
+
 
 def test_others_run_when_the_urgent_program_is_killed_in_mid_kernel(server, start, platform):
     victim = start(platform)

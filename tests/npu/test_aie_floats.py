@@ -14,6 +14,8 @@ A, B = RANDOM.normal(size=(2, 32)).astype(bfloat16)
 POSITIVE = np.exp(RANDOM.uniform(-9, 9, 32)).astype(bfloat16)
 both_generations = pytest.mark.parametrize("kind", [AIE2, AIE2P])
 
+pytestmark = pytest.mark.long
+
 
 @both_generations
 def test_arithmetic_and_conversions_in_every_mode(kind):

@@ -47,6 +47,8 @@ extern "C" void scale(short *in, short *out, int *factor, int count) {
 }
 """
 
+pytestmark = pytest.mark.long
+
 
 def scaled_by_3(built):
     result = np.zeros(4096 + 4096, np.int16)

@@ -58,6 +58,7 @@ def scheduled(request, server):
             urgent.rest()
 
 
+@pytest.mark.long
 class TestInEveryMode:
     @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
     def test_slices_change_nothing(self, bare, scheduled, case):

@@ -35,6 +35,7 @@ def test_each_case_has_a_latency_and_every_batch_program_works_in_it(outcome):
         assert len(batch) == 3
 
 
+@pytest.mark.long
 def test_one_timeline_shows_the_pipeline_holding_batch_work_on_all_three_devices(outcome):
     events = outcome[1]["traceEvents"]
     labels = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}

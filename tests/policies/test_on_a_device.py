@@ -9,6 +9,8 @@ import pytest
 from tests.faults.tenants import hog, hold
 from tests.support import ROOT, run, wait_until, xsched
 
+pytestmark = pytest.mark.long
+
 
 def split(server, *tenants, seconds=0.6):
     """Each one's percentage of their device time, while all are busy; and of the time passed."""

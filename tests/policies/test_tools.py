@@ -136,6 +136,7 @@ def test_a_chosen_policy_outlasts_an_idle_exit_but_not_a_stop(socket_path, cli):
 
 
 @pytest.mark.parametrize("policy", ["default", "CHPF", "SPUP", "LAX", "MLFQ"])
+@pytest.mark.long
 def test_the_server_sleeps_while_its_clients_are_idle(server, start, policy):
     def wakings():
         tasks = os.scandir(f"/proc/{server.process.pid}/task")
@@ -298,6 +299,7 @@ def test_doctor_names_each_fault_and_its_cure(monkeypatch, cli):
         ({"XSCHED_AUTO_XQUEUE": "OFF"}, []),
     ],
 )
+@pytest.mark.long
 def test_a_program_outside_the_global_scheduler_is_not_held(
     server, start, platform, variables, listed
 ):

@@ -38,6 +38,8 @@ with xsched.priority(9):
 input()
 """
 
+pytestmark = pytest.mark.long
+
 
 @needs_root
 def test_the_keepers_day(machine, server, start, spawn, configure, cli):

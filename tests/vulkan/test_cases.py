@@ -48,9 +48,9 @@ def talk(process, server, on_blocked=lambda: None):
     ("driver", "level", "cut"),
     [
         pytest.param("lavapipe", 1, "auto", marks=pytest.mark.long),
-        ("lavapipe", 3, "auto"),
+        pytest.param("lavapipe", 3, "auto", marks=pytest.mark.long),
         pytest.param("lavapipe", 2, "always", marks=pytest.mark.long),
-        ("gpulike", 2, "auto"),
+        pytest.param("gpulike", 2, "auto", marks=pytest.mark.long),
         ("gpulike", 2, "always"),
     ],
 )

@@ -2,10 +2,13 @@ import ctypes
 import tempfile
 from pathlib import Path
 
+import pytest
 from xsched_vulkan.hal import Submit, VulkanQueue
 
 from tests.vulkan.support import HERE, build
 from xsched.conformance import Conformance, Rig
+
+pytestmark = pytest.mark.long
 
 
 class VulkanRig(Rig):
