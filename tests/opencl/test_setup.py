@@ -25,7 +25,9 @@ def test_a_missing_driver_or_compiler_gets_one_line(server, tmp_path, variable, 
     lacking = os.environ | {variable: str(tmp_path)}
     if variable == "PATH":
         lacking["XSCHED_CACHE_DIR"] = str(tmp_path / "cache")
-    result = xsched("run", "-p", 1, "--", "/bin/echo", "it ran", env=lacking)
+    # A job may need only a Python runtime, so a missing driver is news only if it had a hint.
+    hint = [] if variable == "PATH" else ["--priority=1"]
+    result = xsched("run", *hint, "--", "/bin/echo", "it ran", env=lacking)
     assert result.stdout == "it ran\n"
     (line,) = result.stderr.splitlines()
     assert line.startswith("xsched: ") and cure in line
