@@ -18,14 +18,16 @@ def blocks(language, text):
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/running.md"])
-def test_the_commands_schedule_two_programs(server, tmp_path, monkeypatch, page):
+def test_the_commands_schedule_their_programs(server, tmp_path, monkeypatch, page):
     monkeypatch.setenv("XSCHED_VERBOSE", "1")
-    for name in ("batch-job", "urgent-job"):
+    script = "".join(blocks("sh", (ROOT / page).read_text()))
+    names = re.findall(r"-- \./([\w-]+)", script)
+    for name in names:
         (tmp_path / name).write_text(f"#!/bin/sh\necho step | {build('opencl')}\n")
         (tmp_path / name).chmod(0o755)
-    (script,) = blocks("sh", (ROOT / page).read_text())
     result = run("bash", "-ec", f"{script}wait", cwd=tmp_path)
-    assert result.stdout.count("right\n") == result.stderr.count("scheduling opencl queue") == 2
+    assert result.stdout.count("right\n") == len(names) > 1
+    assert result.stderr.count("scheduling opencl queue") == len(names)
 
 
 def test_the_python_examples_run(server):

@@ -1,4 +1,4 @@
-"""A launch in passes gives what the bare driver gives, and one that might not runs whole."""
+"""A launch in slices gives what the bare driver gives, and one that might not runs whole."""
 
 import json
 import os

@@ -23,7 +23,7 @@ def start_worker(given, before=""):
 
 
 def test_every_hint_reaches_the_worker(server):
-    hints = Hints(-7, 30, 40_000, 5000, 0, 2, 9, 3)._asdict()
+    hints = Hints(-7, 30, 40_000, 5000, 0, 2, 9, 3, 50)._asdict()
     variables, _ = start_worker(options(level=2, platform="opencl", **hints))
     assert hints_from(variables) == (hints, [])
     assert variables["XSCHED_AUTO_XQUEUE_LEVEL"] == "2"

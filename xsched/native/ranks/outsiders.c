@@ -2,7 +2,7 @@
 
 /* What an outsider's first request waits for, at most. Much less would cost a lone job a tenth. */
 #define QUIET_WINDOW_NS (1500 * XS_US)
-#define WARY_WINDOW_NS (500 * XS_US)
+#define WARY_WINDOW_NS (350 * XS_US)
 /* A lone delay may be the machine's own. Two within so much work are someone else's, and the queue
  * stays wary until it has done as much again with none. It covers anything from ten frames a
  * second. */
