@@ -119,6 +119,17 @@ static PyObject *with_planner(PyObject *unused, PyObject *function_and_planner) 
     return PyCFunction_NewEx(&method, function_and_planner, NULL);
 }
 
+static PyObject *end_and_call(PyObject *turn_and_callback, PyObject *arguments,
+                              PyObject *keywords) {
+    end(PyCapsule_GetPointer(PyTuple_GetItem(turn_and_callback, 0), NULL));
+    return PyObject_Call(PyTuple_GetItem(turn_and_callback, 1), arguments, keywords);
+}
+
+static PyObject *ending_turn(PyObject *unused, PyObject *turn_and_callback) {
+    static PyMethodDef method = {"call", end_and_call, METH_VARARGS | METH_KEYWORDS, NULL};
+    return PyCFunction_NewEx(&method, turn_and_callback, NULL);
+}
+
 /* ---- The rest that wrappers.py needs ---- */
 
 static PyObject *swap_priority(PyObject *unused, PyObject *arguments) {
@@ -138,15 +149,13 @@ static PyObject *warn(PyObject *unused, PyObject *text) {
 
 static PyObject *native_functions(void) {
     static PyMethodDef methods[] = {
-        {"new_turn", new_turn, METH_VARARGS},
-        {"end_turn", end_turn, METH_O},
-        {"with_planner", with_planner, METH_VARARGS},
-        {"swap_priority", swap_priority, METH_VARARGS},
-        {"warn", warn, METH_O},
+        {"new_turn", new_turn, METH_VARARGS},           {"end_turn", end_turn, METH_O},
+        {"with_planner", with_planner, METH_VARARGS},   {"ending_turn", ending_turn, METH_VARARGS},
+        {"swap_priority", swap_priority, METH_VARARGS}, {"warn", warn, METH_O},
     };
 #define FUNCTION(i) methods[i].name, PyCFunction_NewEx(&methods[i], NULL, NULL)
-    return Py_BuildValue("{sNsNsNsNsN}", FUNCTION(0), FUNCTION(1), FUNCTION(2), FUNCTION(3),
-                         FUNCTION(4));
+    return Py_BuildValue("{sNsNsNsNsNsN}", FUNCTION(0), FUNCTION(1), FUNCTION(2), FUNCTION(3),
+                         FUNCTION(4), FUNCTION(5));
 }
 
 /* Runs wrappers.py without importing it, so that the program's sys.modules does not have it. */

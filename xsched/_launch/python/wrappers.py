@@ -149,7 +149,7 @@ class Planner:
             self.before(*args, **kwargs)
         turn = self._new_turn(*work)
         if turn and self.call.callback:
-            return self._plan_with_callback(list(args), dict(kwargs), turn, work[0])
+            return self._plan_with_callback(list(args), kwargs, turn, work[0])
         if turn and self.wait:
             then = partial(background.end_after, self.wait(*args, **kwargs), turn, (args, kwargs))
             return self.function, args, kwargs, turn, True, then, None
@@ -159,30 +159,25 @@ class Planner:
     def _plan_with_callback(
         self, args: list[Any], kwargs: dict[str, Any], turn: object, device: str
     ) -> Plan:
-        def change(name: str, how: Function) -> None:
-            if name in kwargs:
-                kwargs[name] = how(kwargs[name])
-            else:
-                place = self.call.parameters.index(name)
-                args[place] = how(args[place])
-
-        def ending_turn(callback: Function) -> Any:
-            def plan(*args: Any, **kwargs: Any) -> Plan:
-                native.end_turn(turn)
-                return unscheduled(callback, args, kwargs)
-
-            return native.with_planner(callback, plan) if callable(callback) else callback
-
-        def put_off() -> None:
-            for name in self.call.copy:
-                change(name, lambda item: item.copy() if isinstance(item, (dict, list)) else item)
-            plan = self.function, tuple(args), kwargs, turn, True, None, None
-            background.put_off(device, plan, lambda error: self.refuse(error, *args, **kwargs))
-
-        change(self.call.callback, ending_turn)
-        if self.refuse and device in background.backlogs:
+        given, key = self._find(self.call.callback, args, kwargs)
+        if callable(given[key]):
+            given[key] = native.ending_turn(turn, given[key])
+        put_off = self.refuse and partial(self._put_off, args, kwargs, turn, device)
+        if put_off and device in background.backlogs:
             return unscheduled(put_off, (), {})
-        return self.function, tuple(args), kwargs, turn, True, None, self.refuse and put_off
+        return self.function, tuple(args), kwargs, turn, True, None, put_off
+
+    def _put_off(self, args: list[Any], kwargs: dict[str, Any], turn: object, device: str) -> None:
+        for name in self.call.copy:
+            given, key = self._find(name, args, kwargs)
+            if isinstance(given[key], (dict, list)):
+                given[key] = given[key].copy()
+        plan = self.function, tuple(args), kwargs, turn, True, None, None
+        background.put_off(device, plan, lambda error: self.refuse(error, *args, **kwargs))
+
+    def _find(self, name: str, args: list[Any], kwargs: dict[str, Any]) -> tuple[Any, Any]:
+        """Gives the list or the dict that has a parameter's value, and its place in that."""
+        return (kwargs, name) if name in kwargs else (args, self.call.parameters.index(name))
 
     def _is_ours(self, device: str) -> bool:
         """Tells whether no shim beneath has the device's work already."""
