@@ -67,9 +67,9 @@ def contention(way):
         programs = [stack.enter_context(program(way, model, p)) for p in (None, None, 1, 0)]
         bare, bare_batch, urgent, batch = programs
         size = 16
-        for _ in range(3):
+        for _ in range(4):
             bare("resize", size)
-            size = max(1, round(size * CALL_S / median(bare("time_calls", 8, 0))))
+            size = max(1, round(size * CALL_S / latency(bare)))
         digests = {ask("resize", size) for ask in programs}
         rounds = [
             (
