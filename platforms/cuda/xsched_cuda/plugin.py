@@ -45,7 +45,7 @@ class Cuda(Platform):
             port=_HERE / "port.toml",
             sources=sorted(_HERE.glob("shim/*.c")),
             defines=["__CUDA_API_VERSION_INTERNAL"],  # declares every variant of each function
-            flags=["-Og"],  # which compiles its 700 wrappers in a third of the time
+            flags=["-O1"],  # -O2 is slow to compile 700 wrappers, and -Og slows each launch
         )
         if not (nvml := _locate.find_library(_locate.NVML_SONAME, program)):
             return [shim]
