@@ -24,4 +24,4 @@ ffi.cdef("void xs_wake_promptly(void); void xs_futex_bump(uint32_t *word);")
 lib: Any = ffi.dlopen(str(LIBRARY))
 # After `xsched enable`, a shim that came first has loaded a copy, and its queues are in that one.
 _first: Any = ffi.dlopen(LIBRARY.name, os.RTLD_NOLOAD)
-libraries = [lib] if _first.xs_key == lib.xs_key else [lib, _first]
+libraries = [lib] if _first.xs_key_text == lib.xs_key_text else [lib, _first]

@@ -8,11 +8,6 @@ enum { MAX_NAMES = 4096, MOST_PROBES = 64, MAX_LENGTH = 63 };
 
 static char *names[MAX_NAMES];
 
-uint64_t xs_key(uint64_t key, uint64_t value) {
-    key = (key ^ value ^ 0x2545f4914f6cdd1dull) * 0x9e3779b97f4a7c15ull;
-    return key ^ key >> 29;
-}
-
 uint64_t xs_key_text(uint64_t key, const char *text) {
     while (text && *text) key = xs_key(key, (unsigned char)*text++);
     return key;

@@ -29,8 +29,7 @@ void xs_map_remove(XsMap *map, const void *key);
 
 /* ---- Names of commands ---- */
 
-/* These mix a value into a command's key. Start from 0. */
-uint64_t xs_key(uint64_t key, uint64_t value);
+/* Mixes a text into a command's key, as macros.h's xs_key does a number. */
 uint64_t xs_key_text(uint64_t key, const char *text);
 /* Copies a kernel's name for good, since a command may outlive its kernel. It gives NULL after some
  * 4,000 names, and is too slow to call for each launch. */

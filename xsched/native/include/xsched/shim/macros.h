@@ -25,6 +25,12 @@ static inline void xs_unlock(pthread_mutex_t **mutex) { pthread_mutex_unlock(*mu
 #define XS_KEEP_ERRNO int xs_errno __attribute__((cleanup(xs_restore_errno))) = errno
 static inline void xs_restore_errno(const int *saved) { errno = *saved; }
 
+/* Mixes a value into a command's key. Start from 0. Each launch does this several times. */
+static inline uint64_t xs_key(uint64_t key, uint64_t value) {
+    key = (key ^ value ^ 0x2545f4914f6cdd1dull) * 0x9e3779b97f4a7c15ull;
+    return key ^ key >> 29;
+}
+
 /* A word as the key of an XsMap. */
 #define XS_KEY(word) ((const void *)(uintptr_t)(word))
 
