@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 
 from tests.clients.support import FETCHED
-from tests.support import run
+from tests.support import ROOT, run
 from tests.vulkan.support import lavapipe
 
 pytestmark = pytest.mark.long
 
-CURRENT_LAVAPIPE = FETCHED / "mesa/share/vulkan/icd.d" / lavapipe().name
+CURRENT_LAVAPIPE = ROOT / "build/lavapipe/share/vulkan/icd.d" / lavapipe().name
 INTEL = FETCHED / f"intel-gpu/usr/lib/{os.uname().machine}-linux-gnu/intel-opencl/libigdrcl.so"
 MARKS = {
     "opencl-unheeded-stop-is-not-charged": pytest.mark.soak,  # it measures shares of time

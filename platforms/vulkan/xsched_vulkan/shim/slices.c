@@ -291,6 +291,9 @@ static VkResult record_slice(Slicer *slicer, VkPipeline twin) {
     for (const State *state = slicer->states; state < slicer->states + slicer->state_count; state++)
         state->step->record.replay(state->step->record.arguments, buffer);
     bool is_whole = replay_steps(slicer, buffer, steps + slice->from, steps + slice->to);
+    /* Had the program's pipeline run here, a lazy driver would have compiled it by now. Later, that
+     * might be in the middle of an exit. */
+    if (twin && XS_LOAD(slice->marker->compiling)) VK(device, CmdDispatch)(buffer, 0, 0, 0);
     if (twin) VK(device, CmdBindPipeline)(buffer, VK_PIPELINE_BIND_POINT_COMPUTE, twin);
     if (ranged && slice->needs_twin && !twin)
         ranged->record.replay(ranged->record.arguments, buffer);
