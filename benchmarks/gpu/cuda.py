@@ -137,6 +137,7 @@ def _require_torch(rig: Rig) -> None:
 
 def _measure_torch(rig: Rig, targets: figures.Targets, seconds: int, *arguments: str) -> str:
     _require_torch(rig)
+    rig.once("queue", lambda: tiny_program(rig))  # or the bare copy would end while a shim is built
     options = ["--api=torch", "--no-spread", f"--seconds={seconds}"]
     return figures.contend(rig, targets, *arguments, *options, CUDA_PYTHON=PYTHON)
 
