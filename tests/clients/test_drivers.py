@@ -47,6 +47,11 @@ def runs_bare(case, variables):
     return False
 
 
+def skip_without_level_2(scheduled, driver):
+    if scheduled.mode.level and driver in ("intel-cpu", "oclgrind"):
+        pytest.skip("this driver has no Level 2")
+
+
 def test_every_habit_is_listed(bare, habits):
     assert bare(habits, "--list").stdout.split() == HABITS
 
@@ -56,6 +61,7 @@ def test_every_habit_is_listed(bare, habits):
 def test_habit(scheduled, assert_passes_as_bare, habits, driver, name):
     if (driver, name) in HANGS_BARE:
         pytest.skip("it hangs on the bare driver")
+    skip_without_level_2(scheduled, driver)
     assert_passes_as_bare(
         lambda run: {"exit": not run(habits, name, **variables_of(driver)).status}
     )
@@ -67,7 +73,8 @@ def test_habit(scheduled, assert_passes_as_bare, habits, driver, name):
 @pytest.mark.parametrize("driver", ["oclgrind", "intel-gpu"])
 def test_a_habit_ends_as_it_does_bare(scheduled, bare, compile_c, driver, name):
     """One of these interprets its kernels, and the other runs none, so most results are wrong."""
-    habits = compile_c(YARDSTICK / "habits.c", "-DITERATIONS=1")
+    skip_without_level_2(scheduled, driver)
+    habits = compile_c(YARDSTICK / "habits.c", "-DITERATIONS=1", "-DITEMS=128")
     expected = bare(habits, name, **variables_of(driver))
     if expected.status < 0:
         pytest.skip("it hangs or crashes on the bare driver")
