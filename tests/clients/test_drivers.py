@@ -19,6 +19,7 @@ WITHOUT_A_GPU = {
     "ProductFamilyOverride": "tgllp",
     "AUBDumpCaptureFileName": "/dev/null",
 }
+LIGHT_AND_OLD = ("-DITERATIONS=1", "-DITEMS=128", "-DCL_USE_DEPRECATED_OPENCL_1_2_APIS")
 HANGS_BARE = {("rusticl", "out-of-order-overtake")}
 
 
@@ -74,7 +75,7 @@ def test_habit(scheduled, assert_passes_as_bare, habits, driver, name):
 def test_a_habit_ends_as_it_does_bare(scheduled, bare, compile_c, driver, name):
     """One of these interprets its kernels, and the other runs none, so most results are wrong."""
     skip_without_level_2(scheduled, driver)
-    habits = compile_c(YARDSTICK / "habits.c", "-DITERATIONS=1", "-DITEMS=128")
+    habits = compile_c(YARDSTICK / "habits.c", *LIGHT_AND_OLD)
     expected = bare(habits, name, **variables_of(driver))
     if expected.status < 0:
         pytest.skip("it hangs or crashes on the bare driver")

@@ -15,7 +15,7 @@ _OPERATORS = frozenset("+-*/%&|^~!<>=?:,.()[]") | {"->"}
 _C_WORDS = frozenset(
     """sizeof struct union enum const void char short int long signed unsigned float double bool
     true false NULL size_t intptr_t uintptr_t int8_t int16_t int32_t int64_t uint8_t uint16_t
-    uint32_t uint64_t INT32_MAX INT64_MAX UINT32_MAX UINT64_MAX SIZE_MAX strlen XS_ANY
+    uint32_t uint64_t INT32_MAX INT64_MAX UINT32_MAX UINT64_MAX SIZE_MAX strcmp strlen XS_ANY
     XS_EVENT_FAILED XS_EVENT_ENDED XS_EVENT_BEGUN XS_EVENT_QUEUED
     xs_event_ended xs_map_get xs_map_put""".split()  # noqa: SIM905
 )
