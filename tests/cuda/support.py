@@ -40,7 +40,7 @@ class Bystander(HwQueue):
 
 @functools.cache
 def stand_in():
-    """The folder of its libcuda.so.1, and of its NVML."""
+    """The folder of its libcuda.so.1, its NVML and its nvidia-smi."""
     header = find_header()
 
     def make(folder):
@@ -52,6 +52,8 @@ def stand_in():
         (folder / "libcuda.so").symlink_to(SONAME)
         flags = ["-shared", "-fPIC", f"-Wl,-soname,{NVML_SONAME}"]
         run("cc", *flags, "-o", folder / NVML_SONAME, exports.NVML)
+        flags = [f"-I{header.parent}", f"-L{folder}", "-Wl,-rpath,$ORIGIN", "-lcuda"]
+        run("cc", "-o", folder / "nvidia-smi", exports.NVIDIA_SMI, *flags)
 
     return cached("stand-in", [header, *sorted(HERE.glob("stand_in/*.*"))], make)
 

@@ -46,6 +46,7 @@ def start(platform, server, use_smallgpu, small_arrays, monkeypatch, tmp_path):
             monkeypatch.setenv("LD_LIBRARY_PATH", str(stand_in()))
         except XschedError as error:
             pytest.skip(str(error))
+        monkeypatch.setenv("PATH", str(stand_in()), prepend=":")
         monkeypatch.setenv("STAND_IN_MEMORY", str(tmp_path / "memory"))
 
     with contextlib.ExitStack() as stack:

@@ -38,6 +38,7 @@ def test_a_job_that_is_out_comes_back_under_the_next_server(start, server):
     second.check()
 
 
+@pytest.mark.parametrize("platform", ["systolic", "cuda"])
 def test_with_no_server_it_comes_back_when_the_room_is_free(start, server):
     first, second = start("--swap").take(70), start("--swap").take(70)
     server.kill()
@@ -46,6 +47,16 @@ def test_with_no_server_it_comes_back_when_the_room_is_free(start, server):
     second.finish()
     first.answer()
     first.check()
+
+
+def test_room_that_comes_only_after_a_holder_has_died_is_waited_for(start, server):
+    """A bare program stands for the driver, which frees a dead process's memory late."""
+    holder, late, newcomer = start("--swap").take(10), start(is_bare=True).take(60), start()
+    holder.kill()
+    wait_until(lambda: not server.queues(holder.pid), "the server to see it go")
+    assert not newcomer.ask_for(70).has_answered(0.1)
+    late.kill()
+    newcomer.expect("ok").check()
 
 
 def test_a_stopped_waiter_keeps_nobody_out(start, server):

@@ -1,6 +1,7 @@
 """What holds on every platform that can swap, with real processes and a real server."""
 
 import json
+import os
 import signal
 from pathlib import Path
 
@@ -52,7 +53,7 @@ def test_nothing_moves_where_that_could_not_make_room(start, server):
     newcomer.take(45).check()
 
 
-@on_two
+@on_all
 def test_memory_that_the_server_does_not_see_is_found_out(start, server):
     start(is_bare=True).take(40)
     first, second = start("--swap").take(45), start("--swap").take(45)
@@ -86,6 +87,7 @@ def test_a_less_urgent_job_waits_for_a_busy_urgent_one_and_is_evicted_by_it(star
     start().ask_for(70).expect("full")  # it could never give the room back
     await_work(server, urgent, 500)
     assert account_of(server, urgent)["swaps_out"] == account_of(server, lowly)["swaps_in"] == 0
+    assert lowly.errors == ""
     urgent.check()
     lowly.check()
 
@@ -178,6 +180,16 @@ def test_any_call_brings_cuda_back_and_managed_memory_keeps_it(start, server):
         assert job.ask(command) == "ok" and percent_out(server, job) == 0
     start("--swap").ask_for(70).expect("full")
     assert list(account_of(server, job)["staying_bytes"]) == ["managed memory"]
+    job.check().finish()
+
+
+@pytest.mark.parametrize("platform", ["cuda"])
+def test_cuda_stays_where_it_could_not_tell_when_to_come_back(start, server, tmp_path):
+    (broken := tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho '[N/A]'\n")
+    broken.chmod(0o755)
+    job = start("--swap", PATH=f"{tmp_path}:{os.environ['PATH']}").take(70)
+    start().ask_for(70).expect("full")
+    assert "running without swap" in job.errors and "nvidia-smi" in job.errors
     job.check().finish()
 
 

@@ -39,6 +39,8 @@ class Accounts:
     def close_all(self, process: Process) -> None:
         while process.accounts:
             _, account = process.accounts.popitem()
+            if account.residence.movable:
+                self._table.swapper_left_ns = lib.xs_now_ns()
             clear(account.place)
             self._places.give_back(account.index)
         self._table.accounts_used = self._places.end

@@ -73,7 +73,10 @@ CUresult do_cuCheckpointProcessCheckpoint(int pid, CUcheckpointCheckpointArgs *o
 
 CUresult do_cuCheckpointProcessRestore(int pid, CUcheckpointRestoreArgs *options) {
     TRY(require(pid, CHECKPOINTED));
-    return take_room(used) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+    static bool is_stuck; /* as users report of driver 580 */
+    if (is_stuck) return CUDA_ERROR_OPERATING_SYSTEM;
+    is_stuck = !take_room(used);
+    return is_stuck ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS;
 }
 
 CUresult do_cuCheckpointProcessUnlock(int pid, CUcheckpointUnlockArgs *options) {

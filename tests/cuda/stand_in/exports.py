@@ -7,7 +7,8 @@ from pathlib import Path
 from xsched_autogen import parse_header
 
 NVML = Path(__file__).with_name("nvml.c")
-SOURCES = sorted(set(Path(__file__).parent.glob("*.c")) - {NVML})
+NVIDIA_SMI = Path(__file__).with_name("nvidia_smi.c")
+SOURCES = sorted(set(Path(__file__).parent.glob("*.c")) - {NVML, NVIDIA_SMI})
 NAME = re.compile(r"(\w+?)(?:_v(\d+))?(_ptsz|_ptds)?")
 
 

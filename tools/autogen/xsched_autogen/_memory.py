@@ -99,6 +99,7 @@ def read_swap(top: Table, names: Names) -> Swap | None:
     if "dispatch" in top:
         raise memory.error("swap", "a layer moves its memory by hand: see xsched/shim/swap.h")
     table = memory.table("swap").allow("out", "in", "unless", "needed_by", "stays_after")
+    variables = {"device": WORD}
 
     def call(key: str) -> str:
         text = table.text(key).strip()
@@ -109,13 +110,13 @@ def read_swap(top: Table, names: Names) -> Swap | None:
                     key, f"write the call out, so that it gives a status: {text}(...)"
                 )
             text += "()"
-        return names.expression(table, key, text, {})
+        return names.expression(table, key, text, variables)
 
     needed_by = frozenset(function.name for function in names.matching(table, "needed_by"))
     no_room = names.expression(memory, "exhausted", memory.text("exhausted"), {})
-    unless = (
-        names.expression(table, "unless", table.text("unless"), {}) if "unless" in table else None
-    )
+    unless = None
+    if "unless" in table:
+        unless = names.expression(table, "unless", table.text("unless"), variables)
     reasons = table.table("stays_after")
     stays_after = {function.name: reasons.text(key) for key, function in names.keyed(reasons)}
     return Swap(call("out"), call("in"), no_room, unless, needed_by, stays_after)

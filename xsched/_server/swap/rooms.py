@@ -2,6 +2,7 @@
 
 A device has one thing going on at a time: some victims move out, or one waiter tries the room. So
 nobody takes what was freed for another, and two that each have half never wait for each other.
+Those that move whole go one by one, since each learns its size from the room that it leaves.
 """
 
 from __future__ import annotations
@@ -259,6 +260,8 @@ class Rooms:
             victim = others[key]
             victim.state.left_idle_for = want if victim.holder.idle_ns else None
             self._order(victim, count, now_ns)
+            if victim.residence.moves_whole:
+                break
         return None
 
     def _refuse_if_due(
@@ -283,6 +286,8 @@ class Rooms:
             if is_due and party.residence.movable and party.holder.is_willing:
                 party.state.left_idle_for = None
                 self._order(party, party.residence.movable, now_ns)
+                if party.residence.moves_whole:
+                    break
 
     def _order(self, victim: _Party, count: int, now_ns: int) -> None:
         state = victim.state

@@ -258,6 +258,12 @@ uint64_t xs_account_reclaimable(XsOwnAccount *account) {
     return total;
 }
 
+bool xs_accounts_swapper_is_ending(void) {
+    XS_LOCKED(&lock);
+    uint64_t left_ns = caps.table ? XS_LOAD(caps.table->swapper_left_ns) : 0;
+    return left_ns && xs_now_ns() - left_ns < 1500 * XS_MS;
+}
+
 uint64_t xs_accounts_lost_swappers_ns(void) {
     XS_LOCKED(&lock);
     return caps.lost_swappers_ns;

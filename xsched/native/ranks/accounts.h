@@ -61,6 +61,8 @@ XsRoomNews xs_account_room_news(XsOwnAccount *account);
 uint64_t xs_account_out_bytes(XsOwnAccount *account);
 /* What other processes have on the device and could move off it. */
 uint64_t xs_account_reclaimable(XsOwnAccount *account);
+/* Whether one has ended so lately that its driver may still be freeing its memory. */
+bool xs_accounts_swapper_is_ending(void);
 /* When we last lost a server under which some memory could move, or 0. */
 uint64_t xs_accounts_lost_swappers_ns(void);
 

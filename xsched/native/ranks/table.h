@@ -148,10 +148,11 @@ typedef struct {
     uint32_t slots_used; /* none past this is in use */
     uint32_t bell;       /* a futex that clients ring for the server */
     uint64_t traced_until_ns;
-    uint32_t notices;       /* changes once the server has sent some client new terms */
-    uint32_t accounts_used; /* none past this is in use */
+    uint64_t swapper_left_ns; /* when a process last ended with movable memory on a device */
+    uint32_t notices;         /* changes once the server has sent some client new terms */
+    uint32_t accounts_used;   /* none past this is in use */
     uint32_t rank_changes; /* counts them, so that a client knows when to survey its rivals again */
-    uint8_t padding[36];
+    uint8_t padding[28];
     /* A bit for each slot whose queue has had work of late. The launch path scans only those. */
     uint64_t active[XS_MAX_QUEUES / 64];
     XsSlot slots[XS_MAX_QUEUES];

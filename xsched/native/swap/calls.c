@@ -145,7 +145,7 @@ void xs_swap_follow(XsWholeSwap *whole, const XsAllocation *allocation) {
     XS_KEEP_ERRNO;
     XS_LOCKED(&xs_swap_lock);
     if (find_swap(xs_swapper_of(allocation->account), &whole->mover)) return;
-    XsSwap *swap = add_swap(allocation->account, &whole->mover, NULL);
+    XsSwap *swap = add_swap(allocation->account, &whole->mover, allocation->account->device);
     if (!swap) return;
     bool is_first = !whole->swap;
     if (is_first) __atomic_store_n(&whole->swap, swap, __ATOMIC_RELEASE);
@@ -162,8 +162,9 @@ static _Thread_local bool may_use_host;
 bool xs_allocation_may_use_host(void) { return may_use_host; }
 
 static bool could_get_room(XsOwnAccount *account) {
-    return xs_account_reclaimable(account) || xs_awaits_next_server() ||
-           (xs_accounts_lost_swappers_ns() && xs_swap_is_asked()) || xs_account_out_bytes(account);
+    return xs_account_reclaimable(account) || xs_accounts_swapper_is_ending() ||
+           xs_awaits_next_server() || (xs_accounts_lost_swappers_ns() && xs_swap_is_asked()) ||
+           xs_account_out_bytes(account);
 }
 
 bool xs_allocation_lacks_device_size(const XsAllocation *allocation) {

@@ -112,13 +112,3 @@ XsMove xs_move_in(XsSwapper *swapper, uint64_t patience_ns) {
     end(swapper, was_held);
     return move;
 }
-
-void xs_free_spares(XsSwapper *swapper) {
-    swapper->is_moving = !swapper->is_leaving;
-    EACH_SWAP(swap, swapper) {
-        if (swapper->is_moving && swap->mover->free_spares)
-            CALL_MOVER(swap->mover->free_spares(swap->data));
-    }
-    swapper->is_moving = false;
-    xs_condition_wake(&xs_swap_changed);
-}

@@ -90,7 +90,6 @@ typedef struct {
 void xs_set_whereabouts(XsSwapper *swapper, XsWhereabouts where);
 XsMove xs_move_out(XsSwapper *swapper, uint64_t bytes, uint64_t patience_ns);
 XsMove xs_move_in(XsSwapper *swapper, uint64_t patience_ns);
-void xs_free_spares(XsSwapper *swapper);
 
 /* ---- swapper.c ---- */
 

@@ -13,9 +13,6 @@
 #define REST_NS (1000 * XS_MS)
 /* For work in flight to end. It doubles each time that it runs out. */
 #define FIRST_PATIENCE_NS (10000 * XS_MS)
-/* A mover's spares outlast a turn, which the server makes some tens of moves long. */
-#define SPARES_NS (5000 * XS_MS)
-enum { SPARES_IN_MOVES = 50 };
 
 typedef struct {
     XsSwapper *swapper;
@@ -27,7 +24,6 @@ typedef struct {
     bool is_refused; /* so the server need answer again only when there is room */
     bool has_warned;
     uint64_t patience_ns, joined_ns, tries_ns;
-    uint64_t spares_ns;          /* when they are to be freed */
     uint64_t serials, worked_ns; /* while it runs from the host */
 } Thread;
 
@@ -85,7 +81,6 @@ static bool try_room(Thread *thread) {
     if (xs_swapper_out_bytes(swapper)) {
         move = xs_move_in(swapper, thread->patience_ns);
         report(thread, move, false);
-        thread->spares_ns = xs_now_ns() + XS_MAX(SPARES_NS, SPARES_IN_MOVES * move.ns);
     }
     thread->has_failed = move.failure;
     if (!move.failure) {
@@ -135,6 +130,8 @@ static void heed(Thread *thread, uint8_t answer) {
     thread->is_asking = false;
     if (answer == XS_ROOM_TRY)
         try_room(thread);
+    else if (xs_accounts_swapper_is_ending())
+        thread->tries_ns = xs_now_ns() + TICK_NS, try_room(thread);
     else if (xs_now_ns() < thread->joined_ns + REJOINING_NS)
         thread->tries_ns = xs_now_ns() + TICK_NS;
     else if (answer == XS_ROOM_NOT_NOW)
@@ -174,9 +171,7 @@ static uint64_t step(Thread *thread) {
     if (swapper->need && !allocates) return XS_FOREVER;
     if (!returns && !allocates) {
         if (thread->is_in_line) ask(thread, 0);
-        if (xs_now_ns() < thread->spares_ns) return thread->spares_ns;
-        thread->spares_ns = XS_FOREVER;
-        return xs_free_spares(swapper), 0;
+        return XS_FOREVER;
     }
     uint64_t now = xs_now_ns();
     if (now < thread->tries_ns && !(allocates && thread->is_refused)) return thread->tries_ns;
@@ -192,7 +187,7 @@ static uint64_t step(Thread *thread) {
 }
 
 static void *run(void *swapper) {
-    Thread thread = {.swapper = swapper, .patience_ns = FIRST_PATIENCE_NS, .spares_ns = XS_FOREVER};
+    Thread thread = {.swapper = swapper, .patience_ns = FIRST_PATIENCE_NS};
     uint32_t *news = &thread.swapper->account->news;
     for (;;) {
         uint32_t seen = __atomic_load_n(news, __ATOMIC_SEQ_CST);

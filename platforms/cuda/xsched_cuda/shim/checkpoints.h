@@ -6,7 +6,10 @@
 uint64_t size_of_device(CUdevice device);
 uint64_t size_of_current_device(void);
 
-/* Finds the driver's calls. NULL if it has them. */
-const char *why_no_checkpoints(void);
-CUresult checkpoint_self(void);
-CUresult restore_self(void);
+/* These take the GPU's key. The first finds the driver's calls, and gives NULL if all is well. */
+const char *why_no_checkpoints(const char *device);
+CUresult checkpoint_self(const char *device);
+CUresult restore_self(const char *device);
+
+/* In free_memory.c. False if there is no answer. */
+bool find_free_bytes(const char *device, uint64_t *bytes);

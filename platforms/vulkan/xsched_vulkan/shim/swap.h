@@ -24,7 +24,6 @@ typedef enum {
 
 typedef struct {
     VkDeviceMemory real;
-    VkDeviceMemory spare; /* the host's memory in which it last was, kept for the next time */
     Place place;
     bool has_contents; /* a buffer has been bound to it */
 } Chunk;
@@ -116,10 +115,9 @@ VkResult allocate_like(Swap *swap, const Allocation *allocation, VkDeviceSize by
                        VkDeviceMemory *made);
 VkResult allocate_for_chunk(Swap *swap, const Allocation *allocation, Chunk *chunk, Place place,
                             VkDeviceMemory *made);
-/* Frees what the chunk had, or keeps it as its spare. */
+/* Frees what the chunk had. */
 void place_chunk(Swap *swap, Allocation *allocation, Chunk *chunk, Place place,
                  VkDeviceMemory real);
-void free_spare(Swap *swap, Chunk *chunk);
 /* For a chunk that is nowhere. */
 VkResult back_chunk(Swap *swap, Allocation *allocation, Chunk *chunk, Place place);
 /* Adds it to the holdings, or with a sign of -1 takes it out. */

@@ -18,7 +18,6 @@ VkResult allocate_like(Swap *swap, const Allocation *allocation, VkDeviceSize by
 
 VkResult allocate_for_chunk(Swap *swap, const Allocation *allocation, Chunk *chunk, Place place,
                             VkDeviceMemory *made) {
-    if (place == ON_HOST && (*made = chunk->spare)) return chunk->spare = NULL, VK_SUCCESS;
     VkDeviceSize bytes = (chunk_bytes(allocation, chunk) + PAGE_BYTES - 1) & -PAGE_BYTES;
     uint32_t type = place == ON_HOST ? swap->host_type : allocation->type;
     return allocate_like(swap, allocation, bytes, type, made);
@@ -41,18 +40,9 @@ void count_allocation(Swap *swap, Allocation *allocation, int sign) {
         swap->holdings.staying[allocation->why_whole].bytes += sign * allocation->size;
 }
 
-void free_spare(Swap *swap, Chunk *chunk) {
-    if (chunk->spare) BELOW(swap, FreeMemory)(swap->handle, chunk->spare, NULL);
-    chunk->spare = NULL;
-}
-
-/* Getting memory from the host, which must clear and pin it, takes longer than copying into it. */
 void place_chunk(Swap *swap, Allocation *allocation, Chunk *chunk, Place place,
                  VkDeviceMemory real) {
-    if (chunk->place == ON_HOST)
-        chunk->spare = chunk->real;
-    else if (chunk->real)
-        BELOW(swap, FreeMemory)(swap->handle, chunk->real, NULL);
+    if (chunk->real) BELOW(swap, FreeMemory)(swap->handle, chunk->real, NULL);
     count_chunk(swap, allocation, chunk, -1);
     chunk->place = place;
     chunk->real = real;
@@ -81,7 +71,6 @@ VkResult make_whole(Swap *swap, Allocation *allocation, Staying why) {
 
 void free_allocation(Swap *swap, Allocation *allocation) {
     EACH_CHUNK(chunk, allocation) {
-        free_spare(swap, chunk);
         if (chunk->real) BELOW(swap, FreeMemory)(swap->handle, chunk->real, NULL);
     }
     if (allocation->whole && allocation->whole != allocation->handle)

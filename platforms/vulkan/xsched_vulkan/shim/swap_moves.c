@@ -2,12 +2,15 @@
  * original is freed, so at every moment they hold what the program left in them. */
 #include "swap.h"
 
+#include <sys/mman.h>
 #include <time.h>
 
 /* The core has let its queues' work end, so this is for work that it does not schedule. */
 #define PATIENCE_S 1
 #define PATIENCE_NS (PATIENCE_S * 1000 * XS_MS)
 enum { GARBAGE = 0x5ca1ab1e };
+/* MADV_POPULATE_WRITE, which is newer than some headers. */
+enum { POPULATE = 23 };
 
 /* ---- Having the device to ourselves ---- */
 
@@ -77,8 +80,8 @@ static void add_barrier(Swap *swap) {
     BELOW(swap, CmdPipelineBarrier)(swap->commands, stages, stages, 0, 1, &all, 0, NULL, 0, NULL);
 }
 
-/* Copies, or with no `from` fills with garbage. */
-static VkResult run_transfer(Swap *swap, VkBuffer from, VkBuffer to, VkDeviceSize bytes) {
+/* Starts a copy, or with no `from` a fill with garbage. */
+static VkResult start_transfer(Swap *swap, VkBuffer from, VkBuffer to, VkDeviceSize bytes) {
     VkCommandBufferBeginInfo once = {TYPE(COMMAND_BUFFER_BEGIN_INFO), NULL,
                                      VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT};
     VkResult result = BELOW(swap, BeginCommandBuffer)(swap->commands, &once);
@@ -92,30 +95,62 @@ static VkResult run_transfer(Swap *swap, VkBuffer from, VkBuffer to, VkDeviceSiz
     VkSubmitInfo info = {TYPE(SUBMIT_INFO), .commandBufferCount = 1, &swap->commands};
     return BELOW(swap, EndCommandBuffer)(swap->commands)
                ?: BELOW(swap, ResetFences)(swap->handle, 1, &swap->fence)
-               ?: BELOW(swap, QueueSubmit)(swap->copier->handle, 1, &info, swap->fence)
-               ?: BELOW(swap, WaitForFences)(swap->handle, 1, &swap->fence, true, UINT64_MAX);
+               ?: BELOW(swap, QueueSubmit)(swap->copier->handle, 1, &info, swap->fence);
 }
 
-static const char *move_chunk(Swap *swap, Allocation *allocation, Chunk *chunk, Place place) {
-    VkDeviceSize bytes = chunk_bytes(allocation, chunk);
-    VkDeviceMemory copy;
-    if (allocate_for_chunk(swap, allocation, chunk, place, &copy))
-        return place == ON_HOST ? "the host has no room" : XS_NO_ROOM;
+static VkResult await_transfer(Swap *swap) {
+    return BELOW(swap, WaitForFences)(swap->handle, 1, &swap->fence, true, UINT64_MAX);
+}
+
+/* One chunk on its way. With no `chunk`, there is none left to move. */
+typedef struct {
+    Allocation *allocation;
+    Chunk *chunk;
+    VkDeviceMemory copy; /* NULL if there was no room for it */
+} Move;
+
+/* A driver that gets the host's pages only as they are touched would stop the copy for each. */
+static void populate(Swap *swap, VkDeviceMemory memory, VkDeviceSize bytes) {
+    void *address;
+    if (BELOW(swap, MapMemory)(swap->handle, memory, 0, VK_WHOLE_SIZE, 0, &address)) return;
+    madvise(address, bytes, POPULATE);
+    BELOW(swap, UnmapMemory)(swap->handle, memory);
+}
+
+/* Finds the next chunk that is to go to this place, and allocates its memory there. */
+static Move prepare_next(Swap *swap, Move last, Place place) {
+    Move next = {last.allocation, last.chunk ? last.chunk + 1 : NULL};
+    for (; next.allocation; next = (Move){LIST_NEXT(next.allocation, others)}) {
+        Chunk *end = next.allocation->chunks + next.allocation->chunk_count;
+        for (next.chunk = next.chunk ?: next.allocation->chunks; next.chunk < end; next.chunk++) {
+            if (next.chunk->place != (place == ON_HOST ? ON_DEVICE : ON_HOST)) continue;
+            allocate_for_chunk(swap, next.allocation, next.chunk, place, &next.copy);
+            if (next.copy && place == ON_HOST)
+                populate(swap, next.copy, chunk_bytes(next.allocation, next.chunk));
+            return next;
+        }
+    }
+    return next;
+}
+
+/* Getting memory, which a driver must clear, can take longer than copying into it. So the next
+ * chunk's is got meanwhile, if there is to be a `next`. */
+static VkResult move_chunk(Swap *swap, Move move, Place place, Move *next) {
+    VkDeviceSize bytes = chunk_bytes(move.allocation, move.chunk);
     VkBuffer from = NULL, to = NULL;
-    VkResult result = cover(swap, chunk->real, bytes, &from)
-                          ?: cover(swap, copy, bytes, &to)
-                          ?: run_transfer(swap, from, to, bytes)
-                          ?: rebind_chunk(swap, allocation, chunk, copy);
+    VkResult result = cover(swap, move.chunk->real, bytes, &from)
+                          ?: cover(swap, move.copy, bytes, &to)
+                          ?: start_transfer(swap, from, to, bytes);
+    if (!result && next) *next = prepare_next(swap, move, place);
+    result = result ?: await_transfer(swap)
+                    ?: rebind_chunk(swap, move.allocation, move.chunk, move.copy);
     /* A driver hands the same memory out again, which would hide a copy or a bind that is amiss. */
-    if (!result && swap->is_forced) run_transfer(swap, NULL, from, bytes);
+    if (!result && swap->is_forced && !start_transfer(swap, NULL, from, bytes))
+        await_transfer(swap);
     BELOW(swap, DestroyBuffer)(swap->handle, from, NULL);
     BELOW(swap, DestroyBuffer)(swap->handle, to, NULL);
-    if (result) {
-        BELOW(swap, FreeMemory)(swap->handle, copy, NULL);
-        return "the driver fails to copy it";
-    }
-    place_chunk(swap, allocation, chunk, place, copy);
-    return NULL;
+    if (!result) place_chunk(swap, move.allocation, move.chunk, place, move.copy);
+    return result;
 }
 
 /* ---- All of them ---- */
@@ -128,6 +163,24 @@ static const char *move_chunk(Swap *swap, Allocation *allocation, Chunk *chunk, 
 
 static const char BUSY[] = "its work does not end";
 
+/* Moves whole chunks to this place, until at least so many bytes have gone or none is left. */
+static const char *move_chunks(Swap *swap, Place place, uint64_t bytes) {
+    if (!await_idle_device(swap)) return BUSY;
+    Move move = prepare_next(swap, (Move){LIST_FIRST(&swap->all)}, place);
+    while (move.chunk) {
+        if (!move.copy) return place == ON_HOST ? "the host has no room" : XS_NO_ROOM;
+        bytes -= XS_MIN(bytes, chunk_bytes(move.allocation, move.chunk));
+        Move next = {0};
+        if (move_chunk(swap, move, place, bytes ? &next : NULL)) {
+            BELOW(swap, FreeMemory)(swap->handle, move.copy, NULL);
+            BELOW(swap, FreeMemory)(swap->handle, next.copy, NULL);
+            return "the driver fails to copy it";
+        }
+        move = next;
+    }
+    return NULL;
+}
+
 static const char *send_out(Swap *swap, uint64_t bytes) {
     XsHoldings *holdings = &swap->holdings;
     uint64_t goal = holdings->out + XS_MIN(bytes, holdings->movable - holdings->out);
@@ -135,20 +188,14 @@ static const char *send_out(Swap *swap, uint64_t bytes) {
         if (holdings->out < goal && !chunk->has_contents)
             place_chunk(swap, allocation, chunk, NOWHERE, NULL);
     }
-    const char *failure = holdings->out >= goal || await_idle_device(swap) ? NULL : BUSY;
-    EACH_CHUNK_IN(ON_DEVICE, allocation, chunk, swap) {
-        if (failure || holdings->out >= goal) return failure;
-        failure = move_chunk(swap, allocation, chunk, ON_HOST);
-    }
-    return failure;
+    return holdings->out < goal ? move_chunks(swap, ON_HOST, goal - holdings->out) : NULL;
 }
 
 static const char *bring_in(Swap *swap) {
-    EACH_CHUNK_IN(ON_HOST, allocation, chunk, swap) {
-        if (!await_idle_device(swap)) return BUSY;
-        const char *failure = move_chunk(swap, allocation, chunk, ON_DEVICE);
-        if (failure) return failure;
-    }
+    uint64_t bytes = 0;
+    EACH_CHUNK_IN(ON_HOST, allocation, chunk, swap) bytes += chunk_bytes(allocation, chunk);
+    const char *failure = bytes ? move_chunks(swap, ON_DEVICE, bytes) : NULL;
+    if (failure) return failure;
     EACH_CHUNK_IN(NOWHERE, allocation, chunk, swap) {
         if (back_chunk(swap, allocation, chunk, ON_DEVICE)) return XS_NO_ROOM;
     }
@@ -169,13 +216,7 @@ static const char *move_in(void *swap) {
     return failure;
 }
 
-static void free_spares(void *data) {
-    Swap *swap = data;
-    XS_LOCKED(&swap->lock);
-    EACH_CHUNK_IN(ON_DEVICE, allocation, chunk, swap) free_spare(swap, chunk);
-}
-
-const XsMover MOVER = {move_out, move_in, .runs_from_host = true, .free_spares = free_spares};
+const XsMover MOVER = {move_out, move_in, .runs_from_host = true};
 
 void force_swap(Swap *swap) {
     if (!lock_all(swap)) return;

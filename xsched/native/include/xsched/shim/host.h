@@ -54,3 +54,7 @@ bool xs_compile_begin(void);
 void xs_compile_end(void);
 /* Call on each thread of the program's that may go on to call exit. */
 void xs_guard_exit(void);
+
+/* Calls the function in a process that shares our memory, and waits for that. The program never
+ * hears of the children that it starts. Its standard streams are /dev/null. */
+void xs_call_in_go_between(int (*function)(void *), void *argument);

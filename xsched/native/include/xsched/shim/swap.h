@@ -20,8 +20,6 @@ typedef struct XsMover {
     bool runs_from_host;
     /* Some of the driver's calls do not return while the memory is out: see xs_swap_enter. */
     bool blocks_calls;
-    /* Once memory has been back for a while: frees what was kept for its next move. May be NULL. */
-    void (*free_spares)(void *data);
 } XsMover;
 
 #define XS_NO_ROOM "the device has no room"
@@ -60,14 +58,14 @@ bool xs_allocation_may_use_host(void);
 bool xs_allocation_lacks_device_size(const XsAllocation *allocation);
 /* Follows each try of the driver's call. If that was refused for want of room, this waits while
  * others make some, and returns whether to try again. Bytes that are not to be counted need no
- * xs_allocation_begin. */
+ * xs_allocation_begin. After a try that succeeds, call it once the bytes are counted. */
 bool xs_allocation_retry(XsAllocation *allocation, bool is_exhausted);
 /* What a program could allocate, if the driver says that so much is free. */
 uint64_t xs_memory_obtainable(const char *platform, const XsDeviceKey *device, uint64_t free);
 
 /* ---- For a driver that moves a process's memory as a whole ---- */
 
-/* A shim has one, which starts with its mover and then zeros. */
+/* A shim has one, which starts with its mover and then zeros. Its `data` is the device's key. */
 typedef struct {
     XsMover mover;
     XsSwap *swap;          /* atomic; NULL until its memory may move */
