@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from benchmarks.gpu import cuda, figures, results
+from benchmarks.gpu import cuda, figures, results, swap
 from benchmarks.gpu.report import Row
 from benchmarks.gpu.rig import Rig
 
@@ -32,9 +32,11 @@ PARTS = [
     Part("cuda-priority", 100, cuda.torch_priority),
     Part("cuda-cases", 60, results.cases),
     Part("cuda-caps", 50, cuda.caps_and_suspension),
+    Part("cuda-swap", 80, swap.two_tenants),
     Part("cuda-compile", 80, cuda.torch_compile),
     Part("cuda-clients", 70, cuda.other_clients),
     Part("vulkan-cases", 70, results.cases),
+    Part("vulkan-swap", 80, swap.two_tenants),
     Part("cuda-yardstick", 110, figures.yardstick),
     Part("vulkan-yardstick", 160, figures.yardstick),
     Part("opencl-cases", 60, results.cases),

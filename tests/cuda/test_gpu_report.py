@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.gpu import cuda
+from benchmarks.gpu import cuda, swap
 from benchmarks.gpu.__main__ import play_all
 from benchmarks.gpu.parts import Part
 from benchmarks.gpu.report import check
@@ -90,6 +90,15 @@ def test_a_launch_that_goes_round_the_shim_shows(tmp_path, launch_path):
     rows = rows_in(tmp_path)
     assert rows["public"] == "ok: the profiler saw 5 kernels and transfers, and xsched 5"
     assert rows["private"].startswith("FAILED") and "and xsched 4" in rows["private"]
+
+
+@pytest.mark.long
+def test_the_swap_part_passes_on_the_stand_in(tmp_path, driver, monkeypatch):
+    monkeypatch.setenv("STAND_IN_MEMORY", str(tmp_path / "memory"))
+    monkeypatch.setenv("PATH", str(driver), prepend=":")
+    monkeypatch.setattr(swap, "MOST_FREE_MIB", 512)
+    assert play_all([Part("cuda-swap", 200, swap.two_tenants)], tmp_path, 250) == 0
+    assert len(rows_in(tmp_path)) == 3
 
 
 def test_missing_clients_and_a_broken_nvcc_are_each_skipped(tmp_path, monkeypatch):
