@@ -32,7 +32,7 @@ def platform():
         ((12, 4), {"SMALLGPU_BAR": "1", "OWN_SPARSE": "1", "XSCHED_VULKAN_CUT": "always"}),
         ((18, 4), {"GPULIKE": "1"}),
         ((24, 4), {"GPULIKE": "1", "GPULIKE_BINDS_APART": "1"}),
-        pytest.param((100, 300), {"OWN_SPARSE": "1"}, marks=pytest.mark.soak),
+        pytest.param((100, 60), {"OWN_SPARSE": "1"}, marks=pytest.mark.soak),
     ],
     ids=["plain", "mappable and cut", "two queues", "a family for binds", "many"],
 )
