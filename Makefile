@@ -57,6 +57,7 @@ test-pythons: .venv/installed-dev native
 	$(BIN)/pytest -m pythons
 
 soak: .venv/installed-dev native
+	tools/fetch_lavapipe.sh
 	$(BIN)/pytest -m soak
 	$(BIN)/pytest -m 'not soak' tests/faults tests/core \
 		tests/opencl/test_manners.py tests/opencl/test_slices.py

@@ -1,7 +1,10 @@
 """Devices with little memory, and programs that fill it. See tenant.h."""
 
+import contextlib
+import fcntl
 import functools
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -12,6 +15,7 @@ from xsched._plugins import registry
 
 HERE = Path(__file__).parent
 MIB = 1 << 20
+ENGINE_LOCKS = 16, 65 * 8  # their length and place in smallgpu's state file
 MESA = ROOT / "build" / "lavapipe"
 SPARSE_LAVAPIPE = MESA / "lib" / "libvulkan_lvp.so"
 DEVICE_MIB = {"vulkan": 100, "systolic": 100, "cuda": 1024}
@@ -65,6 +69,14 @@ class Holder(Tenant):
 
     def take(self, percent):
         return self.ask_for(percent).expect("ok")
+
+    def stop(self):
+        """Stops it, but not while it has smallgpu's one engine, which it would keep."""
+        with contextlib.ExitStack() as stack:
+            if path := os.environ.get("SMALLGPU_STATE"):
+                fcntl.lockf(stack.enter_context(open(path, "r+b")), fcntl.LOCK_EX, *ENGINE_LOCKS)
+            self.process.send_signal(signal.SIGSTOP)
+            os.waitid(os.P_PID, self.pid, os.WSTOPPED)
 
     def work(self):
         return float(self.ask("work"))

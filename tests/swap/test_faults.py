@@ -19,7 +19,7 @@ ROUNDS = int(os.environ.get("XSCHED_SOAK_ROUNDS", "6"))
 @on_two
 def test_a_stopped_holder_fails_an_allocation_promptly_and_loses_nothing(start):
     holder, newcomer = start("--swap").take(70), start()
-    holder.process.send_signal(signal.SIGSTOP)
+    holder.stop()
     newcomer.ask_for(70).expect("full")
     holder.process.send_signal(signal.SIGCONT)
     newcomer.take(70).check().finish()

@@ -82,7 +82,7 @@ def test_with_no_room_to_be_had_it_runs_from_the_host_and_returns_later(start, s
     job = start("--swap").take(70)
     holder = start(*(() if obstacle == "cannot swap" else ("--swap",))).take(70)
     if obstacle == "stopped":
-        holder.process.send_signal(signal.SIGSTOP)
+        holder.stop()
     if obstacle == "no server":
         server.process.send_signal(signal.SIGSTOP)
     job.work()
