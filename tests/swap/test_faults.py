@@ -5,6 +5,7 @@ import random
 import resource
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -57,6 +58,20 @@ def test_room_that_comes_only_after_a_holder_has_died_is_waited_for(start, serve
     assert not newcomer.ask_for(70).has_answered(0.1)
     late.kill()
     newcomer.expect("ok").check()
+
+
+def threads_of(process):
+    return [path.read_text().strip() for path in Path(f"/proc/{process.pid}/task").glob("*/comm")]
+
+
+def test_one_that_has_yet_to_meet_a_stopped_server_waits_for_it(start, server):
+    holder = start("--swap").take(70)
+    server.process.send_signal(signal.SIGSTOP)
+    newcomer = start("--swap").ask_for(70)
+    wait_until(lambda: "xsched-swap" in threads_of(newcomer) or newcomer.has_answered(0))
+    server.process.send_signal(signal.SIGCONT)
+    newcomer.expect("ok")
+    holder.check()
 
 
 def test_a_stopped_waiter_keeps_nobody_out(start, server):

@@ -202,6 +202,8 @@ void xs_accounts_settle_cap(void) {
     pthread_mutex_lock(&lock);
     bool is_bad = !caps.are_known && *given && xs_parse_size(given, &caps.each[0].bytes) != 0;
     if (!caps.are_known) caps.may_swap = strcmp(getenv("XSCHED_SWAP") ?: "", "1") == 0;
+    /* A server that does not answer may yet make room, just as one that we have lost may. */
+    if (!caps.are_known && caps.may_swap) caps.lost_swappers_ns = xs_now_ns();
     caps.are_known = caps.are_asked = true;
     pthread_mutex_unlock(&lock);
     if (is_bad)
