@@ -11,6 +11,8 @@ from tests.faults.test_users import GROUP, OUTSIDER, needs_root
 from tests.support import run, wait_until, xsched
 from xsched._server.client import is_listening, request
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def machine(socket_path):
@@ -95,7 +97,6 @@ def test_a_program_starts_a_server_in_place_of_its_own_that_died(socket_path, st
     assert request("status")["pid"] != old
 
 
-@pytest.mark.long
 def test_no_program_starts_a_server_that_was_stopped_or_was_a_group_s(server, start):
     tenant = start("opencl")
     xsched("server", "--stop")

@@ -16,6 +16,8 @@ from xsched._server.client import is_listening
 
 PRIVATE_MOUNTS = ["unshare", "--user", "--map-root-user", "--mount"]
 
+pytestmark = pytest.mark.long
+
 
 def with_mount(options, folder):
     if subprocess.run([*PRIVATE_MOUNTS, "true"], capture_output=True).returncode:

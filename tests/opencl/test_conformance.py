@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from xsched_opencl.hal import Kernel, OpenCLQueue
 
 from xsched.conformance import Conformance, Rig
@@ -13,6 +14,8 @@ kernel void append(global uint *log, uint number, uint rounds) {
 }
 """
 LONG_ROUNDS = 300_000_000
+
+pytestmark = pytest.mark.long
 
 
 class OpenCLRig(Rig):

@@ -12,6 +12,8 @@ from tests.support import XSCHED, wait_until
 HELD = Path(__file__).with_name("held.c")
 INTEL = f"{ALL_MANNERS},usm,as-intel"
 
+pytestmark = pytest.mark.long
+
 
 class Program:
     def __init__(self, server, process):
