@@ -74,6 +74,18 @@ def test_one_that_has_yet_to_meet_a_stopped_server_waits_for_it(start, server):
     holder.check()
 
 
+@pytest.mark.parametrize("platform", ["systolic", "cuda"])
+def test_room_that_is_freed_before_the_server_hears_of_the_need_is_used(start, server):
+    holder, newcomer = start("--swap").take(70), start().take(1)
+    account_of(server, newcomer)
+    server.process.send_signal(signal.SIGSTOP)
+    newcomer.ask_for(70)
+    wait_until(lambda: "xsched-swap" in threads_of(newcomer), "the driver to refuse it")
+    assert holder.ask("free") == "ok"
+    server.process.send_signal(signal.SIGCONT)
+    newcomer.expect("ok").check()
+
+
 def test_a_stopped_waiter_keeps_nobody_out(start, server):
     waiter, busy = start("--swap").take(70), start("--swap", "--priority=1").take(70).spin()
     waiter.tell("work")

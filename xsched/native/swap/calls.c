@@ -11,12 +11,12 @@ static XsOwnAccount *account_of(const char *platform, const XsDeviceKey *device)
 static void await_change(void) { xs_condition_wait(&xs_swap_changed, &xs_swap_lock, XS_FOREVER); }
 
 bool xs_swap_is_asked(void) {
-    static int answer; /* atomic: 1 for no, and 2 for yes */
-    if (!XS_LOAD(answer)) {
+    static int is_asked; /* atomic: 1 for no, and 2 for yes */
+    if (!XS_LOAD(is_asked)) {
         xs_memory_cap(); /* which brings the server's terms */
-        __sync_bool_compare_and_swap(&answer, 0, 1 + xs_accounts_may_swap());
+        __sync_bool_compare_and_swap(&is_asked, 0, 1 + xs_accounts_may_swap());
     }
-    return XS_LOAD(answer) == 2;
+    return XS_LOAD(is_asked) == 2;
 }
 
 /* ---- Calls that need the memory ---- */
@@ -157,9 +157,11 @@ void xs_swap_follow(XsWholeSwap *whole, const XsAllocation *allocation) {
 
 /* ---- Allocations ---- */
 
-static _Thread_local bool may_use_host;
+/* The last answer to this thread's allocation. The driver gets one more try even after a refusal,
+ * since the room may have been freed before the server heard of the need. */
+static _Thread_local XsNeed answer;
 
-bool xs_allocation_may_use_host(void) { return may_use_host; }
+bool xs_allocation_may_use_host(void) { return answer == XS_NEED_ON_HOST; }
 
 static bool could_get_room(XsOwnAccount *account) {
     return xs_account_reclaimable(account) || xs_accounts_swapper_is_ending() ||
@@ -181,24 +183,23 @@ static bool could_fit(const XsAllocation *allocation) {
 }
 
 static void end_need(XsAllocation *allocation, XsSwapper *swapper) {
-    swapper->need = XS_NEED_NONE;
-    allocation->asks_for_room = may_use_host = false;
+    swapper->need = answer = XS_NEED_NONE;
+    allocation->asks_for_room = false;
     xs_condition_wake(&xs_swap_changed);
     xs_swapper_rouse(swapper);
 }
 
-static bool await_room(XsAllocation *allocation, XsSwapper *swapper) {
+static void await_room(XsAllocation *allocation, XsSwapper *swapper) {
     if (!allocation->asks_for_room && swapper->need) {
         while (swapper->need) await_change();
-        return true; /* the room that another thread has asked for may do for this one too */
+        return; /* the room that another thread has asked for may do for this one too */
     }
     allocation->asks_for_room = true;
     swapper->need = XS_NEED_WAITING;
     swapper->needed_bytes = allocation->bytes;
     xs_swapper_rouse(swapper);
     while (swapper->need == XS_NEED_WAITING) await_change();
-    may_use_host = swapper->need == XS_NEED_ON_HOST;
-    return swapper->need != XS_NEED_REFUSED;
+    answer = swapper->need;
 }
 
 bool xs_allocation_retry(XsAllocation *allocation, bool is_exhausted) {
@@ -207,15 +208,15 @@ bool xs_allocation_retry(XsAllocation *allocation, bool is_exhausted) {
     XsOwnAccount *account = allocation->account;
     if (account && allocation->device_bytes)
         XS_STORE(account->device_bytes, allocation->device_bytes);
-    bool asks = is_exhausted && account && !may_use_host && !xs_inside_driver() &&
+    bool was_last_try = answer == XS_NEED_ON_HOST || answer == XS_NEED_REFUSED;
+    bool asks = is_exhausted && account && !was_last_try && !xs_inside_driver() &&
                 could_fit(allocation) && (allocation->asks_for_room || could_get_room(account));
     if (!asks && !allocation->asks_for_room) return false;
     XS_KEEP_ERRNO;
     if (asks) xs_caps_await_place(account);
     XS_LOCKED(&xs_swap_lock);
     XsSwapper *swapper = xs_swapper_of(account);
-    if (asks && swapper && xs_swapper_start(swapper) && await_room(allocation, swapper))
-        return true;
+    if (asks && swapper && xs_swapper_start(swapper)) return await_room(allocation, swapper), true;
     if (allocation->asks_for_room) end_need(allocation, swapper);
     return false;
 }

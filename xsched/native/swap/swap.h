@@ -33,7 +33,7 @@ typedef enum {
     XS_NEED_WAITING,
     XS_NEED_TRYING,  /* its thread is asking the driver again */
     XS_NEED_ON_HOST, /* likewise, and the host's memory will do */
-    XS_NEED_REFUSED
+    XS_NEED_REFUSED  /* likewise, for the last time */
 } XsNeed;
 
 struct XsSwapper {

@@ -130,10 +130,8 @@ static void heed(Thread *thread, uint8_t answer) {
     thread->is_asking = false;
     if (answer == XS_ROOM_TRY)
         try_room(thread);
-    else if (xs_accounts_swapper_is_ending())
+    else if (xs_accounts_swapper_is_ending() || xs_now_ns() < thread->joined_ns + REJOINING_NS)
         thread->tries_ns = xs_now_ns() + TICK_NS, try_room(thread);
-    else if (xs_now_ns() < thread->joined_ns + REJOINING_NS)
-        thread->tries_ns = xs_now_ns() + TICK_NS;
     else if (answer == XS_ROOM_NOT_NOW)
         do_without(thread, "those who have the room cannot move now", true);
     else
