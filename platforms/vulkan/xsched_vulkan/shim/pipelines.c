@@ -3,6 +3,7 @@
  * The program's own pipeline can, if it was made with the flag for that, unless its shader would
  * see the range's size as NumWorkgroups. So we add the flag. Otherwise it takes a twin: a second
  * build, which knows the size of the whole dispatch. */
+#include "shader.h"
 #include "shim.h"
 
 enum { MAX_TWINS = 16, MAX_EXTENSIONS = 4 };
@@ -226,11 +227,12 @@ const char *why_no_ranges(const Pipeline *pipeline) { return pipeline->why_no_ra
 
 /* Ranges are numbered along x, then y, then z. One of whole rows has the dispatch's size in x, and
  * one of whole planes in y too. */
-uint64_t own_granule(const Pipeline *pipeline, const uint32_t groups[3]) {
+uint64_t own_granule(const Pipeline *pipeline, const uint32_t base[3], const uint32_t groups[3]) {
+    unsigned counted = counted_axes(pipeline->shader->facts, base, groups);
     uint64_t granule = 1, whole = 1;
     for (int axis = 0; axis < 3; axis++) {
         whole *= groups[axis];
-        if (pipeline->shader->facts.counted_axes >> axis & 1 && groups[axis] > 1) granule = whole;
+        if (counted >> axis & 1 && groups[axis] > 1) granule = whole;
     }
     return pipeline->takes_base && granule < whole ? granule : 0;
 }
@@ -242,7 +244,7 @@ const Layout *layout_of(const Pipeline *pipeline) { return pipeline->layout; }
 VkPipeline find_twin(Pipeline *pipeline, const uint32_t groups[3]) {
     XS_LOCKED(&pipeline->object.device->lock);
     for (unsigned i = 0; i < pipeline->twin_count; i++)
-        if (!pipeline->shader->facts.counted_axes ||
+        if (!reads_group_count(pipeline->shader->facts) ||
             memcmp(pipeline->twins[i].groups, groups, sizeof pipeline->twins[i].groups) == 0)
             return pipeline->twins[i].handle;
     return NULL;

@@ -9,7 +9,7 @@ enum {
 static uint64_t round_up(uint64_t size, uint64_t unit) { return (size + unit - 1) / unit * unit; }
 
 uint64_t fewest_in_range(const Device *device) {
-    return device->is_cpu ? device->groups_at_once : device->groups_at_once / 16;
+    return device->is_cpu ? device->groups_at_once : 2;
 }
 
 /* One that may not fill the device takes longer for each work-group, so it is timed apart. */
@@ -27,6 +27,8 @@ static uint64_t halve_while_it_helps(Queue *queue, const Step *step, uint64_t wi
     uint64_t ns = xs_queue_estimate_ns(queue->core, range_command(device, step, size));
     for (; ns > window_ns * 3 / 2 && size / 2 >= fewest_in_range(device); size /= 2) {
         uint64_t half_ns = xs_queue_estimate_ns(queue->core, range_command(device, step, size / 2));
+        /* The whole can't take longer than its halves, so its estimate is from some old stall. */
+        if (half_ns && 2 * half_ns <= window_ns * 3 / 2) break;
         if (half_ns > ns * 2 / 3) return ++queue->halvings_refused % RETRY_EVERY ? size : size / 2;
         ns = half_ns;
     }

@@ -134,17 +134,6 @@ uint32_t count_of(Descriptors descriptors, const VkWriteDescriptorSet *write);
 uint64_t bits(uint32_t first, uint32_t count);
 uint64_t written_bindings(uint32_t count, const VkWriteDescriptorSet *writes);
 
-/* ---- spirv.c ---- */
-
-typedef struct {
-    bool is_compute;
-    bool may_wait;         /* its work-groups may wait for each other */
-    unsigned counted_axes; /* a bit for each of x, y and z whose NumWorkgroups it may read */
-} ShaderFacts;
-ShaderFacts read_shader(const uint32_t *code, size_t words);
-/* A copy in which NumWorkgroups is a constant, or NULL. `words` becomes its length. */
-uint32_t *fix_group_count(const uint32_t *code, size_t *words, const uint32_t groups[3]);
-
 /* ---- pipelines.c: what can run a range of a dispatch's work-groups ---- */
 
 typedef struct Pipeline Pipeline;
@@ -154,7 +143,7 @@ const Layout *layout_of(const Pipeline *pipeline);
 const char *why_no_ranges(const Pipeline *pipeline);
 /* The program's own pipeline can run ranges of a multiple of this many work-groups; 0 if of none.
  */
-uint64_t own_granule(const Pipeline *pipeline, const uint32_t groups[3]);
+uint64_t own_granule(const Pipeline *pipeline, const uint32_t base[3], const uint32_t groups[3]);
 /* A twin is a second build, which can run any range. NULL if there is one for dispatches of this
  * size, or could be. */
 const char *why_no_twin(Pipeline *pipeline, const uint32_t groups[3]);

@@ -112,7 +112,8 @@ static bool starts_ranges(Slicer *slicer, const Step *step, uint64_t ns, uint64_
     if (!always && !ns && fills < FILLS_WORTH_CUTS) return false;
     bool may_build = always || slicer->outlook.may_build;
     const char *why = why_whole(device, step);
-    uint64_t granule = slicer->at.granule = why ? 0 : own_granule(step->pipeline, step->groups);
+    uint64_t granule = slicer->at.granule =
+        why ? 0 : own_granule(step->pipeline, step->base, step->groups);
     /* Whole rows may be too long for a slice, and a twin can cut those too. */
     bool is_coarse = granule > 1 && (always || (double)ns * granule / groups > 2 * window_ns);
     if (granule && !(is_coarse && may_build && !why_no_twin(step->pipeline, step->groups)))
