@@ -15,7 +15,7 @@ typedef struct {
     uint64_t command_ns; /* 0 for as long as its window */
     uint64_t frame_ns;   /* the work that it presents after; 0 if it never does */
     uint64_t left_ns, expected_ns, launched_ns, drawn_ns;
-    uint64_t served_ns, frames, last_served_ns, longest_rest_ns;
+    uint64_t served_ns, launches, frames, last_served_ns, longest_rest_ns;
 } Queue;
 
 static XsTable table = {.slots_used = QUEUES};
@@ -55,6 +55,7 @@ static void launch_if_allowed(Queue *queue) {
     if (!verdict.may_launch) return;
     queue->left_ns = queue->expected_ns = queue->command_ns ?: XS_MIN(verdict.window_ns, 5 * XS_MS);
     queue->launched_ns = now;
+    queue->launches++;
     set_busy(queue, true);
 }
 
@@ -94,7 +95,7 @@ static void serve_queues(void) {
 
 static void run_for(uint64_t ns) {
     for (Queue *queue = queues; queue < queues + QUEUES; queue++)
-        queue->served_ns = queue->frames = 0;
+        queue->served_ns = queue->launches = queue->frames = 0;
     for (uint64_t end_ns = now + ns; now < end_ns; now += STEP_NS) {
         for (Queue *queue = queues; queue < queues + QUEUES; queue++)
             if (queue->is_used && !queue->is_in_flight) launch_if_allowed(queue);
@@ -211,6 +212,20 @@ static void the_background_keeps_its_work_short_beside_an_outsider(void) {
     CHECK(beside_outsider(1, 4 * XS_MS, 19900 * XS_US) < 1.15 && got(queue->served_ns, 78, 3));
 }
 
+static void the_background_works_longer_until_an_outsider_is_due(void) {
+    Queue *queue = add(0, XS_BACKGROUND, 0);
+    CHECK(beside_outsider(1, 2 * XS_MS, 19900 * XS_US) < 1.2);
+    CHECK(queue->served_ns / queue->launches > 500 * XS_US);
+}
+
+static void hiccups_of_the_machine_do_not_shorten_the_background_s_work(void) {
+    XsOutsiders seen = {0};
+    for (int command = 1; command < 1000; command++, now += XS_MS) {
+        xs_outsiders_note(&seen, command % 200 < 2 ? XS_MS : 0, XS_MS, now);
+        CHECK(xs_outsiders_window_ns(&seen, now) >= XS_MS);
+    }
+}
+
 static void the_background_backs_off_from_a_run_of_submits(void) {
     Queue *queue = add(0, XS_BACKGROUND, 0);
     CHECK(beside_outsider(20, XS_MS, 100 * XS_MS) < 1.2 && got(queue->served_ns, 74, 5));
@@ -235,6 +250,8 @@ int main(int argc, char **argv) {
     SCENARIO(a_window_that_only_computes_loses_its_turns);
     SCENARIO(the_background_has_an_idle_device_to_itself);
     SCENARIO(the_background_keeps_its_work_short_beside_an_outsider);
+    SCENARIO(the_background_works_longer_until_an_outsider_is_due);
+    SCENARIO(hiccups_of_the_machine_do_not_shorten_the_background_s_work);
     SCENARIO(the_background_backs_off_from_a_run_of_submits);
     SCENARIO(background_jobs_do_not_back_off_from_each_other);
     return 2;

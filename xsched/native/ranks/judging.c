@@ -74,7 +74,8 @@ uint64_t xs_member_discount_delay(XsMember *member, uint64_t elapsed_ns, uint64_
     bool had_company =
         is_late && xs_table_had_company(member->table, member->slot, now - elapsed_ns);
     bool looks_out = looks_out_for_outsiders(member), was_delayed = member->was_delayed;
-    if (looks_out) xs_outsiders_note(&member->outsiders, is_late && !had_company, expected_ns, now);
+    uint64_t delay_ns = is_late && !had_company ? elapsed_ns - expected_ns : 0;
+    if (looks_out) xs_outsiders_note(&member->outsiders, delay_ns, expected_ns, now);
     member->was_delayed = is_late && (had_company || looks_out);
     return !member->was_delayed ? elapsed_ns : was_delayed ? 2 * expected_ns : 0;
 }
@@ -87,7 +88,7 @@ static XsPace pace_of(XsMember *member, uint64_t now) {
         pace = xs_limits_pace(member->table, member->slot, member->is_past_limit, now);
     member->is_past_limit = pace.is_resting;
     if (!looks_out_for_outsiders(member)) return pace;
-    pace.window_ns = XS_MIN(pace.window_ns, xs_outsiders_window_ns(&member->outsiders));
+    pace.window_ns = XS_MIN(pace.window_ns, xs_outsiders_window_ns(&member->outsiders, now));
     if (pace.is_resting || now >= member->outsiders.resumes_ns) return pace;
     return (XsPace){true, member->outsiders.resumes_ns, pace.window_ns};
 }

@@ -5,7 +5,7 @@
 #include "stopwatch.h"
 
 /* One spell of work and one rest. It is less than a frame at 60 Hz, so no rest shows as stutter. */
-#define PERIOD_NS (12 * XS_MS)
+#define PERIOD_NS (15 * XS_MS)
 /* A job that had to wait for its turn may make that up. It is two rounds of the share policies. */
 #define MOST_SAVED_NS (40 * XS_MS)
 /* A clock that is further ahead has been overwritten, or else would seem to hang its job. */

@@ -9,8 +9,7 @@ enum { STAYING_NS = 1000000, STAYING_IN_TURNS_NS = 150000 };
 /* Lets the program return from its wait before a CPU device's batch work can take its core. */
 enum { SHORTEST_LINGER_NS = 60000 };
 
-/* The device may stand idle for a pause this short, or for a fifth of the queue's time. */
-#define BRIEF_NS (2 * XS_MS)
+/* The device may stand idle for a brief pause, or for a fifth of the queue's time, up to this. */
 #define LONGEST_KEPT_NS (10 * XS_MS)
 #define LATENESS_NS (1 * XS_MS) /* of a thread that wakes on a busy machine */
 
@@ -30,13 +29,17 @@ uint64_t xs_pauses_linger_ns(XsPauses *pauses, uint64_t pause_ns, bool in_turns)
     return SHORTEST_LINGER_NS << best;
 }
 
+void xs_pauses_note(XsPauses *pauses, uint64_t pause_ns) {
+    pauses->long_ns[pauses->count++ % XS_PAUSES] = pause_ns;
+}
+
 uint64_t xs_pauses_keep_ns(XsPauses *pauses, uint64_t pause_ns, uint64_t stretch_ns) {
     pauses->stretch_ns[pauses->count % XS_PAUSES] = stretch_ns;
-    pauses->long_ns[pauses->count++ % XS_PAUSES] = pause_ns;
+    xs_pauses_note(pauses, pause_ns);
     uint64_t known = XS_MIN(pauses->count, XS_PAUSES), brief = 0, longest_ns = 0;
     /* The shortest stretch, since the others may include a wait for the device. */
     for (uint64_t i = 0; i < known; i++) stretch_ns = XS_MIN(stretch_ns, pauses->stretch_ns[i]);
-    uint64_t limit_ns = XS_MIN(XS_MAX(BRIEF_NS, stretch_ns / 4), LONGEST_KEPT_NS);
+    uint64_t limit_ns = XS_MIN(XS_MAX(XS_BRIEF_PAUSE_NS, stretch_ns / 4), LONGEST_KEPT_NS);
     for (uint64_t i = 0; i < known; i++) {
         if (pauses->long_ns[i] > limit_ns) continue;
         brief++;
@@ -53,7 +56,7 @@ uint64_t xs_pauses_rest_ns(const XsPauses *pauses) {
         alike++;
         longest_ns = XS_MAX(longest_ns, pauses->long_ns[i]);
     }
-    if (alike < XS_PAUSES * 3 / 4 || shortest_ns <= BRIEF_NS) return 0;
+    if (alike < XS_PAUSES * 3 / 4 || shortest_ns <= XS_BRIEF_PAUSE_NS) return 0;
     /* One pause in nine is shorter than the eight before it, and by more if those differed more. */
     return shortest_ns - (longest_ns - shortest_ns) / 4;
 }

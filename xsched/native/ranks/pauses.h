@@ -8,6 +8,8 @@ enum { XS_PAUSES = 8 };
 /* The work that a contested queue has in flight at once, and so what a rival waits for. Much
  * less, and the cost of each window, some 20 us, would show in throughput. */
 #define XS_SHORT_WINDOW_NS (400 * XS_US)
+/* A pause this short is taken to be within one request. */
+#define XS_BRIEF_PAUSE_NS (2 * XS_MS)
 
 typedef struct {
     uint32_t linger_costs[XS_LINGERS];
@@ -15,7 +17,8 @@ typedef struct {
     uint64_t long_ns[XS_PAUSES], stretch_ns[XS_PAUSES], count;
 } XsPauses;
 uint64_t xs_pauses_linger_ns(XsPauses *pauses, uint64_t pause_ns, bool in_turns);
-/* Takes a pause that outlasted the linger, and the time that the queue was ready before it.
+void xs_pauses_note(XsPauses *pauses, uint64_t pause_ns);
+/* Notes a pause that outlasted the linger, and the time that the queue was ready before it.
  * Returns for how long past the linger the queue should be expected back, or 0. */
 uint64_t xs_pauses_keep_ns(XsPauses *pauses, uint64_t pause_ns, uint64_t stretch_ns);
 /* For how long the queue is unlikely to come back, or 0 if its pauses are not regular. */
