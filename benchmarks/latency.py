@@ -2,7 +2,6 @@
 
 import sys
 import tempfile
-from argparse import Namespace
 from math import inf
 from statistics import median
 
@@ -22,8 +21,7 @@ COLOURS = {"no scheduler": "#c0504d", "chrt -i 0": "#b0b0b0", "xsched": "#2a7ab0
 def is_steady():
     """The control: the urgent task with nothing beside it, against a second bare copy."""
     with tempfile.TemporaryDirectory() as folder:
-        binary = contend.build("opencl", folder)
-        options = Namespace(seconds=24, events=False, ignore_exit=False, spread=True, binary=binary)
+        options = contend.options_for(contend.build("opencl", folder), 24)
         tenants = [
             contend.Tenant(options, contend.FOREGROUND, turns, 400) for turns in ("b-", "-p")
         ]

@@ -8,7 +8,6 @@ import os
 import subprocess
 import sys
 import tempfile
-from argparse import Namespace
 from math import inf
 from statistics import mean
 
@@ -89,27 +88,28 @@ def real_programs():
             yield judge(f"{urgent} beside {name}", figures, 1.25, 1.60, None, 0.80)
 
 
-def part_of_throughput(api, workload, flags, rivals_flags=None):
+def part_of_throughput(api, workload, flags, rivals_flags=None, rest=""):
     """A wrapped program's throughput, as a percentage of a bare one's alone."""
+    turns = f"b{rest}-{rest}", f"-{rest}b{rest}"
     with tempfile.TemporaryDirectory() as folder:
-        binary = contend.build(api, folder, by_length=True)
-        options = Namespace(seconds=30, events=False, ignore_exit=False, spread=True, binary=binary)
+        options = contend.options_for(contend.build(api, folder, by_length=True), 30)
         shape = contend.WORKLOADS[workload]
         tenants = [
-            contend.Tenant(options, shape, "b-", 1500),
-            contend.Tenant(options, shape, "-b", 1500, f"{XSCHED} run {flags} --"),
+            contend.Tenant(options, shape, turns[0], 1500),
+            contend.Tenant(options, shape, turns[1], 1500, f"{XSCHED} run {flags} --"),
         ]
         if rivals_flags is not None:
-            wrap = f"{XSCHED} run {rivals_flags} --"
-            tenants.append(contend.Tenant(options, contend.WORKLOADS["short"], "-b", 1500, wrap))
+            wrap, short = f"{XSCHED} run {rivals_flags} --", contend.WORKLOADS["short"]
+            tenants.append(contend.Tenant(options, short, turns[1], 1500, wrap))
         bare, wrapped, *_ = (tenant.durations() for tenant in tenants)
-    return 100 * contend.ratio(bare[0], wrapped[1], mean)
+    return 100 * contend.ratio(bare[0], wrapped[turns[1].index("b")], mean)
 
 
 def throughput():
     for workload in ("short", "long"):
+        # With no rest between their turns, the job would meet the bare program's last task.
         with smallgpu():
-            part = part_of_throughput("vulkan", workload, "-p -1")
+            part = part_of_throughput("vulkan", workload, "-p -1", rest="-")
         yield verdict(f"`{workload}` alone at -p -1 keeps: {part:.1f}%", "92%", part >= 92)
     for api, device, on_device in (
         ("vulkan", "smallgpu", smallgpu),

@@ -4,7 +4,6 @@ usage: python -m benchmarks.policies [shares] [cap] [changes] [crowd]
 Exits with 1 if a target is missed. `shares` takes five minutes, and the rest under two.
 """
 
-import argparse
 import os
 import re
 import sys
@@ -38,8 +37,7 @@ def cap():
     with own_server("SPUP"), tempfile.TemporaryDirectory() as folder:
         binary = f"{folder}/cltask"
         run("cc", "-O2", "-o", binary, CLTASK, "-lOpenCL")
-        options = argparse.Namespace(seconds=48, events=False, ignore_exit=False, binary=binary)
-        options.spread = True
+        options = contend.options_for(binary, 48)
         shape = contend.WORKLOADS["short"]
         bare = contend.Tenant(options, shape, "b-", 1000, "")
         capped = contend.Tenant(options, shape, "-b", 1000, SHARE_WRAP, share=30)

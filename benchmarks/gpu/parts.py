@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from benchmarks.gpu import cuda, figures, results, swap
+from benchmarks.gpu import beside_llama, cuda, figures, results, swap
 from benchmarks.gpu.report import Row
 from benchmarks.gpu.rig import Rig
 
@@ -41,4 +41,5 @@ PARTS = [
     Part("vulkan-yardstick", 160, figures.yardstick),
     Part("opencl-cases", 60, results.cases),
     Part("opencl-yardstick", 130, figures.yardstick),
+    Part("vulkan-programs", 160, beside_llama.rows),
 ]
