@@ -112,7 +112,7 @@ def test_a_first_launch_is_sliced_only_if_a_more_urgent_queue_exists(server, bar
         assert counts_after_one_launch() == (1, 0)
 
 
-def test_large_offsets_and_more_groups_than_can_be_owed(bare, always):
+def test_large_offsets_and_more_groups_than_can_claim(bare, always):
     """PoCL itself drops the top of a small launch's offset, in the same way in a twin."""
     for puppet in bare, always:
         puppet.build(cases.EVERY_BUILT_IN)

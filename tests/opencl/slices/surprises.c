@@ -126,6 +126,28 @@ static void look_back(void) {
     REQUIRE(x[ITEMS / LOCAL - 1] == ITEMS / LOCAL);
 }
 
+/* The same, but the first slice is so slow near its end that the next one starts beside it. */
+static void look_back_past_a_slow_group(void) {
+    cl_kernel kernel = build("", "if (i == get_global_size(0) / 3 - 5)\n"
+                                 "  for (int n = 0; n < 200000000; n++) v = v * 1664525u + (v >> 7) + 1;\n"
+                                 "if (i) while (atomic_add(x + i - 1, 0) == 0) {}\n"
+                                 "atomic_xchg(x + i, v | 1);");
+    size_t items = ITEMS, local = 1;
+    CHECK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, &local, 0, NULL, NULL));
+    CHECK(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, sizeof x, x, 0, NULL, NULL));
+    REQUIRE(x[ITEMS - 1]);
+}
+
+/* A kernel with atomics waits for longer than it takes for a second slice to be due. */
+static void behind_a_slow_kernel(void) {
+    cl_kernel slow = build("", "for (int n = 0; n < 300000000; n++) v = v * 1664525u + (v >> 7) + 1;\n"
+                               "x[1] = v == 7 ? 4 : 5;");
+    cl_kernel next = build("", "atomic_xchg(x + i, x[i] * 2);");
+    CHECK(clEnqueueNDRangeKernel(queue, slow, 1, NULL, &(size_t){1}, &(size_t){1}, 0, NULL, NULL));
+    run(next);
+    REQUIRE(x[1] == 10);
+}
+
 static atomic_int calls_before_end;
 
 static void CL_CALLBACK note_start(cl_event event, cl_int status, void *expected) {
@@ -188,6 +210,8 @@ static const struct {
     {"profiling-in-callback", profiling_in_callback},
     {"status-while-running", status_while_running},
     {"look-back", look_back},
+    {"look-back-past-a-slow-group", look_back_past_a_slow_group},
+    {"behind-a-slow-kernel", behind_a_slow_kernel},
     {"event-is-the-launchs", event_is_the_launchs},
     {"buffer-released-at-once", buffer_released_at_once},
     {"exit-during-first-launch", exit_during_first_launch},

@@ -7,8 +7,8 @@
 #define SHORTEST_GROUP_NS (1 * XS_US)
 #define ALWAYS_WORTH_NS (10 * XS_MS)
 #define SHORTEST_LAUNCH_NS (800 * XS_US)
-/* A slice that has not ended so long after a stop may have a work-group that waits for one that
- * left. The next slice is then started beside it. */
+/* Where work-groups may wait for each other, a slice that has not ended after so long may have one
+ * that waits for one that left. The next slice is then started beside it. */
 #define RESCUE_NS (100 * XS_MS)
 
 typedef struct XsSliceState {
@@ -111,6 +111,24 @@ static void open_exit(XsQueue *queue, XsEventGroup *group) {
     queue->has_news = true;
 }
 
+/* Later slices are on other queues, so none may start while the first waits for earlier work. */
+static bool has_begun(XsQueue *queue, State *state) {
+    XsEventState seen = XS_EVENT_ENDED;
+    if (!state->last_ended) IN_DRIVER(queue, seen = queue->events->calls->state(state->running[0]));
+    return seen <= XS_EVENT_BEGUN;
+}
+
+/* Returns when to look again. */
+static uint64_t rescue_if_due(XsQueue *queue, XsEventGroup *group, uint64_t now) {
+    State *state = group->slicing;
+    if (!group->slices->may_wait || state->running_count == XS_MAX_SLICES_AT_ONCE)
+        return XS_FOREVER;
+    uint64_t due_ns = state->since_ns + (RESCUE_NS << (state->running_count - 1));
+    if (now < due_ns) return due_ns;
+    if (has_begun(queue, state)) start_slice(queue, group, now);
+    return now + RESCUE_NS;
+}
+
 static bool follow(XsQueue *queue) {
     XsEventGroup *group = event_group(queue->launching_group);
     if (!group || !group->slices || group->group.is_in_call) return false;
@@ -132,10 +150,10 @@ static bool follow(XsQueue *queue) {
          */
         due_ns = state->since_ns + XS_MIN(2 * state->drain_ns, RESCUE_NS);
         if (now >= due_ns) stop_slices(queue, group, now);
-    } else if (is_wanted && !state->is_final && state->running_count < XS_MAX_SLICES_AT_ONCE) {
-        due_ns =
-            state->running_count ? state->since_ns + (RESCUE_NS << (state->running_count - 1)) : 0;
-        if (now >= due_ns) start_slice(queue, group, now);
+    } else if (is_wanted && !state->running_count) {
+        start_slice(queue, group, now);
+    } else if (is_wanted && !state->is_final) {
+        due_ns = rescue_if_due(queue, group, now);
     }
     if (due_ns > now) look_again_by(queue, due_ns);
     group->slice_event = state->running[0];

@@ -4,12 +4,12 @@
 #include "shim.h"
 
 /* The work-groups past this many run in the first slice, whatever they are told. */
-enum { MAX_OWED = 1 << 20 };
+enum { MAX_CLAIMS = 1 << 20 };
 /* A slice is bounded in this many parts of its launch, since only the device may know how many
  * work-groups that has. */
 enum { WHOLE = 3 << 10 };
 /* A twin's last arguments: see guard.cl. */
-enum { STOP_ARGUMENT, OWED_ARGUMENT, TICKET_ARGUMENT, LIMIT_ARGUMENT };
+enum { STOP_ARGUMENT, CLAIMS_ARGUMENT, TICKET_ARGUMENT, LIMIT_ARGUMENT };
 
 typedef struct {
     uint64_t low, high;

@@ -47,7 +47,7 @@ typedef struct {
     uint64_t launches;
     uint64_t *stop_word; /* NULL if a running kernel could not be relied on to see it */
     cl_mem stop;         /* over that word, unless it is in shared virtual memory */
-    cl_mem owed;
+    cl_mem claims;       /* for each work-group, the number of the last launch in which it ran */
     struct SideQueue {
         cl_command_queue handle;
         cl_event last;

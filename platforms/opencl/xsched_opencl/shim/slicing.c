@@ -53,16 +53,16 @@ static void make_stop_word(Queue *queue) {
     }
 }
 
-/* Makes the queue's buffers on first use. `owed` is all zeros again after each launch. */
+/* Makes the queue's buffers on first use. */
 static bool equip(Queue *queue) {
     XS_LOCKED(&queue->equipping);
-    if (queue->owed) return true;
-    void *zeros = calloc(MAX_OWED, sizeof(cl_int));
-    queue->owed = CL(CreateBuffer)(queue->context, CL_MEM_COPY_HOST_PTR, MAX_OWED * sizeof(cl_int),
-                                   zeros, NULL);
+    if (queue->claims) return true;
+    void *zeros = calloc(MAX_CLAIMS, sizeof(cl_int));
+    queue->claims = CL(CreateBuffer)(queue->context, CL_MEM_COPY_HOST_PTR,
+                                     MAX_CLAIMS * sizeof(cl_int), zeros, NULL);
     free(zeros);
-    if (queue->owed) make_stop_word(queue);
-    return queue->owed;
+    if (queue->claims) make_stop_word(queue);
+    return queue->claims;
 }
 
 void unequip(Queue *queue) {
@@ -75,7 +75,7 @@ void unequip(Queue *queue) {
         xs_next(clReleaseMemObject)(queue->stop);
     else if (queue->stop_word)
         CL(SVMFree)(queue->context, queue->stop_word);
-    if (queue->owed) xs_next(clReleaseMemObject)(queue->owed);
+    if (queue->claims) xs_next(clReleaseMemObject)(queue->claims);
 }
 
 /* ---- One slice ---- */
@@ -102,7 +102,7 @@ static cl_int enqueue_slice(Sliced *sliced, unsigned slice, cl_command_queue han
     bool is_shared = queue->stop_word && !queue->stop;
     if ((is_shared ? CL(SetKernelArgSVMPointer)(sliced->twin, stop, queue->stop_word)
                    : SET(STOP, queue->stop)) ||
-        SET(OWED, queue->owed) || SET(TICKET, ticket) || SET(LIMIT, sliced->limit))
+        SET(CLAIMS, queue->claims) || SET(TICKET, ticket) || SET(LIMIT, sliced->limit))
         return CL_OUT_OF_RESOURCES;
     const size_t *local = *sliced->local ? sliced->local : NULL;
     return CL(EnqueueNDRangeKernel)(handle, sliced->twin, sliced->dimensions, sliced->offset,
@@ -198,6 +198,7 @@ const char *launch_in_slices(const XsLaunch *launch, Kernel *kernel, Range range
     why = sliced ? make_twin(kernel, queue, range, &sliced->twin) : "memory ran out";
     if (why) return free(sliced), why;
     sliced->slices = (XsSlices){launch_later_slice, stop_slices, finish};
+    sliced->slices.may_wait = kernel->program->may_wait_on_groups;
     sliced->queue = queue;
     sliced->first_extra = kernel->argument_count;
     if (may_compile(queue, kernel, launch->command.key) &&

@@ -96,7 +96,8 @@ static char *write_twin(const Queue *queue, cl_program plain, const char *source
     FILE *out = kernels ? open_memstream(&written, &size) : NULL;
     if (!out) return free(kernels), NULL;
     CL(CreateKernelsInProgram)(plain, count, kernels, NULL);
-    fprintf(out, "#define XSCHED_MAX_OWED %d\n#define XSCHED_WHOLE %d\n%s", MAX_OWED, WHOLE, GUARD);
+    fprintf(out, "#define XSCHED_MAX_CLAIMS %d\n#define XSCHED_WHOLE %d\n%s", MAX_CLAIMS, WHOLE,
+            GUARD);
     for (cl_uint i = 0; kernels[i]; i++) write_kernel(out, queue, kernels[i], text, true);
     /* A byte order mark is legal only at the very start. */
     fprintf(out, "#line 1\n%s\n\n", source + (strncmp(source, "\xEF\xBB\xBF", 3) ? 0 : 3));
@@ -188,6 +189,15 @@ static size_t sub_group_size(cl_kernel kernel, const Queue *queue, Range range) 
     return size;
 }
 
+/* A work-group that has no place for a claim runs in the first slice, whatever it waits for. */
+static bool can_all_claim(Range range) {
+    double groups = 1;
+    for (cl_uint d = 0; d < range.dimensions; d++)
+        groups *= range.local && range.local[d] ? (range.global[d] - 1) / range.local[d] + 1
+                                                : range.global[d];
+    return groups <= MAX_CLAIMS;
+}
+
 static const char *why_unlike(const Kernel *kernel, cl_kernel twin, const Queue *queue,
                               Range range) {
     const Program *program = kernel->program;
@@ -201,7 +211,7 @@ static const char *why_unlike(const Kernel *kernel, cl_kernel twin, const Queue 
     /* Intel's compiler chooses by the pressure on its registers, which the guard raises. */
     if (sub_group_size(kernel->handle, queue, range) != sub_group_size(twin, queue, range))
         return "a second build would have another sub-group size";
-    if (program->may_wait_on_groups && !queue->driver->overlaps_queues)
+    if (program->may_wait_on_groups && !(queue->driver->overlaps_queues && can_all_claim(range)))
         return "work-groups may wait on each other, through atomics or volatile";
     bool is_chosen_alike = ASK_GROUP(kernel->handle, CL_KERNEL_WORK_GROUP_SIZE, own_most) &&
                            ASK_GROUP(twin, CL_KERNEL_WORK_GROUP_SIZE, most) && most == own_most &&

@@ -55,6 +55,7 @@ typedef struct XsSlices {
     void (*stop)(struct XsSlices *slices, unsigned last_slice);
     /* Comes before `exit` opens, and takes over the event of the last slice, if there was one. */
     void (*finish)(struct XsSlices *slices, void *event);
+    bool may_wait;    /* set by the platform: work-groups may wait for each other */
     bool leaves_some; /* set by the platform: the latest slice leaves work without being told to */
     uint64_t last_ns; /* how long the slice before ran */
     void *exit;       /* set by xs_launch_begin */
