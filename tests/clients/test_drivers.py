@@ -18,6 +18,8 @@ WITHOUT_A_GPU = {
     "SetCommandStreamReceiver": 1,
     "ProductFamilyOverride": "tgllp",
     "AUBDumpCaptureFileName": "/dev/null",
+    # Or only a blocking read would copy anything, and xsched makes those as a read and a wait.
+    "DoCpuCopyOnReadBuffer": 1,
 }
 LIGHT_AND_OLD = ("-DITERATIONS=1", "-DITEMS=128", "-DCL_USE_DEPRECATED_OPENCL_1_2_APIS")
 HANGS_BARE = {("rusticl", "out-of-order-overtake")}

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.opencl.support import ALL_MANNERS, GPULIKE
-from tests.support import XSCHED, wait_until
+from tests.opencl.support import ALL_MANNERS, GPULIKE, YARDSTICK
+from tests.support import XSCHED, wait_until, xsched
 
 HELD = Path(__file__).with_name("held.c")
 INTEL = f"{ALL_MANNERS},usm,as-intel"
@@ -114,3 +114,11 @@ def test_an_amd_device_is_known_by_its_pci_address(program, server):
 def test_the_default_level_needs_no_second_build(program, server, manners, hold, level):
     held = program("read_while_held", manners, XSCHED_OPENCL_HOLD=hold).reach("hold")
     assert server.queue_of(held.process)["level"] == level
+
+
+def test_a_blocking_read_heeds_a_barrier_on_oclgrind(server, compile_c):
+    light = "-DITERATIONS=1", "-DITEMS=128", "-DCL_USE_DEPRECATED_OPENCL_1_2_APIS"
+    habits = compile_c(YARDSTICK / "habits.c", *light)
+    environment = os.environ | {"OCL_ICD_VENDORS": "/usr/lib/oclgrind/liboclgrind-rt-icd.so"}
+    xsched("run", "--", habits, "out-of-order", env=environment)
+    assert [queue["platform"] for queue in server.request("names")["queues"]] == ["opencl"]

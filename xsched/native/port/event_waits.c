@@ -81,8 +81,13 @@ static void note_ended(XsQueue *queue, void *event) {
 }
 
 int64_t xs_wait_for_event(XsQueue *queue, void *event) {
+    const XsEventCalls *calls = queue->events->calls;
     await_event(queue, event);
-    int64_t status = queue->events->calls->wait(event);
+    /* The blocking call that this stands for would have flushed. Oclgrind heeds barriers only then.
+     */
+    if (queue->setup.is_single_threaded && queue->setup.out_of_order && calls->flush)
+        calls->flush(queue->setup.native);
+    int64_t status = calls->wait(event);
     note_ended(queue, status == queue->driver->ok ? event : &status);
     return status;
 }
