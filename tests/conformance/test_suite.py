@@ -51,6 +51,7 @@ class TestFaulty(Conformance):
     ("check", "complaint"),
     [("in_order", "6, 7, 7, 8"), ("stops_running_work", "Level 2 did not stop a command")],
 )
+@pytest.mark.long
 def test_a_faulty_platform_fails(tmp_path, check, complaint):
     (tmp_path / "test_faulty.py").write_text(PLATFORM)
     result = run(sys.executable, "-m", "pytest", "-k", check, cwd=tmp_path, check=False)

@@ -30,6 +30,7 @@ def compare(server, tmp_path, program, name):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.long
 def test_alone(server, cases, tmp_path, name):
     compare(server, tmp_path, cases, name)
 

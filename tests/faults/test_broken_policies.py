@@ -30,6 +30,7 @@ def xsched_policies():
         ("systolic", "return 7", "7, not a Decision"),
     ],
 )
+@pytest.mark.long
 def test_the_default_takes_over_from_a_failed_policy(
     server, start, tmp_path, monkeypatch, platform, fault, cause
 ):

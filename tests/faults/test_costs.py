@@ -55,6 +55,7 @@ def test_a_process_whose_queues_are_idle_does_not_wake(server, program):
 
 
 @pytest.mark.parametrize("priorities", ["0", "n % 3", "n % 255"])
+@pytest.mark.long
 def test_a_crowd_of_queues_is_not_ranked_anew_for_each(server, program, priorities):
     tenant = program()
     tenant.ask(f"all(create() or hint(-1, {priorities}) for n in range(1000))")

@@ -151,6 +151,7 @@ def is_json(line):
 
 
 @pytest.mark.parametrize("policy", ["default", "SPUP"])
+@pytest.mark.long
 def test_honest_clients_finish_on_a_scribbled_table(server, start, any_platform, policy):
     server.request("policy", name=policy)
     tenants = [start(any_platform, "--utilization", 60), start(any_platform)]

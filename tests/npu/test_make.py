@@ -25,6 +25,7 @@ def build(made, tmp_path, monkeypatch):
     return tmp_path / "build"
 
 
+@pytest.mark.long
 def test_a_cpp_host_is_scheduled(made, server, monkeypatch):
     monkeypatch.setenv("XSCHED_VERBOSE", "1")
     result = run(

@@ -27,7 +27,7 @@ ONLY_PREEMPTED = {
     **{name: (f"{ALL_MANNERS},as-{name}", {}) for name in ("nvidia", "unknown")},
 }
 RUNS = [*((name, False) for name in CASES), *((name, True) for name in CASES | ONLY_PREEMPTED)]
-QUICK = [("none", False), ("all", True), ("all-in-slices", True)]
+QUICK = [("none", False), ("all-in-slices", True)]
 
 
 @pytest.mark.parametrize(

@@ -84,6 +84,7 @@ print("done")
 
 
 @pytest.mark.parametrize("level", [1, 3])
+@pytest.mark.long
 def test_an_urgent_xqueue_does_not_park_the_workers_that_it_needs(server, spawn, level):
     script = SETUP + BESIDE_A_PARKED_KERNEL.replace("LEVEL", str(level))
     program = spawn(XSCHED, "run", "--level=3", "--", sys.executable, "-c", script)

@@ -33,6 +33,7 @@ def shell(socket_path, tmp_path):
     return lambda *parts: run("bash", "-ec", "".join([cleanup, *parts]), cwd=tmp_path)
 
 
+@pytest.mark.long
 def test_the_commands_that_steer(shell):
     starting, *steering = commands_of(POLICIES)
     waiting = 'until [[ $(xsched server --status) == *" 2 queues"* ]]; do sleep 0.05; done\n'
@@ -42,6 +43,7 @@ def test_the_commands_that_steer(shell):
     assert result.stderr == ""
 
 
+@pytest.mark.long
 def test_the_commands_that_operate(shell, tmp_path):
     result = shell(*commands_of(OPERATING))
     assert "policy PUP" in result.stdout

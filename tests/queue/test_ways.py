@@ -78,7 +78,13 @@ def environment_for(way, library, folder):
     return under(shim_for(PORTS[way], library, folder), LD_LIBRARY_PATH=str(library.parent))
 
 
-@pytest.mark.parametrize("way", ["replay-wait-python", "replay-marker", *PORTS])
+WAYS = ["replay-wait-python", "replay-marker", *PORTS]
+QUICK = {"replay-wait-python", "replay-marker", "block-return", "gate-event"}
+
+
+@pytest.mark.parametrize(
+    "way", [pytest.param(way, marks=[pytest.mark.long] * (way not in QUICK)) for way in WAYS]
+)
 def test_the_scenarios(server, library, tmp_path, monkeypatch, way):
     monkeypatch.setenv("XSCHED_CACHE_DIR", str(tmp_path / "cache"))
     environment = environment_for(way, library, tmp_path)

@@ -178,6 +178,7 @@ def test_usage_is_what_the_queues_counted_across_ends_kills_and_restarts(server,
     assert (row["command"], row["device"]) == ("opencl-tenant", server.queues()[0]["device"])
 
 
+@pytest.mark.long
 def test_use_is_written_unasked_and_a_stopped_program_is_not_charged(server, start, path, usage):
     tenant = start("systolic").do("batch")
     wait_until(lambda: total_us(path), "the server to write")

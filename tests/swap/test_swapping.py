@@ -93,6 +93,7 @@ def test_a_less_urgent_job_waits_for_a_busy_urgent_one_and_is_evicted_by_it(star
 
 
 @on_all
+@pytest.mark.long
 def test_busy_equals_take_turns_of_many_requests(start, server):
     jobs = [start("--swap").take(70).spin() for _ in range(2)]
     wait_until(lambda: all(account_of(server, job)["swaps_in"] >= 3 for job in jobs), "turns")
@@ -126,6 +127,7 @@ def test_suspend_with_swap_says_why_memory_stays(start, server):
 
 
 @pytest.mark.parametrize("source", ["flag", "rule"])
+@pytest.mark.long
 def test_swap_after_frees_an_idle_job_and_spares_a_busy_one(source, request, monkeypatch, tmp_path):
     rule = 'swap_after = "0.2s"' if source == "rule" else "priority = 0"
     (tmp_path / "config.toml").write_text(f"version = 1\n[[rule]]\n{rule}\n")

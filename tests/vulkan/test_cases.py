@@ -54,6 +54,7 @@ def talk(process, server, on_blocked=lambda: None):
         ("gpulike", 2, "always"),
     ],
 )
+@pytest.mark.long
 def test_held_and_beside_an_urgent_program_with_nothing_new_from_validation(
     server, spawn, cases, vktask, drivers, driver, level, cut
 ):

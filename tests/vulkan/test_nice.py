@@ -87,6 +87,7 @@ def test_that_request_stays_under_the_ceiling(server, spawn, asks_priority, driv
 
 
 @pytest.mark.parametrize("driver", ["lavapipe", "gpulike"])
+@pytest.mark.long
 def test_a_window_moves_beside_an_urgent_job_unless_the_policy_is_strict(
     server, spawn, vktask, drivers, driver
 ):

@@ -76,6 +76,7 @@ def random_formula(chance, depth):
 
 
 @both_builds
+@pytest.mark.long
 def test_no_count_that_changes_a_random_formula_is_missed(counted):
     chance, cleared = random.Random(1), 0
     for formula in (random_formula(chance, 3) for _ in range(25)):
