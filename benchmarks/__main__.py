@@ -11,6 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from benchmarks.support import RUN_SECONDS
 from tests.support import ROOT
 
 PAGE = ROOT / "docs" / "performance.md"
@@ -38,7 +39,8 @@ def table(rows):
     processor = re.search(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[1]
     cores = len(os.sched_getaffinity(0))
     machine = f"{cores} cores ({processor or os.uname().machine})"
-    return "\n".join([*lines, "", f"Measured on {machine}, {datetime.date.today()}."])
+    runs = f", in runs of {RUN_SECONDS} s" if RUN_SECONDS else ""
+    return "\n".join([*lines, "", f"Measured on {machine}, {datetime.date.today()}{runs}."])
 
 
 def write(part, rows):

@@ -88,28 +88,30 @@ def real_programs():
             yield judge(f"{urgent} beside {name}", figures, 1.25, 1.60, None, 0.80)
 
 
-def part_of_throughput(api, workload, flags, rivals_flags=None, rest=""):
-    """A wrapped program's throughput, as a percentage of a bare one's alone."""
-    turns = f"b{rest}-{rest}", f"-{rest}b{rest}"
+def part_of_throughput(api, workload, flags, rivals_flags=None):
+    """A wrapped program's throughput, as a percentage of a bare one's alone.
+
+    A rest follows each turn, since a turn's last task runs past its end. A turn's first task is left
+    out, since a job with a limit may go faster just after a rest.
+    """
     with tempfile.TemporaryDirectory() as folder:
-        options = contend.options_for(contend.build(api, folder, by_length=True), 30)
+        options = contend.options_for(contend.build(api, folder, by_length=True), 24)
         shape = contend.WORKLOADS[workload]
         tenants = [
-            contend.Tenant(options, shape, turns[0], 1500),
-            contend.Tenant(options, shape, turns[1], 1500, f"{XSCHED} run {flags} --"),
+            contend.Tenant(options, shape, "b---", 1000),
+            contend.Tenant(options, shape, "--b-", 1000, f"{XSCHED} run {flags} --"),
         ]
         if rivals_flags is not None:
             wrap, short = f"{XSCHED} run {rivals_flags} --", contend.WORKLOADS["short"]
-            tenants.append(contend.Tenant(options, short, turns[1], 1500, wrap))
+            tenants.append(contend.Tenant(options, short, "--b-", 1000, wrap))
         bare, wrapped, *_ = (tenant.durations() for tenant in tenants)
-    return 100 * contend.ratio(bare[0], wrapped[turns[1].index("b")], mean)
+    return 100 * contend.ratio(bare[0], wrapped[2], lambda tasks: mean(tasks[1:]))
 
 
 def throughput():
     for workload in ("short", "long"):
-        # With no rest between their turns, the job would meet the bare program's last task.
         with smallgpu():
-            part = part_of_throughput("vulkan", workload, "-p -1", rest="-")
+            part = part_of_throughput("vulkan", workload, "-p -1")
         yield verdict(f"`{workload}` alone at -p -1 keeps: {part:.1f}%", "92%", part >= 92)
     for api, device, on_device in (
         ("vulkan", "smallgpu", smallgpu),

@@ -13,6 +13,7 @@ from xsched_sim_transport import stop_devices
 from tests.support import XSCHED, Server, run
 
 CLTASK = Path(__file__).with_name("yardstick") / "cltask.c"
+RUN_SECONDS = os.environ.get("XSCHED_BENCH_SECONDS")
 
 
 def verdict(figure, target, is_met, is_steady=True):
@@ -44,6 +45,7 @@ def own_server(policy="default"):
 def yardstick(*arguments, count=3):
     """The median of each figure over some runs of contend.py."""
     command = [sys.executable, CLTASK.with_name("contend.py"), *arguments]
+    command += [f"--seconds={RUN_SECONDS}"] * bool(RUN_SECONDS)
     runs = [json.loads(run(*command).stdout) for _ in range(count)]
     return {name: median(one[name] for one in runs) for name in runs[0]}
 

@@ -2,7 +2,7 @@
 
 /* What an outsider's first request waits for, at most. Much less would cost a lone job a tenth. */
 #define QUIET_WINDOW_NS (1500 * XS_US)
-#define WARY_WINDOW_NS (320 * XS_US)
+#define WARY_WINDOW_NS (290 * XS_US)
 /* A delay or two may be the machine's own. Three are someone else's, if each comes within so much
  * work of the last, and the queue stays wary while they do. It covers anything from ten frames a
  * second. */
