@@ -95,7 +95,9 @@ def test_a_linked_library_gives_the_cause_however_short_the_job(tmp_path):
 
 
 def test_work_that_goes_round_a_layer_is_named_even_without_a_hint(spawn):
-    job = spawn(XSCHED, "run", "--", "env", "-i", build("opencl"), stderr=subprocess.PIPE)
+    # PoCL looks for its linker on the path, unless it has compiled the kernel before.
+    emptied = ["env", "-i", f"PATH={os.environ['PATH']}"]
+    job = spawn(XSCHED, "run", "--", *emptied, build("opencl"), stderr=subprocess.PIPE)
     assert job.stdout.readline() == "ready\n"
     await_a_look(job)
     assert "loaded opencl, but no work reached its shim" in job.communicate()[1]
