@@ -91,8 +91,8 @@ def real_programs():
 def part_of_throughput(api, workload, flags, rivals_flags=None):
     """A wrapped program's throughput, as a percentage of a bare one's alone.
 
-    A rest follows each turn, since a turn's last task runs past its end. A turn's first task is left
-    out, since a job with a limit may go faster just after a rest.
+    A rest follows each turn, since a turn's last task runs past its end. A turn's first task is
+    left out, since a job with a limit may go faster just after a rest.
     """
     with tempfile.TemporaryDirectory() as folder:
         options = contend.options_for(contend.build(api, folder, by_length=True), 24)

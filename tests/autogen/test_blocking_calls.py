@@ -59,6 +59,7 @@ def command(*words, flags=()):
     return [XSCHED, "run", "--platform", "shelf", *flags, "--", *words]
 
 
+@pytest.mark.long
 def test_tables_are_caught_however_they_are_given(program, server):
     words = command(program, "tables_are_caught_however_they_are_given", flags=["--trace-calls"])
     result = run(*words)

@@ -8,6 +8,8 @@ from tests.support import run
 from xsched import XschedError
 from xsched.ports import build_shim
 
+pytestmark = pytest.mark.long
+
 
 def odd_shim(library, **options):
     return build_shim(

@@ -33,6 +33,7 @@ except pynvml.NVMLError_InvalidArgument:
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "variables", [{}, {"CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM": "1", "STAND_IN_HIDES": "1"}]
 )

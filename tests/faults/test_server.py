@@ -33,6 +33,7 @@ def test_every_hold_lapses_without_the_server(server, start, any_platform, fault
         tenant.expect()
 
 
+@pytest.mark.long
 def test_timed_ranks_lapse_and_newcomers_run_while_it_is_stopped(server, start, any_platform):
     server.request("policy", name="SPUP")
     capped = start(any_platform, "--utilization", 5)
@@ -60,6 +61,7 @@ def test_what_ran_while_the_server_was_stopped_is_not_charged(server, start):
     wait_until(lambda: server.queue_of(capped)["commands_completed"] > done)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("by", ["pid", "queue"])
 def test_a_suspension_returns_when_a_stopped_server_does(server, start, by):
     tenant = start("opencl")
@@ -124,6 +126,7 @@ def test_a_server_of_another_version_is_named(socket_path, start, any_platform, 
     assert errors.count("\n") == 1
 
 
+@pytest.mark.long
 def test_queues_past_the_limit_run_unscheduled_with_a_warning(server, start, any_platform):
     tenant = start(any_platform)
     with Wire(server.socket) as wire:

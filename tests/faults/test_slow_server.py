@@ -15,6 +15,8 @@ from xsched import XschedError
 from xsched._server import client
 from xsched._server.client import ensure_server, request
 
+pytestmark = pytest.mark.long
+
 URGENT = """
 import sys, xsched, tests.core.device as device
 log = []
@@ -85,7 +87,6 @@ def test_a_server_that_is_only_busy_is_waited_for(socket_path, start):
     assert tenant.errors == ""
 
 
-@pytest.mark.long
 def test_a_shim_goes_on_without_a_slow_start_and_joins_it_later(socket_path, start, tmp_path):
     lines = xsched("env", "--platform", "opencl").stdout.splitlines()
     environment = os.environ | dict(line.split("=", 1) for line in lines)

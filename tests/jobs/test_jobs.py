@@ -101,6 +101,7 @@ def test_a_rule_for_a_program_reaches_whatever_it_starts(server, script, configu
     assert (row["priority"], row["memory_cap_bytes"]) == (-5, 64 * MIB)
 
 
+@pytest.mark.long
 def test_programs_under_enable_are_jobs_of_their_own_below_a_login_shell(
     server, spawn, tmp_path, cli
 ):

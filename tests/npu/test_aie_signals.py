@@ -6,10 +6,10 @@ from numpy import float32, int16, int32, int64
 
 from tests.npu.expressions import AIE2, AIE2P, EVERY_MODE, Evaluator, Mode, check, exact, wrap
 
+pytestmark = pytest.mark.long
+
 RANDOM = np.random.default_rng(0)
-both_generations = pytest.mark.parametrize(
-    "kind", [AIE2, pytest.param(AIE2P, marks=pytest.mark.long)]
-)
+both_generations = pytest.mark.parametrize("kind", [AIE2, AIE2P])
 
 
 def as_complex(pairs):

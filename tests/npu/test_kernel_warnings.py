@@ -10,6 +10,8 @@ from xsched_npu_sim._flow import compilers
 from tests.npu.expressions import AIE2, AIE2P, Evaluator
 from tests.npu.support import Loaded, array, cpp, one_core, simulate
 
+pytestmark = pytest.mark.long
+
 OPERANDS = {
     "a": np.arange(64, dtype=np.int16),
     "b": np.arange(1, 33).astype(bfloat16),

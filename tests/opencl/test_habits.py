@@ -27,13 +27,10 @@ ONLY_PREEMPTED = {
     **{name: (f"{ALL_MANNERS},as-{name}", {}) for name in ("nvidia", "unknown")},
 }
 RUNS = [*((name, False) for name in CASES), *((name, True) for name in CASES | ONLY_PREEMPTED)]
-QUICK = [("none", False), ("all-in-slices", True)]
 
 
-@pytest.mark.parametrize(
-    ("case", "preempted"),
-    [pytest.param(*each, marks=[pytest.mark.long] * (each not in QUICK)) for each in RUNS],
-)
+@pytest.mark.long
+@pytest.mark.parametrize(("case", "preempted"), RUNS)
 @pytest.mark.parametrize("size", ["light", pytest.param("full", marks=pytest.mark.soak)])
 def test_every_case_passes(server, start, compile_c, case, preempted, size):
     manners, settings = (CASES | ONLY_PREEMPTED)[case]

@@ -91,6 +91,7 @@ def test_a_program_cannot_tell(server, compile_c, name):
     assert max(server.request("names")["queues"], key=lambda queue: queue["id"])["launches_sliced"]
 
 
+@pytest.mark.long
 def test_a_first_launch_is_sliced_only_if_a_more_urgent_queue_exists(server, bare, start):
     def counts_after_one_launch():
         puppet.build(PLAIN)
@@ -191,6 +192,7 @@ def test_a_twin_never_reads_other_headers_than_the_program_did(bare, always, tmp
     return always.assert_runs_whole(expected, CHANGED)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("library", ["pyopencl", "tinygrad"])
 def test_array_libraries_are_sliced(server, spawn, tmp_path, library):
     variables = {"XSCHED_OPENCL_SLICE": "always", "DEV": "CL", "CACHEDB": str(tmp_path / "db")}

@@ -22,12 +22,14 @@ def shell(tmp_path):
     return lambda index: run("sh", "-ec", blocks("sh")[index], cwd=tmp_path).stdout
 
 
+@pytest.mark.long
 def test_the_first_command_prints_what_the_page_shows(shell, tmp_path):
     pytest.importorskip("matplotlib")
     assert [shell(0)] == blocks("text")
     assert (tmp_path / "layers.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.long
 def test_the_simulated_devices(shell):
     bounds = dict(re.findall(r"(?m)^(\S+) +(compute|memory|link) +\d+ cycles", shell(1)))
     assert list(bounds) == ["conv1", "conv2", "conv3", "my-program", "matmul"]

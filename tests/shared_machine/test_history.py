@@ -142,6 +142,7 @@ def test_usage_is_grouped_and_its_names_stay_text(path, usage, cli):
     assert "\\x1b[31m" in first and second.endswith("3MiB")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("cause", ["is of version 3", "move it away"])
 def test_a_file_that_cannot_be_read_is_named_and_left_alone(server, start, path, cli, cause):
     if "version" in cause:

@@ -12,8 +12,9 @@ import pytest
 from tests.support import wait_until
 from tests.swap.support import MIB, account_of, await_work, percent_out
 
-VULKAN = pytest.param("vulkan", marks=pytest.mark.long)
-on_two = pytest.mark.parametrize("platform", ["systolic", VULKAN])
+pytestmark = pytest.mark.long
+
+on_two = pytest.mark.parametrize("platform", ["systolic", "vulkan"])
 ROUNDS = int(os.environ.get("XSCHED_SOAK_ROUNDS", "6"))
 
 

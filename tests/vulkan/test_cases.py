@@ -71,7 +71,9 @@ def test_held_and_beside_an_urgent_program_with_nothing_new_from_validation(
     assert bool(sum(queue["launches_sliced"] for queue in queues)) == (level == 2)
 
 
-@pytest.mark.parametrize("variables", [{}, ALWAYS], ids=["auto", "always"])
+@pytest.mark.parametrize(
+    "variables", [pytest.param({}, marks=pytest.mark.long), ALWAYS], ids=["auto", "always"]
+)
 def test_alone(server, cases, variables):
     seeds = {"CASES_SEEDS": "200"}
     result = run(*SCHEDULED, "--", cases, env=os.environ | variables | seeds)

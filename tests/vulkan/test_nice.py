@@ -18,6 +18,7 @@ def asks_priority(folder):
     return build(HERE / "asks_priority.c", folder)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("priority", "is_cut"), [(0, False), (-1, True)])
 def test_on_a_gpu_the_background_keeps_its_work_short(server, vktask, drivers, priority, is_cut):
     command = [*SCHEDULED, f"--priority={priority}", "--", vktask, 300, 128, 100, 0.3]
