@@ -13,6 +13,8 @@ enum {
     FILLS_WORTH_A_TWIN = 16,
 };
 #define WORTH_A_TWIN_NS (1600 * XS_US)
+/* A CPU's workers must be woken for each slice, which would take most of a shorter one. */
+#define SHORTEST_ON_A_CPU_NS (400 * XS_US)
 
 /* A step that set state, and the bits of it that no later step has set again. */
 typedef struct {
@@ -334,6 +336,8 @@ XsSlice cut_slice(void *argument) {
     Slicer *slicer = held->queue->slicer;
     Slice *slice = &slicer->slice;
     slicer->outlook = xs_queue_outlook(held->queue->core);
+    if (held->queue->device->is_cpu)
+        slicer->outlook.window_ns = XS_MAX(slicer->outlook.window_ns, SHORTEST_ON_A_CPU_NS);
     if (!slicer->at.batch) slicer->at = (Cursor){.batch = held->batches};
     choose_slice(slicer);
     slice->marker = take_marker(held->queue);
