@@ -89,7 +89,7 @@ def test_every_start_tells_of_a_mistyped_variable_once(socket_path):
 def test_the_variables_in_the_docs_are_known():
     text = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
     documented = set(re.findall(r"\bXSCHED_[A-Z_]*[A-Z]\b", text))
-    of_the_tests = {name for name in documented if re.search("SOAK|CLIENTS|REFERENCE", name)}
+    of_the_tests = {name for name in documented if re.search("SOAK|CLIENTS|REFERENCE|BENCH", name)}
     assert documented - of_the_tests - known_variables() == set()
     assert not list(mistyped_variables(documented))
 
