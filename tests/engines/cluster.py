@@ -12,6 +12,8 @@ POD_RANGE, SERVICE_RANGE = "203.0.113.0/24", "198.51.100.0/24"
 PAUSE = "localhost/pause:1"
 CONTAINERD = f"""
 version = 2
+# This plugin would make /opt/containerd, which is outside the box.
+disabled_plugins = ["io.containerd.internal.v1.opt"]
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = "{PAUSE}"
 disable_cgroup = true

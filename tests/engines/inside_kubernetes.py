@@ -106,6 +106,8 @@ def start(name, limits, variables=()):
         "seccompProfile": {"type": "RuntimeDefault"},
     }
     kubectl("create", "-f-", input=json.dumps(pod))
+    # Its programs are at work before the kubelet says so, and until then it has no logs to show.
+    kubectl("wait", "--for=condition=Ready", "--timeout=90s", f"pod/{name}")
 
 
 def usage():
