@@ -92,7 +92,10 @@ def time_shim(folder):
     for name, arguments in WORKLOADS.items():
         pairs = [[float(run(main, *arguments, env=env)) for env in environments] for _ in range(9)]
         bare, scheduled = map(statistics.median, zip(*pairs, strict=True))
-        print(f"toy driver, {name}: {bare:.3f} us each bare, {scheduled:.3f} us scheduled")
+        # A deep backlog builds up in only some runs, so the median would hide what one costs.
+        slowest = max(scheduled for _, scheduled in pairs)
+        times = f"{bare:.3f} us each bare, {scheduled:.3f} us scheduled, {slowest:.3f} at most"
+        print(f"toy driver, {name}: {times}")
 
 
 if __name__ == "__main__":

@@ -34,6 +34,7 @@ void xs_check(XsQueue *queue) {
     uint64_t number = check_list(queue, queue->ended, XS_ENDED, 0);
     number = check_list(queue, queue->in_flight, XS_IN_FLIGHT, number);
     check_list(queue, queue->held, XS_HELD, number);
+    assert(!queue->last_waived || queue->last_waived->state == XS_HELD);
     /* 4. One launch is made at a time, of a group that is in flight. */
     XsGroup *launching = queue->launching_group;
     assert(!launching || (queue->launching && launching->state == XS_IN_FLIGHT));

@@ -69,6 +69,7 @@ void xs_group_admit(XsQueue *queue, XsGroup *group) {
 
 void xs_release_next(XsQueue *queue) {
     XsGroup *group = xs_group_pop(&queue->held);
+    if (group == queue->last_waived) queue->last_waived = NULL;
     xs_group_move(&queue->in_flight, group, XS_IN_FLIGHT);
     if (group->hold->release) group->hold->release(queue, group);
 }
@@ -103,6 +104,7 @@ void xs_drop_held(XsQueue *queue) {
     queue->submitted = queue->allowed;
     XsGroupList all = queue->held;
     queue->held = (XsGroupList){0};
+    queue->last_waived = NULL;
     while (all.first && all.first->last_number <= queue->allowed)
         xs_group_move(&queue->held, xs_group_pop(&all), XS_HELD);
     if (all.first) queue->newest = NULL;

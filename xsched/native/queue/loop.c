@@ -45,12 +45,13 @@ static void admit(XsQueue *queue) {
  * is no rival, or where the work in flight may be waiting for what we hold. */
 static void waive_room_if_noticed(XsQueue *queue) {
     uint64_t noticed = queue->setup.out_of_order ? queue->serial : XS_LOAD(queue->hurried);
-    XsGroup *last = queue->held.first;
-    if (!last || last->first_serial > noticed) return;
+    if (!queue->held.first || queue->held.first->first_serial > noticed) return;
     if (!queue->is_stuck && xs_engine_is_bounded(queue->engine) &&
         xs_engine_running_ns(queue->engine) < STALLED_NS)
         return look_again_by(queue, xs_now_ns() + STALL_LOOK_NS);
+    XsGroup *last = queue->last_waived ?: queue->held.first;
     while (last->next && last->next->first_serial <= noticed) last = last->next;
+    queue->last_waived = last;
     xs_engine_waive_room(queue->engine, last->last_number);
 }
 

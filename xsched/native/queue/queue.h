@@ -143,6 +143,8 @@ struct XsQueue {
     XsGroup *errand;  /* the same group, until a worker has taken it */
     XsOffer offer;    /* the engine's last, less what has been launched on it */
     uint64_t hurried; /* atomic: a caller is blocked until this serial has been launched */
+    /* The last held group that need not wait for room, so that no search for it starts over. */
+    XsGroup *last_waived;
 
     bool is_deciding; /* a thread is running the loop */
     bool has_news;    /* something has changed since it last looked */
