@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 static const shelf_api *api;
-static int inside, most_inside;
+static int inside;
 
 static int nothing(void *unused) { return unused != NULL; }
 
@@ -39,11 +39,12 @@ static void passes_through(void) { CHECK(api->run(-1, nothing, NULL) == -1); }
 
 static int nest(void *unused) { return api->run(0, nothing, unused); }
 
-/* Each of the first calls waits for the others, so they must overlap. */
+enum { CALLERS = 80 }; /* more than a device has queues for */
+
+/* Each call waits for all the others, so they must overlap, and none can borrow a used queue. */
 static int overlap(void *unused) {
-    if (__atomic_add_fetch(&inside, 1, __ATOMIC_SEQ_CST) == 64)
-        __atomic_store_n(&most_inside, 64, __ATOMIC_SEQ_CST);
-    while (!__atomic_load_n(&most_inside, __ATOMIC_SEQ_CST)) usleep(1000);
+    __atomic_add_fetch(&inside, 1, __ATOMIC_SEQ_CST);
+    while (__atomic_load_n(&inside, __ATOMIC_SEQ_CST) < CALLERS) usleep(1000);
     return nest(unused);
 }
 
@@ -53,10 +54,10 @@ static void *call(void *unused) {
 }
 
 static void calls_overlap_nest_and_go_on_after_a_fork(void) {
-    pthread_t threads[80];
+    pthread_t threads[CALLERS];
     int status;
-    for (int i = 0; i < 80; i++) CHECK(pthread_create(&threads[i], NULL, call, NULL) == 0);
-    for (int i = 0; i < 80; i++) pthread_join(threads[i], NULL);
+    for (int i = 0; i < CALLERS; i++) CHECK(pthread_create(&threads[i], NULL, call, NULL) == 0);
+    for (int i = 0; i < CALLERS; i++) pthread_join(threads[i], NULL);
     if (fork() == 0) exit(api->run(0, nothing, NULL));
     CHECK(wait(&status) > 0 && status == 0);
     puts("ran"), fflush(stdout), getchar();
