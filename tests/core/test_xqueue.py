@@ -1,6 +1,6 @@
 import asyncio
 import contextlib
-from concurrent.futures import CancelledError, wait
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 
 import pytest
 
@@ -87,6 +87,17 @@ def test_equals_and_other_devices_are_not_held(make, log, other):
     second = make(**other)
     second.wait(second.submit(Step(log, "second")), timeout=60)
     finish.set()
+
+
+def test_queues_may_close_just_as_their_scheduler_does(log):
+    """A queue that still pointed into the scheduler's table would crash once that is unmapped."""
+    with ThreadPoolExecutor(8) as pool:
+        for _ in range(120):
+            with xsched.Scheduler("HPF") as scheduler:
+                xqueues = [XQueue(Queue(log, "bench"), scheduler=scheduler) for _ in range(32)]
+                assert all(xqueue.id for xqueue in xqueues)
+                closed = pool.map(XQueue.close, xqueues)
+            assert list(closed) == [None] * 32
 
 
 def test_the_lowest_priority_never_runs_until_it_is_raised(make, log, scheduler):

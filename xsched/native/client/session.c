@@ -34,6 +34,8 @@ void xs_session_leave(XsMember *member) {
     XS_WITH_LOCK(&member->lock, xs_lease_give_up(&member->lease));
     TAILQ_REMOVE(&session->members, member, siblings);
     xs_unenrol(session, member);
+    /* Before the sessions' lock is free, since the table may then be unmapped. */
+    XS_WITH_LOCK(&member->lock, xs_member_detach(member));
     member->session = NULL;
     if (TAILQ_EMPTY(&session->members) && !session->channel) xs_futex_bump(&session->leases.wake);
 }

@@ -43,12 +43,7 @@ XsEngine *xs_engine_create(const XsEngineConfig *config) {
     return engine;
 }
 
-void xs_engine_leave(XsEngine *engine) {
-    XS_KEEP_ERRNO;
-    xs_session_leave(&engine->member);
-    XS_LOCKED(&engine->member.lock);
-    xs_member_detach(&engine->member);
-}
+void xs_engine_leave(XsEngine *engine) { xs_session_leave(&engine->member); }
 
 void xs_engine_destroy(XsEngine *engine) {
     if (engine->member.session) xs_engine_leave(engine);
