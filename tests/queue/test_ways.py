@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.autogen.support import build_library, under
+from tests.autogen.support import build_library, build_program, under
 from tests.support import ROOT, run
 from xsched import XschedError
 from xsched.build import INCLUDE_FOLDER, LIBRARY
@@ -90,6 +90,15 @@ def test_the_scenarios(server, library, tmp_path, monkeypatch, way):
     environment = environment_for(way, library, tmp_path)
     result = run(sys.executable, HERE / "scenarios.py", way, env=environment)
     assert result.stdout.endswith("done\n") and not result.stderr
+
+
+def test_nobody_asks_about_the_event_that_the_worker_awaits(server, tmp_path, monkeypatch):
+    """The driver may have it locked, and whoever waits for that lock can stop no work."""
+    monkeypatch.setenv("XSCHED_CACHE_DIR", str(tmp_path / "cache"))
+    source = HERE / "mill_that_notes_questions.c"
+    library = build_library(tmp_path / "libmill.so", source, f"-I{MILL}")
+    program = build_program(tmp_path / "program", HERE / "beside_a_wait.c", library, f"-I{MILL}")
+    assert run(program, env=under(shim_for(GATING, library, tmp_path))).stdout == "0\n"
 
 
 def test_a_gating_port_takes_under_100_lines():
