@@ -25,6 +25,10 @@ static uint64_t check_list(XsQueue *queue, XsGroupList list, XsGroupState state,
         /* 3. Only a waiting group lacks a number, and the lists are in the order of the numbers. */
         assert(state == XS_WAITING ? !group->last_number : group->last_number > number);
         number = XS_MAX(number, group->last_number);
+        /* 4. No held group is older than the first of the elders, which is held too. */
+        XsGroup *eldest = TAILQ_FIRST(&queue->elders);
+        assert(eldest ? eldest->state == XS_HELD : !queue->held.first);
+        assert(state != XS_HELD || eldest->first_serial <= group->first_serial);
     }
     return number;
 }
@@ -35,22 +39,22 @@ void xs_check(XsQueue *queue) {
     number = check_list(queue, queue->in_flight, XS_IN_FLIGHT, number);
     check_list(queue, queue->held, XS_HELD, number);
     assert(!queue->last_waived || queue->last_waived->state == XS_HELD);
-    /* 4. One launch is made at a time, of a group that is in flight. */
+    /* 5. One launch is made at a time, of a group that is in flight. */
     XsGroup *launching = queue->launching_group;
     assert(!launching || (queue->launching && launching->state == XS_IN_FLIGHT));
     assert(!queue->errand || queue->errand == launching);
-    /* 5. The newest group has the newest serial, and has not ended. */
+    /* 6. The newest group has the newest serial, and has not ended. */
     assert(!queue->newest ||
            (queue->newest->last_serial == queue->serial && queue->newest->state != XS_ENDED));
-    /* 6. A queue that is not scheduled stops nothing. */
+    /* 7. A queue that is not scheduled stops nothing. */
     if (!is_scheduled(queue)) return assert(queue->stop == XS_NOT_STOPPED);
-    /* 7. Nothing is in flight without the engine's leave, and nothing else has ended. */
+    /* 8. Nothing is in flight without the engine's leave, and nothing else has ended. */
     assert(queue->completed <= queue->allowed && queue->allowed <= queue->submitted);
     assert(!queue->in_flight.first || queue->in_flight.last->last_number <= queue->allowed);
     assert(!queue->held.first || queue->held.first->last_number > queue->completed);
-    /* 8. What has the engine's leave is held only behind a launch that is being made. */
+    /* 9. What has the engine's leave is held only behind a launch that is being made. */
     assert(!queue->held.first || queue->held.first->last_number > queue->allowed ||
            queue->launching);
-    /* 9. Work is taken to stand still only if it was told to. */
+    /* 10. Work is taken to stand still only if it was told to. */
     assert(!queue->is_halted || queue->stop != XS_NOT_STOPPED);
 }

@@ -61,14 +61,24 @@ static uint64_t submit(XsQueue *queue, XsCommand command, int priority) {
     return ++queue->submitted;
 }
 
+static void add_to_held(XsQueue *queue, XsGroup *group) {
+    XsGroup *last;
+    while ((last = TAILQ_LAST(&queue->elders, XsElders)) &&
+           last->first_serial > group->first_serial)
+        TAILQ_REMOVE(&queue->elders, last, among_elders);
+    TAILQ_INSERT_TAIL(&queue->elders, group, among_elders);
+    xs_group_move(&queue->held, group, XS_HELD);
+}
+
 void xs_group_admit(XsQueue *queue, XsGroup *group) {
     for (uint32_t i = 0; i < group->work.count; i++)
         group->last_number = submit(queue, group->work.commands[i], group->priority);
-    xs_group_move(&queue->held, group, XS_HELD);
+    add_to_held(queue, group);
 }
 
 void xs_release_next(XsQueue *queue) {
     XsGroup *group = xs_group_pop(&queue->held);
+    if (group == TAILQ_FIRST(&queue->elders)) TAILQ_REMOVE(&queue->elders, group, among_elders);
     if (group == queue->last_waived) queue->last_waived = NULL;
     xs_group_move(&queue->in_flight, group, XS_IN_FLIGHT);
     if (group->hold->release) group->hold->release(queue, group);
@@ -104,9 +114,10 @@ void xs_drop_held(XsQueue *queue) {
     queue->submitted = queue->allowed;
     XsGroupList all = queue->held;
     queue->held = (XsGroupList){0};
+    TAILQ_INIT(&queue->elders);
     queue->last_waived = NULL;
     while (all.first && all.first->last_number <= queue->allowed)
-        xs_group_move(&queue->held, xs_group_pop(&all), XS_HELD);
+        add_to_held(queue, xs_group_pop(&all));
     if (all.first) queue->newest = NULL;
     for (XsGroup *group; all.first; free(group)) {
         group = xs_group_pop(&all);
@@ -135,10 +146,7 @@ bool xs_may_launch(XsQueue *queue, XsCommand command, uint64_t ns, bool overfill
 uint64_t xs_oldest_held(XsQueue *queue) {
     uint64_t oldest = queue->launching ? queue->launching : queue->serial + 1;
     if (queue->waiting.first) oldest = XS_MIN(oldest, queue->waiting.first->first_serial);
-    for (XsGroup *group = queue->held.first; group; group = group->next) {
-        oldest = XS_MIN(oldest, group->first_serial);
-        if (!queue->setup.out_of_order) break;
-    }
+    if (queue->held.first) oldest = XS_MIN(oldest, TAILQ_FIRST(&queue->elders)->first_serial);
     return oldest;
 }
 

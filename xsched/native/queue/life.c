@@ -33,6 +33,7 @@ XsQueue *xs_queue_assemble(const XsQueueSetup *setup, const XsFinish *finish,
         .references = 1,
         .forks = xs_forks(),
         .lock = PTHREAD_MUTEX_INITIALIZER,
+        .elders = TAILQ_HEAD_INITIALIZER(queue->elders),
         .look_again_ns = XS_FOREVER,
         .crew.trusted_since_ns = xs_now_ns(),
     };

@@ -37,6 +37,7 @@ typedef enum {
  * holding allocates it, as the first member of a record of its own. */
 struct XsGroup {
     XsGroup *next;
+    TAILQ_ENTRY(XsGroup) among_elders;
     XsGroupState state;
     const struct XsHold *hold;
     uint64_t first_serial, last_serial;
@@ -133,6 +134,9 @@ struct XsQueue {
     pthread_mutex_t lock; /* guards the rest, and is never held across a call to the driver */
     XsQueueLife life;
     XsGroupList waiting, held, in_flight, ended;
+    /* The held groups that have no older one behind them, so the first is the oldest of all. Out of
+     * order, groups are not admitted by age, and there may be too many to search. */
+    TAILQ_HEAD(XsElders, XsGroup) elders;
     XsGroup *newest;
     uint64_t serial;
     uint64_t submitted, allowed, completed; /* the engine's last number that is so */
