@@ -12,7 +12,7 @@ from tests.autogen.support import DRIVERS
 from tests.engine.support import NATIVE, build_library
 from tests.faults.tenants import hog, hold
 from tests.faults.wire import Wire
-from tests.opencl.support import LIGHT
+from tests.opencl.support import EVENT_GRAPHS, LIGHT
 from tests.support import ROOT, run, wait_until, xsched
 from xsched.build import INCLUDE_FOLDER
 from xsched.ports import build_shim
@@ -175,10 +175,12 @@ def test_shims_under_faults(server, start, platform, checked_environment):
     assert all("running unscheduled" in line for line in tenant.errors.splitlines())
 
 
-def run_habits(server, start, program, environment, skipped=()):
-    """In forced passes, beside an urgent program."""
+def run_opencl(server, start, build, environment, skipped=()):
+    """Random graphs of events, and then the habits in forced slices, beside an urgent program."""
     rival = start("opencl", "--priority", 1)
     rival.tell("paced")
+    run(*FIXED_ADDRESSES, build(EVENT_GRAPHS), 0, 5, env=environment)
+    program = build(HABITS, LIGHT)
     for case in run(program, "--list").stdout.split():
         if case not in skipped:
             run(
@@ -191,7 +193,7 @@ def run_habits(server, start, program, environment, skipped=()):
 def test_the_opencl_layer_under_the_address_sanitizer(
     server, start, checked_environment, compile_c
 ):
-    run_habits(server, start, compile_c(HABITS, LIGHT), checked_environment("opencl"))
+    run_opencl(server, start, compile_c, checked_environment("opencl"))
 
 
 def test_the_opencl_layer_under_the_thread_sanitizer(server, start, racing_library, compile_c):
@@ -204,9 +206,11 @@ def test_the_opencl_layer_under_the_thread_sanitizer(server, start, racing_libra
         "halt_on_error=1 ignore_noninstrumented_modules=1 detect_deadlocks=0"
     )
     assert b"__tsan_init" in Path(environment["OPENCL_LAYERS"]).read_bytes()
-    run_habits(
-        server, start, compile_c(HABITS, LIGHT, "-fsanitize=thread"), environment, ["deep-backlog"]
-    )
+
+    def build(source, *flags):
+        return compile_c(source, *flags, "-fsanitize=thread")
+
+    run_opencl(server, start, build, environment, ["deep-backlog"])
 
 
 def test_the_npus_shim_and_driver(server, checked_environment, tmp_path):

@@ -1,6 +1,7 @@
 from tests.support import ROOT
 
 YARDSTICK = ROOT / "benchmarks" / "yardstick"
+EVENT_GRAPHS = ROOT / "tests" / "opencl" / "event_graphs.c"
 GPULIKE = YARDSTICK / "gpulike"
 LIGHT = "-DITERATIONS=100"  # habits.c with a tenth of the work in each launch
 MANNERS = [

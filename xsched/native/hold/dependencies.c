@@ -28,13 +28,15 @@ static bool gets_callbacks(XsQueue *queue) {
     return queue->events->calls->watch && !queue->setup.is_single_threaded;
 }
 
+static void note_some_end(void) { xs_event_ended(NULL); }
+
 /* Without the lock. Sees that the event will end, and that we hear of it. */
 static void watch(XsQueue *queue, void *event) {
     const XsEventCalls *calls = queue->events->calls;
     if (queue->setup.is_single_threaded) return;
     uint64_t owner = calls->owner ? calls->owner(event) : 0;
     if (owner == queue->setup.native.queue && calls->flush) calls->flush(queue->setup.native);
-    if (calls->watch) calls->watch(event, xs_event_ended);
+    if (calls->watch) calls->watch(event, note_some_end);
     XsQueue *other = owner ? xs_find(queue->driver, (XsNative){XS_ANY, owner, 0}) : NULL;
     if (!other) return;
     xs_engine_waits_for(queue->engine, other->engine);
@@ -47,8 +49,10 @@ static bool is_met(XsQueue *queue, XsEventGroup *group, void *event) {
     /* A command that the engine has already will be let through first. */
     if (earlier && earlier->state != XS_WAITING) return true;
     void *own = group->group.marker;
-    bool is_over, is_new = !earlier && event != group->watched;
-    group->watched = event;
+    /* One callback serves all who wait for the event. PoCL takes longer over each further one. */
+    bool is_new = !earlier && event != group->group.needs && !xs_has_file_for(queue, event);
+    bool is_over;
+    group->group.needs = event;
     xs_await_news(queue);
     IN_DRIVER(queue, {
         /* A command fails with any one of its dependencies. */
@@ -66,8 +70,7 @@ XsGroup *xs_admit_when_met(XsQueue *queue, XsGroup *group) {
            is_met(queue, own, own->dependencies[own->dependencies_met]))
         own->dependencies_met++;
     if (own->dependencies_met == own->dependency_count) return group;
-    /* A failed event may never be called back, so the oldest is looked at now and then anyway. */
-    look_again_by(queue, xs_now_ns() + (gets_callbacks(queue) ? 200 * POLL_NS : POLL_NS));
-    if (!gets_callbacks(queue)) __atomic_fetch_or(&queue->looks, XS_FEW_LOOKS, __ATOMIC_RELAXED);
+    /* A failed event may never be called back, so all are looked at now and then anyway. */
+    xs_look_at_all_within(queue, gets_callbacks(queue) ? 200 * POLL_NS : POLL_NS);
     return NULL;
 }

@@ -6,8 +6,6 @@
 #include "hold/hold.h"
 #include "preempt/preempt.h"
 
-#include <limits.h>
-
 /* A launch in slices is several commands, and more each time that it is preempted. It takes this
  * many serials, which is what the limit on gated commands counts. */
 enum { SERIALS_OF_SLICES = 16, CAREFUL_MOST_GATED = 32 };
@@ -134,7 +132,6 @@ static bool start_group(XsLaunch *launch, XsEventGroup *own, uint64_t ns) {
         IN_DRIVER(queue,
                   ok = xs_find_dependencies(queue, own, launch->wait_count, launch->wait_list));
     if (!ok) return false; /* the driver must see the list as it is, to give the right error */
-    uint64_t news = xs_news_count();
     bool is_dependent =
         (queue->waiting.first && !queue->setup.out_of_order) || !xs_admit_when_met(queue, group);
     if (is_dependent) group->admit = xs_admit_when_met;
@@ -163,9 +160,6 @@ static bool start_group(XsLaunch *launch, XsEventGroup *own, uint64_t ns) {
     group->is_open = !has_event;
     group->is_in_call = true;
     xs_group_add(queue, group);
-    /* News that came before the group was on the list may have been for it. */
-    if (is_dependent && news != xs_news_count())
-        __atomic_fetch_or(&queue->looks, INT_MAX, __ATOMIC_RELAXED);
     if (launch->slices) {
         queue->events->sliced_serial = group->first_serial;
         queue->serial = group->last_serial += SERIALS_OF_SLICES - 1;

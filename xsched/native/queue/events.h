@@ -12,7 +12,6 @@ typedef struct XsEventGroup {
 
     void **dependencies; /* retained events that it may have to wait for */
     size_t dependency_count, dependencies_met;
-    void *watched; /* the one for which a callback has been asked */
 
     XsSlices *slices;
     struct XsSliceState *slicing;

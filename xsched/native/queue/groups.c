@@ -32,14 +32,22 @@ void xs_stop_scheduling(XsQueue *queue, const char *lack) {
 
 void xs_group_move(XsGroupList *to, XsGroup *group, XsGroupState state) {
     group->state = state;
+    group->previous = to->last;
     group->next = NULL;
-    *(to->first ? &to->last->next : &to->first) = group;
+    *(to->last ? &to->last->next : &to->first) = group;
     to->last = group;
+    to->count++;
+}
+
+void xs_group_remove(XsGroupList *list, XsGroup *group) {
+    *(group->previous ? &group->previous->next : &list->first) = group->next;
+    *(group->next ? &group->next->previous : &list->last) = group->previous;
+    list->count--;
 }
 
 XsGroup *xs_group_pop(XsGroupList *list) {
     XsGroup *group = list->first;
-    list->first = group->next;
+    xs_group_remove(list, group);
     return group;
 }
 
@@ -88,6 +96,7 @@ void xs_group_add(XsQueue *queue, XsGroup *group) {
     group->first_serial = group->last_serial = ++queue->serial;
     queue->newest = group;
     if (!group->command.follows || group->admit) queue->offer.allowance_ns = 0;
+    if (group->admit && queue->setup.out_of_order) xs_make_due(queue, group);
     if (group->admit) return xs_group_move(&queue->waiting, group, XS_WAITING);
     xs_group_admit(queue, group);
     /* It need not wait for the loop if it may go already, and nothing is ahead of it. */

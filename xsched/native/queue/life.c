@@ -34,6 +34,8 @@ XsQueue *xs_queue_assemble(const XsQueueSetup *setup, const XsFinish *finish,
         .forks = xs_forks(),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .elders = TAILQ_HEAD_INITIALIZER(queue->elders),
+        .overtaking.due.groups = TAILQ_HEAD_INITIALIZER(queue->overtaking.due.groups),
+        .overtaking.sweep_ns = XS_FOREVER,
         .look_again_ns = XS_FOREVER,
         .crew.trusted_since_ns = xs_now_ns(),
     };

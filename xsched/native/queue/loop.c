@@ -19,25 +19,22 @@ static void retire(XsQueue *queue) {
     xs_note_number_ended(queue, number, true);
 }
 
+/* Returns whether the group, or a slice of it, was admitted. */
+static bool look_at(XsQueue *queue, XsGroup *group) {
+    XsGroup *ready = group->admit(queue, group);
+    if (ready == group) xs_group_remove(&queue->waiting, group);
+    if (ready) xs_group_admit(queue, ready);
+    if (queue->setup.out_of_order) xs_refile(queue, group);
+    return ready;
+}
+
 static void admit(XsQueue *queue) {
-    XsGroupList *list = &queue->waiting;
-    int looks = __atomic_exchange_n(&queue->looks, 0, __ATOMIC_SEQ_CST);
-    XsGroup *before = NULL;
-    for (XsGroup *group; (group = before ? before->next : list->first);) {
-        XsGroup *ready = group->admit(queue, group);
-        if (ready == group) {
-            *(before ? &before->next : &list->first) = group->next;
-            if (list->last == group) list->last = before;
-            looks = XS_MAX(looks, XS_FEW_LOOKS);
-        }
-        if (ready)
-            xs_group_admit(queue, ready);
-        else if (queue->setup.out_of_order && looks-- > 0)
-            before = group;
-        else
-            break;
-    }
-    if (!list->first) xs_engine_waits_for(queue->engine, NULL);
+    while (queue->waiting.first && look_at(queue, queue->waiting.first)) continue;
+    /* The look at the oldest has asked for news, so whatever ends after this runs the loop. */
+    if (queue->setup.out_of_order) xs_find_due(queue);
+    for (XsGroup *group; (group = TAILQ_FIRST(&queue->overtaking.due.groups));)
+        look_at(queue, group);
+    if (!queue->waiting.first) xs_engine_waits_for(queue->engine, NULL);
 }
 
 /* Bounding the work in flight is for the sake of a rival. The program would notice it if a caller
@@ -133,7 +130,7 @@ void xs_decide(XsQueue *queue) {
         while (!queue->launching && may_go(queue, queue->held.first)) xs_release_next(queue);
         follow(queue);
         /* These come last, since the device may have been waiting for its next command. */
-        if (has_retired) xs_spread_news(XS_FEW_LOOKS);
+        if (has_retired) xs_spread_news();
         xs_discard(queue);
     }
     queue->is_deciding = false;

@@ -36,7 +36,7 @@ typedef enum {
 /* Consecutive commands that are let through together, and whose end is learnt together. A way of
  * holding allocates it, as the first member of a record of its own. */
 struct XsGroup {
-    XsGroup *next;
+    XsGroup *previous, *next;
     TAILQ_ENTRY(XsGroup) among_elders;
     XsGroupState state;
     const struct XsHold *hold;
@@ -55,11 +55,27 @@ struct XsGroup {
     /* For a group that waits: gives what may be admitted now. That is the group itself, or a new
      * one for its next slice, or NULL. See xs_await_news. */
     XsGroup *(*admit)(XsQueue *queue, XsGroup *group);
+    const void *needs; /* the event that `admit` last found it waiting for, if any */
+    struct XsGroupFile *file;
+    TAILQ_ENTRY(XsGroup) in_file;
 };
 
 typedef struct {
     XsGroup *first, *last;
+    size_t count;
 } XsGroupList;
+
+/* Waiting groups that need the same event. See overtaking.c. */
+typedef struct XsGroupFile {
+    TAILQ_HEAD(, XsGroup) groups;
+    const void *event;
+} XsGroupFile;
+
+typedef struct {
+    XsMap files;     /* by their events */
+    XsGroupFile due; /* which has no event */
+    uint64_t ends_seen, sweep_ns;
+} XsOvertaking;
 
 /* ---- The parts. A function that a part has no need of is NULL. ---- */
 
@@ -137,6 +153,7 @@ struct XsQueue {
     /* The held groups that have no older one behind them, so the first is the oldest of all. Out of
      * order, groups are not admitted by age, and there may be too many to search. */
     TAILQ_HEAD(XsElders, XsGroup) elders;
+    XsOvertaking overtaking;
     XsGroup *newest;
     uint64_t serial;
     uint64_t submitted, allowed, completed; /* the engine's last number that is so */
@@ -184,7 +201,6 @@ struct XsQueue {
     LIST_ENTRY(XsQueue) neighbours; /* see whereabouts.c */
     XsQueue *next_for_news;
     bool awaits_news;
-    int looks; /* atomic: how many waiting groups the news may concern */
 };
 
 /* How deep the calling thread is in calls to drivers, and in the program's callbacks. */
@@ -237,6 +253,7 @@ void xs_release_next(XsQueue *queue);
 /* Frees the held groups whose turn has not come. */
 void xs_drop_held(XsQueue *queue);
 void xs_group_move(XsGroupList *to, XsGroup *group, XsGroupState state);
+void xs_group_remove(XsGroupList *list, XsGroup *group);
 XsGroup *xs_group_pop(XsGroupList *list);
 /* Makes the group's last command the one that is being launched. */
 void xs_begin_launch(XsQueue *queue, XsGroup *group);
@@ -255,13 +272,21 @@ void xs_stop_scheduling(XsQueue *queue, const char *lack);
 
 /* Has the loop run again at the next news. Call it before looking, so that none is missed. */
 void xs_await_news(XsQueue *queue);
-/* Needs no lock. `looks` is how many of a queue's waiting groups it may concern. */
-void xs_spread_news(int looks);
-/* The end of some other group most likely frees the oldest, and the list may be very long. */
-enum { XS_FEW_LOOKS = 64 };
-/* Changes whenever news reaches some queue. */
-uint64_t xs_news_count(void);
+/* Needs no lock. */
+void xs_spread_news(void);
+/* Reads on in the log of the events that have ended. NULL stands for any number of unknown ones. */
+bool xs_next_ended_event(uint64_t *place, const void **event);
 void xs_forget_news(XsQueue *queue);
+
+/* ---- overtaking.c: the waiting groups of an out-of-order queue ---- */
+
+void xs_make_due(XsQueue *queue, XsGroup *group);
+/* These two are for the loop alone, so that no end falls between a look and the filing after it. */
+void xs_find_due(XsQueue *queue);
+void xs_refile(XsQueue *queue, XsGroup *group);
+bool xs_has_file_for(XsQueue *queue, const void *event);
+/* For any queue, since not every end is told. With very many groups it takes longer. */
+void xs_look_at_all_within(XsQueue *queue, uint64_t ns);
 
 /* ---- loop.c ---- */
 

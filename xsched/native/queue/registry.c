@@ -26,6 +26,7 @@ void xs_queue_release(XsQueue *queue) {
     xs_engine_destroy(queue->engine);
     xs_outcomes_free(&queue->outcomes);
     pthread_mutex_destroy(&queue->lock);
+    free(queue->overtaking.files.entries);
     free(queue->events);
     free(queue);
 }

@@ -57,7 +57,7 @@ void xs_end_launch(XsQueue *queue, XsOutcome outcome) {
                       group->last_number > queue->completed;
     if (is_routine) return xs_announce(queue);
     xs_step(queue);
-    xs_spread_news(XS_FEW_LOOKS);
+    xs_spread_news();
 }
 
 void xs_queue_end_turn(XsQueue *queue, XsOutcome outcome) {

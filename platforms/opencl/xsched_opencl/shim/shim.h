@@ -123,6 +123,7 @@ static inline cl_event mark(cl_command_queue queue) {
     return CL(EnqueueMarker)(queue, &event) == CL_SUCCESS ? event : NULL;
 }
 
-static inline void CL_CALLBACK relay(cl_event event, cl_int status, void *notify) {
-    ((void (*)(void))notify)();
+/* A failure also ends the commands that were last seen to wait for some other event. */
+static inline void CL_CALLBACK relay(cl_event event, cl_int status, void *unused) {
+    xs_event_ended(status == CL_COMPLETE ? event : NULL);
 }

@@ -100,7 +100,8 @@ void xs_events_drain(const XsPort *port, uint64_t context);
 bool xs_may_defer_releases(void);
 /* Puts a release off until the context's closed gates are open. False if there are none. */
 bool xs_defer_release(const XsPort *port, uint64_t context, void (*release)(void *), void *object);
-/* An event may have ended for which a command waits. Safe under a driver's locks. */
-void xs_event_ended(void);
+/* An event has ended, for which a command may be waiting. NULL has every such command looked at, as
+ * when an event is not known or has failed. Safe under a driver's locks. */
+void xs_event_ended(const void *event);
 /* Brackets a callback of the program's. The driver needs that thread, so we never block it. */
 void xs_mark_in_callback(bool inside);
