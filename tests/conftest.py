@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import ROOT, XSCHED, Server, run
 from xsched._launch.enable.record import ENABLED_FOLDER
-from xsched._server.client import NoServerError, request
+from xsched._server.client import NoServerError, stop_server
 
 LONGEST_FILES = (
     "tests/opencl/test_habits.py",
@@ -46,7 +46,7 @@ def private_socket(patch):
             yield socket
         finally:
             with contextlib.suppress(NoServerError):
-                request("stop", socket)
+                stop_server(socket)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -16,6 +16,7 @@ from xsched._base.terminal import warn
 
 _MAX_PATH_BYTES = 107  # sockaddr_un
 _START_PATIENCE_S = 30
+_STOP_PATIENCE_S = 5
 
 
 class NoServerError(XschedError):
@@ -95,6 +96,14 @@ def is_serving(path: Path) -> bool:
     """Whether a server that admits us listens there. It neither waits nor raises."""
     with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as probe:
         return probe.connect_ex(str(path)) == 0
+
+
+def stop_server(path: Path) -> None:
+    """Stops it, and waits until it has written its history and given up the socket."""
+    request("stop", path)
+    deadline = time.monotonic() + _STOP_PATIENCE_S
+    while is_serving(path) and time.monotonic() < deadline:
+        time.sleep(0.01)
 
 
 def ensure_server() -> None:

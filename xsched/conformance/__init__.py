@@ -16,7 +16,7 @@ import pytest
 
 from xsched._plugins import registry
 from xsched._plugins.platform import Platform
-from xsched._server.client import NoServerError, request
+from xsched._server.client import NoServerError, stop_server
 from xsched.conformance._rig import NOT_CLAIMED, Rig
 
 __all__ = ["Conformance", "Rig"]
@@ -35,7 +35,7 @@ class Conformance:
             socket = Path(folder, "socket")
             yield socket
             with contextlib.suppress(NoServerError):
-                request("stop", socket)
+                stop_server(socket)
 
     def test_commands_run_once_and_in_order(self, route: str, conformance_socket: Path) -> None:
         self._check("keeps_order", route, 1, conformance_socket)

@@ -15,7 +15,6 @@ import os
 import resource
 import signal
 import stat
-import time
 from pathlib import Path
 
 from xsched._base.errors import XschedError
@@ -24,7 +23,7 @@ from xsched._base.terminal import warn
 from xsched._cli.commands._options import hint_type, seconds
 from xsched._plugins import registry
 from xsched._server.choice import PolicyChoice
-from xsched._server.client import NoServerError, is_listening, request
+from xsched._server.client import NoServerError, is_listening, request, stop_server
 from xsched._server.detach import detach, lift_limits, shed_inheritance
 from xsched._server.listener import AlreadyRunningError, Listener
 
@@ -73,12 +72,9 @@ def _socket_for(group: str | None) -> Path:
 
 def _stop(path: Path) -> None:
     try:
-        request("stop", path)
+        stop_server(path)
     except NoServerError as error:
         print(error)
-    deadline = time.monotonic() + 5
-    while is_listening(path) and time.monotonic() < deadline:
-        time.sleep(0.01)
 
 
 def _group_id(name: str | None) -> int | None:
