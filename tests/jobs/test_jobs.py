@@ -22,12 +22,28 @@ TAKER = Path(__file__).with_name("taker.py")
 
 
 @pytest.fixture
-def script(spawn, tmp_path):
+def spawn_shell(server, spawn):
+    """Also waits for the shell's workers, which end with its stdin and share its stdout."""
+    shells = []
+
+    def start(*command, **options):
+        shells.append(spawn(*command, **options))
+        return shells[-1]
+
+    yield start
+    server.kill()  # so that no worker is held
+    for shell in shells:
+        shell.kill()
+        shell.communicate(timeout=100)
+
+
+@pytest.fixture
+def script(spawn_shell, tmp_path):
     """Starts a script under `xsched run`, in which $WORKER makes a queue and waits."""
 
     def start(text, *flags, name="job.sh"):
         (tmp_path / name).write_text(f"exec 3<&0\nWORKER={build('opencl')}\n{text}\nwait\n")
-        return spawn(*RUN.split(), *flags, "--", "sh", tmp_path / name)
+        return spawn_shell(*RUN.split(), *flags, "--", "sh", tmp_path / name)
 
     return start
 
@@ -103,14 +119,14 @@ def test_a_rule_for_a_program_reaches_whatever_it_starts(server, script, configu
 
 @pytest.mark.long
 def test_programs_under_enable_are_jobs_of_their_own_below_a_login_shell(
-    server, spawn, tmp_path, cli
+    server, spawn_shell, tmp_path, cli
 ):
     lines = cli("env", "--platform", "opencl").out.splitlines()
     environment = os.environ | dict(line.split("=", 1) for line in lines)
     worker = build("opencl")
     (tmp_path / "pair.sh").write_text(f"{worker} <&3 & {worker} <&3 & wait")
     commands = f"exec 3<&0; sh {tmp_path}/pair.sh & {worker} <&3 & wait"
-    spawn("bash", "--noprofile", "--login", "-c", commands, env=environment)
+    spawn_shell("bash", "--noprofile", "--login", "-c", commands, env=environment)
     assert sorted(row["job"] for row in rows(server, 3)) == ["opencl-tenant", "pair.sh", "pair.sh"]
     assert len({row["job_id"] for row in server.queues()}) == 2
 
