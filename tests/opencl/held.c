@@ -157,6 +157,45 @@ static void fail_half_way(void) {
     REQUIRE(status < 0 && counts[0] == 1 && counts[GROUPS - 1] == 0);
 }
 
+static void CL_CALLBACK launch_one(cl_event event, cl_int status, void *other_queue) {
+    (void)event, (void)status;
+    launch(other_queue, 1, NULL);
+    called_back = 1;
+}
+
+/* PoCL calls back from inside the opening of the gate, so that launch is not scheduled. The workers
+ * may not park until it has ended. */
+static void run_long_after_a_callback(void) {
+    cl_command_queue other = new_queue(context);
+    cl_event held;
+    pause_at("hold");
+    CHECK(clEnqueueFillBuffer(queue, clCreateBuffer(context, 0, 4, NULL, NULL), "", 1, 0, 4, 0,
+                              NULL, &held));
+    CHECK(clSetEventCallback(held, CL_SUBMITTED, launch_one, other));
+    pause_at("held");
+    while (!called_back) usleep(1000);
+    CHECK(clFinish(queue) || clFinish(other));
+    launch(queue, ~0u, NULL);
+    pause_at("running");
+    _exit(0);
+}
+
+/* On PoCL a marker waits for every earlier command, whatever its wait list says. */
+static void overtake_a_marker(void) {
+    cl_queue_properties any_order[] = {CL_QUEUE_PROPERTIES, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE,
+                                       0};
+    cl_event own = clCreateUserEvent(context, NULL), done;
+    size_t groups = GROUPS, one = 1;
+    queue = clCreateCommandQueueWithProperties(context, device, any_order, NULL);
+    CHECK(clEnqueueMarkerWithWaitList(queue, 1, &own, NULL));
+    CHECK(clSetKernelArg(kernel, 1, sizeof(cl_uint), &(cl_uint){1}));
+    CHECK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &groups, &one, 0, NULL, &done));
+    CHECK(clWaitForEvents(1, &done));
+    CHECK(clSetUserEventStatus(own, CL_COMPLETE));
+    CHECK(clFinish(queue));
+    expect(1);
+}
+
 #define CASE(name) (strcmp(argv[1], #name) == 0 ? name : NULL)
 
 int main(int argc, char **argv) {
@@ -177,6 +216,6 @@ int main(int argc, char **argv) {
     (CASE(finish_while_held) ?: CASE(read_while_held) ?: CASE(wait_while_held) ?:
      CASE(overflow_while_held) ?: CASE(free_usm_while_held) ?: CASE(release_while_held) ?:
      CASE(behind_own_event) ?: CASE(overflow_in_callback) ?: CASE(grow_long) ?:
-     CASE(fail_half_way))();
+     CASE(fail_half_way) ?: CASE(run_long_after_a_callback) ?: CASE(overtake_a_marker))();
     _exit(0);
 }

@@ -96,6 +96,18 @@ def test_a_kernel_that_an_argument_makes_long_does_not_escape(program, server):
     held.reach("stopped").assert_sleeps().go_on().finish()
 
 
+def test_workers_park_again_once_unscheduled_work_has_ended(program):
+    running = program("run_long_after_a_callback").hold().reach("held").suspend(False).go_on()
+    running.reach("running")
+    wait_until(lambda: "running" in [queue["state"] for queue in running.server.queues()])
+    running.suspend().assert_sleeps().go_on().finish()
+
+
+def test_a_launch_in_slices_overtakes_a_marker_that_waits(program, server):
+    program("overtake_a_marker", XSCHED_OPENCL_SLICE="always").finish()
+    assert sum(queue["launches_sliced"] for queue in server.request("names")["queues"]) == 1
+
+
 def test_a_launch_whose_later_slice_is_refused_fails_and_says_so(program, server, capfd):
     program("fail_half_way", "one-queue", XSCHED_OPENCL_SLICE="always").finish()
     assert "xsched: the driver failed the rest of a stopped launch" in capfd.readouterr().err

@@ -27,6 +27,7 @@ _OPTIONAL = {
     "mark": "queue",
     "flush": "queue",
     "watch": "event notify",
+    "report": "event",
     "awaits_host": "",
 }
 _MANNERS = ("takes_gates", "takes_marks", "transfers_return", "waits_sleep", "releases_early")

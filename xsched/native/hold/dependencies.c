@@ -25,7 +25,8 @@ bool xs_find_dependencies(XsQueue *queue, XsEventGroup *group, uint32_t count, v
 }
 
 static bool gets_callbacks(XsQueue *queue) {
-    return queue->events->calls->watch && !queue->setup.is_single_threaded;
+    const XsEventCalls *calls = queue->events->calls;
+    return (calls->report || calls->watch) && !queue->setup.is_single_threaded;
 }
 
 static void note_some_end(void) { xs_event_ended(NULL); }
@@ -36,7 +37,10 @@ static void watch(XsQueue *queue, void *event) {
     if (queue->setup.is_single_threaded) return;
     uint64_t owner = calls->owner ? calls->owner(event) : 0;
     if (owner == queue->setup.native.queue && calls->flush) calls->flush(queue->setup.native);
-    if (calls->watch) calls->watch(event, note_some_end);
+    if (calls->report)
+        calls->report(event);
+    else if (calls->watch)
+        calls->watch(event, note_some_end);
     XsQueue *other = owner ? xs_find(queue->driver, (XsNative){XS_ANY, owner, 0}) : NULL;
     if (!other) return;
     xs_engine_waits_for(queue->engine, other->engine);

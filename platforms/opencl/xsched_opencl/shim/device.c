@@ -61,6 +61,8 @@ bool describe_queue(cl_command_queue handle, XsQueueSetup *setup) {
     const Driver *driver = found.driver;
     found.is_cpu = type & CL_DEVICE_TYPE_CPU;
     found.takes_gates = choose("XSCHED_OPENCL_HOLD", "gate", "block", driver->manners.takes_gates);
+    found.may_overtake =
+        properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE && !driver->keeps_order;
     found.profiling = properties & CL_QUEUE_PROFILING_ENABLE;
     found.groups_at_once = XS_MAX(units, 1) * (found.is_cpu ? 1 : GROUPS_PER_GPU_UNIT);
     *queue = found;
@@ -73,8 +75,7 @@ bool describe_queue(cl_command_queue handle, XsQueueSetup *setup) {
     setup->manners.takes_gates = found.takes_gates;
     /* Whoever asks for gates vouches for the driver, since our threads have to open them. */
     setup->is_single_threaded = !driver->is_thread_safe && !found.takes_gates;
-    setup->out_of_order =
-        properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE && !driver->keeps_order;
+    setup->out_of_order = found.may_overtake;
     if (found.is_cpu && runs & CL_EXEC_NATIVE_KERNEL && driver->loads_kernel_files)
         setup->workers = find_workers(found.context, found.device);
     setup->level_2 = found.takes_gates ? XS_PREEMPT_IN_SLICES : XS_PREEMPT_NEVER;

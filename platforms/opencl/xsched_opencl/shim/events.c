@@ -1,10 +1,10 @@
 /* The program's events: those that it sets, its callbacks, and the one that it gets for a launch in
- * slices. That is a marker, which answers for the launch from its first slice to its last. */
+ * slices. That is a stand-in's, and answers for the launch from its first slice to its last. */
 #include "shim.h"
 
 struct Span {
     unsigned references; /* the program's, its callbacks', and the launch's */
-    cl_event marker, first, last;
+    cl_event stand_in, first, last;
 };
 
 typedef struct {
@@ -28,18 +28,18 @@ Span *hold_span(cl_event event) {
 
 static void drop(Span *span) {
     if (!span || __atomic_sub_fetch(&span->references, 1, __ATOMIC_ACQ_REL)) return;
-    xs_map_remove(&spans, span->marker);
-    CL(ReleaseEvent)(span->marker);
+    xs_map_remove(&spans, span->stand_in);
+    CL(ReleaseEvent)(span->stand_in);
     CL(ReleaseEvent)(span->first);
     if (span->last) CL(ReleaseEvent)(span->last);
     free(span);
 }
 
-Span *begin_span(cl_event marker, cl_event first_slice) {
+Span *begin_span(cl_event stand_in, cl_event first_slice) {
     Span *span = malloc(sizeof *span);
-    if (span) *span = (Span){2, marker, first_slice};
-    if (!span || !xs_map_put(&spans, marker, span)) return free(span), NULL;
-    CL(RetainEvent)(marker);
+    if (span) *span = (Span){2, stand_in, first_slice};
+    if (!span || !xs_map_put(&spans, stand_in, span)) return free(span), NULL;
+    CL(RetainEvent)(stand_in);
     CL(RetainEvent)(first_slice);
     return span;
 }
@@ -79,7 +79,7 @@ static void CL_CALLBACK call_back(cl_event event, cl_int status, void *pointer) 
     Callback callback = *(Callback *)pointer;
     free(pointer);
     xs_mark_in_callback(true);
-    callback.notify(callback.span ? callback.span->marker : event, status, callback.argument);
+    callback.notify(callback.span ? callback.span->stand_in : event, status, callback.argument);
     xs_mark_in_callback(false);
     drop(callback.span);
 }

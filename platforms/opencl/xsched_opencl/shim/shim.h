@@ -36,7 +36,7 @@ typedef struct {
     cl_context context;
     cl_device_id device;
     const Driver *driver;
-    bool is_cpu, takes_gates;
+    bool is_cpu, takes_gates, may_overtake;
     cl_command_queue_properties profiling;
     cl_uint groups_at_once;
     bool is_lowered;          /* we have added a priority to its properties */
@@ -48,6 +48,7 @@ typedef struct {
     uint64_t *stop_word; /* NULL if a running kernel could not be relied on to see it */
     cl_mem stop;         /* over that word, unless it is in shared virtual memory */
     cl_mem claims;       /* for each work-group, the number of the last launch in which it ran */
+    cl_mem scratch;      /* if commands may overtake: for the command that stands for a launch */
     struct SideQueue {
         cl_command_queue handle;
         cl_event last;
@@ -70,10 +71,10 @@ XsWorkers *find_workers(cl_context context, cl_device_id device);
 
 /* events.c. Changes the count of those that the program has yet to set, and returns it. */
 long count_user_events(long change);
-/* A launch in slices, for which the program has a marker's event. */
+/* A launch in slices, for which the program has a stand-in's event. */
 typedef struct Span Span;
 Span *hold_span(cl_event event);
-Span *begin_span(cl_event marker, cl_event first_slice);
+Span *begin_span(cl_event stand_in, cl_event first_slice);
 /* Takes over the event. Either may be NULL. */
 void end_span(Span *span, cl_event last_slice);
 
@@ -123,7 +124,11 @@ static inline cl_event mark(cl_command_queue queue) {
     return CL(EnqueueMarker)(queue, &event) == CL_SUCCESS ? event : NULL;
 }
 
+static inline void CL_CALLBACK relay(cl_event event, cl_int status, void *notify) {
+    ((void (*)(void))notify)();
+}
+
 /* A failure also ends the commands that were last seen to wait for some other event. */
-static inline void CL_CALLBACK relay(cl_event event, cl_int status, void *unused) {
+static inline void CL_CALLBACK report_end(cl_event event, cl_int status, void *unused) {
     xs_event_ended(status == CL_COMPLETE ? event : NULL);
 }

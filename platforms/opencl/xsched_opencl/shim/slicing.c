@@ -57,6 +57,9 @@ static void make_stop_word(Queue *queue) {
 static bool equip(Queue *queue) {
     XS_LOCKED(&queue->equipping);
     if (queue->claims) return true;
+    if (queue->may_overtake && !queue->scratch &&
+        !(queue->scratch = CL(CreateBuffer)(queue->context, 0, sizeof(cl_int), NULL, NULL)))
+        return false;
     void *zeros = calloc(MAX_CLAIMS, sizeof(cl_int));
     queue->claims = CL(CreateBuffer)(queue->context, CL_MEM_COPY_HOST_PTR,
                                      MAX_CLAIMS * sizeof(cl_int), zeros, NULL);
@@ -76,6 +79,7 @@ void unequip(Queue *queue) {
     else if (queue->stop_word)
         CL(SVMFree)(queue->context, queue->stop_word);
     if (queue->claims) xs_next(clReleaseMemObject)(queue->claims);
+    if (queue->scratch) xs_next(clReleaseMemObject)(queue->scratch);
 }
 
 /* ---- One slice ---- */
@@ -155,6 +159,15 @@ static void plan_steps(Sliced *sliced, uint64_t ns, uint64_t rounds) {
     advance_limit(sliced);
 }
 
+/* The command whose event the program gets. On PoCL a marker waits for every earlier command,
+ * whatever its wait list says, so it would not do for a launch that may overtake those. */
+static cl_int enqueue_stand_in(Queue *queue, const cl_event after[2], cl_event *event) {
+    if (!queue->may_overtake) return CL(EnqueueMarkerWithWaitList)(queue->handle, 2, after, event);
+    cl_int zero = 0;
+    return CL(EnqueueFillBuffer)(queue->handle, queue->scratch, &zero, sizeof zero, 0, sizeof zero,
+                                 2, after, event);
+}
+
 /* Takes over `sliced`. False if the driver has nothing of the launch. */
 static bool enqueue_sliced(Sliced *sliced, XsLaunch launch, cl_int *status) {
     cl_command_queue queue = sliced->queue->handle;
@@ -167,7 +180,7 @@ static bool enqueue_sliced(Sliced *sliced, XsLaunch launch, cl_int *status) {
                             after);
     bool begun = *status == CL_SUCCESS;
     if (begun) sliced->slices.first = *after;
-    if (begun) *status = CL(EnqueueMarkerWithWaitList)(queue, 2, after, event);
+    if (begun) *status = enqueue_stand_in(sliced->queue, after, event);
     if (*status == CL_SUCCESS && wants_event) sliced->span = begin_span(*event, *after);
     xs_launch_end(&launch, *status);
     return begun;

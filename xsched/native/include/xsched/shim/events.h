@@ -21,8 +21,9 @@ typedef struct XsEventCalls {
     void *(*mark)(XsNative native); /* an event that ends when all earlier commands have */
     void (*flush)(XsNative native);
     void (*watch)(void *event, void (*notify)(void)); /* calls back at its end, however late */
-    bool (*awaits_host)(void);                        /* the program has an event yet to set */
-    void (*release_queue)(XsNative native);           /* for queues that count references */
+    void (*report)(void *event);            /* like `watch`, but the call is to xs_event_ended */
+    bool (*awaits_host)(void);              /* the program has an event yet to set */
+    void (*release_queue)(XsNative native); /* for queues that count references */
 } XsEventCalls;
 
 /* ---- Queues ---- */
