@@ -16,12 +16,23 @@
 #define CHECK(call) REQUIRE((call) == CL_SUCCESS)
 
 /* More commands than may wait behind gates. */
-enum { QUEUES = 3, OWN_EVENTS = 200, NODES = OWN_EVENTS + 600, MOST_AWAITED = 2, HANG_S = 60 };
+enum { QUEUES = 3, OWN_EVENTS = 200, NODES = OWN_EVENTS + 600, MOST_AWAITED = 2 };
+enum { GROUPS = 8, HANG_S = 60 };
+
+typedef struct {
+    cl_command_queue handle;
+    bool is_in_order;
+    int barrier; /* the latest, or 0 */
+} Queue;
+
+static Queue queues[QUEUES];
 
 /* The program's events come first, and then its commands. */
 static struct Node {
     cl_event event;
-    int after[MOST_AWAITED + 1], after_count; /* with the command before it, on a queue in order */
+    int after[MOST_AWAITED + 1], after_count; /* with the barrier before it */
+    Queue *queue;
+    bool follows_all; /* of its queue's earlier commands */
     bool is_free;
 } nodes[NODES];
 
@@ -39,26 +50,40 @@ static cl_int status_of(int node) {
     return status;
 }
 
-static void enqueue(cl_command_queue queue, int node, int previous) {
+/* Drivers differ in what a marker waits for, so with those we know only what is surely free. */
+static bool has_markers(void) { return seed % 2; }
+
+static void enqueue(Queue *queue, int node) {
     struct Node *own = &nodes[node];
-    cl_event list[MOST_AWAITED];
-    size_t one = 1;
-    int count = own->after_count = below(MOST_AWAITED + 1);
+    cl_event events[MOST_AWAITED];
+    int count = own->after_count = below(MOST_AWAITED + 1), kind = below(100);
     for (int i = 0; i < count; i++)
-        list[i] = nodes[own->after[i] = below(below(2) ? node : OWN_EVENTS)].event;
-    if (previous) own->after[own->after_count++] = previous;
-    CHECK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &one, &one, count, count ? list : NULL,
-                                 &own->event));
+        events[i] = nodes[own->after[i] = below(below(2) ? node : OWN_EVENTS)].event;
+    const cl_event *list = count ? events : NULL;
+    own->queue = queue;
+    own->follows_all = queue->is_in_order || (has_markers() && kind < 4);
+    if (queue->barrier) own->after[own->after_count++] = queue->barrier;
+    if (!has_markers() || kind >= 4) {
+        CHECK(clEnqueueNDRangeKernel(queue->handle, kernel, 1, NULL, &(size_t){GROUPS},
+                                     &(size_t){1}, count, list, &own->event));
+    } else if (kind) {
+        CHECK(clEnqueueMarkerWithWaitList(queue->handle, count, list, &own->event));
+    } else {
+        CHECK(clEnqueueBarrierWithWaitList(queue->handle, count, list, &own->event));
+        queue->barrier = node;
+    }
 }
 
 /* Returns one of the commands that have just become free, or 0. */
 static int spread_freedom(void) {
+    bool has_unfree[QUEUES] = {0};
     int chosen = 0, count = 0;
     for (int node = OWN_EVENTS; node < NODES; node++) {
-        bool is_new = !nodes[node].is_free;
-        for (int i = 0; i < nodes[node].after_count; i++)
-            is_new &= nodes[nodes[node].after[i]].is_free;
-        nodes[node].is_free |= is_new;
+        struct Node *own = &nodes[node];
+        bool is_new = !own->is_free && !(own->follows_all && has_unfree[own->queue - queues]);
+        for (int i = 0; i < own->after_count; i++) is_new &= nodes[own->after[i]].is_free;
+        own->is_free |= is_new;
+        has_unfree[own->queue - queues] |= !own->is_free;
         if (is_new && !below(++count)) chosen = node;
     }
     return chosen;
@@ -72,29 +97,27 @@ static void set_one_and_wait(void) {
     int freed = spread_freedom(), any = below(NODES);
     if (freed && below(2)) CHECK(clWaitForEvents(1, &nodes[freed].event));
     while (freed && status_of(freed) > CL_COMPLETE) usleep(20);
-    REQUIRE(nodes[any].is_free || status_of(any) > CL_RUNNING);
+    REQUIRE(has_markers() || nodes[any].is_free || status_of(any) > CL_RUNNING);
 }
 
 static void play(void) {
-    cl_command_queue queues[QUEUES];
-    int last[QUEUES] = {0}, used = 1 + below(QUEUES);
-    bool is_in_order[QUEUES];
+    int used = 1 + below(QUEUES);
     for (int q = 0; q < used; q++) {
-        is_in_order[q] = q && below(2);
+        bool is_in_order = q && below(2);
         cl_queue_properties properties[] = {
-            CL_QUEUE_PROPERTIES, is_in_order[q] ? 0 : CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, 0};
-        REQUIRE(queues[q] = clCreateCommandQueueWithProperties(context, device, properties, NULL));
+            CL_QUEUE_PROPERTIES, is_in_order ? 0 : CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, 0};
+        queues[q] = (Queue){clCreateCommandQueueWithProperties(context, device, properties, NULL),
+                            is_in_order};
+        REQUIRE(queues[q].handle);
     }
     for (int node = 0; node < NODES; node++) {
         nodes[node] = (struct Node){node < OWN_EVENTS ? clCreateUserEvent(context, NULL) : NULL};
-        if (node < OWN_EVENTS) continue;
-        int q = below(used);
-        enqueue(queues[q], node, is_in_order[q] ? last[q] : 0);
-        last[q] = node;
+        if (node >= OWN_EVENTS) enqueue(&queues[below(used)], node);
     }
-    for (int q = 0; q < used; q++) CHECK(clFlush(queues[q]));
+    for (int q = 0; q < used; q++) CHECK(clFlush(queues[q].handle));
     for (int i = 0; i < OWN_EVENTS; i++) set_one_and_wait();
-    for (int q = 0; q < used; q++) CHECK(clFinish(queues[q]) || clReleaseCommandQueue(queues[q]));
+    for (int q = 0; q < used; q++)
+        CHECK(clFinish(queues[q].handle) || clReleaseCommandQueue(queues[q].handle));
     for (int node = 0; node < NODES; node++)
         CHECK(status_of(node) || clReleaseEvent(nodes[node].event));
 }
