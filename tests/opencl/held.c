@@ -177,7 +177,6 @@ static void run_long_after_a_callback(void) {
     CHECK(clFinish(queue) || clFinish(other));
     launch(queue, ~0u, NULL);
     pause_at("running");
-    _exit(0);
 }
 
 /* On PoCL a marker waits for every earlier command, whatever its wait list says. */

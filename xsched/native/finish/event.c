@@ -30,10 +30,8 @@ static void seal(XsQueue *queue, XsGroup *group) {
 static bool has_ended(XsQueue *queue, XsGroup *group) {
     if (group == queue->launching_group) return false;
     if (queue->events->is_forsaken) return true;
-    if (!group->marker) return !group->is_open; /* the driver refused it */
-    /* The worker will tell us. A driver wakes it under the event's lock, and on a CPU device may
-     * then lose its core for milliseconds. Whoever asked meanwhile could stop no work. */
-    if (group == queue->awaited) return false;
+    if (!group->marker) return !group->is_open;                      /* the driver refused it */
+    if (group->marker == queue->events->awaited_event) return false; /* that worker will tell us */
     XsEventState state;
     IN_DRIVER(queue, state = queue->events->calls->state(group->marker));
     return state <= XS_EVENT_ENDED;

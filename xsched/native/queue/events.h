@@ -25,9 +25,13 @@ typedef struct XsEvents {
     XsMap groups;           /* by their events */
     void *barrier;          /* later commands wait for this; guarded by `is_enqueuing` */
     void *last_event;       /* the program's, of the newest command; not retained */
-    void *awaited_event;    /* a worker is using it */
     uint64_t extra_gated;   /* allowed past the driver's limit */
     uint64_t sliced_serial; /* of the newest launch in slices */
+
+    /* A worker is using it, and runs the loop next. Nobody else asks about it: a driver wakes that
+     * worker under the event's lock, and on a CPU device may then lose its core for milliseconds.
+     * Whoever waited for that lock could stop no work. */
+    void *awaited_event;
 
     /* Since when the oldest command in flight has not begun, and the newest serial then. */
     uint64_t queued_since_ns, queued_through;
